@@ -1,0 +1,1 @@
+"""Corpora: readers into one record type, candidate spans and task streams. No torch."""

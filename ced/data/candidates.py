@@ -1,0 +1,37 @@
+"""Which spans of a sentence are put to the classifier as non-events."""
+
+from ced.data.records import Sentence, Span
+
+RULES = {
+    "listed": "the gold triggers and the corpus's own negatives",
+    "content_words": "the gold triggers and every other word with a letter, English function words aside",
+    "all_words": "the gold triggers and every other word",
+}
+
+_DETERMINERS = "a an the this that these those no"
+_PRONOUNS = "i you he she it we they him her them my your his its our their 's there"
+_RELATIVES = "who whom whose which when where"
+_AUXILIARIES = "am is are was were be been being can could may might shall should will would not"
+_PREPOSITIONS = (
+    "of in on at to for from by with into onto about against between through during before after over under"
+)
+_CONNECTIVES = "and or but nor as than while then also"
+FUNCTION_WORDS = frozenset(
+    f"{_DETERMINERS} {_PRONOUNS} {_RELATIVES} {_AUXILIARIES} {_PREPOSITIONS} {_CONNECTIVES}".split()
+)
+
+
+def negative_spans(sentence: Sentence, rule: str) -> list[Span]:
+    gold = {trigger.span for trigger in sentence.triggers}
+    if rule == "listed":
+        return [span for span in sentence.negatives or () if span not in gold]
+    in_trigger = {index for span in gold for index in range(span.start, span.end)}
+    return [
+        Span(index, index + 1)
+        for index, word in enumerate(sentence.words)
+        if index not in in_trigger and (rule == "all_words" or _is_content_word(word))
+    ]
+
+
+def _is_content_word(word: str) -> bool:
+    return word.lower() not in FUNCTION_WORDS and any(map(str.isalpha, word))

@@ -1,0 +1,121 @@
+"""A corpus as one table of candidate spans, whose row numbers all later stages share."""
+
+import hashlib
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ced.data.candidates import RULES, negative_spans
+from ced.data.records import Sentence
+from ced.data.splits import read_splits
+from ced.errors import UserError
+from ced.files import digest
+
+logger = logging.getLogger(__name__)
+
+DEMO_PATH = Path(__file__).parent / "demo"
+SPLITS = ("train", "dev", "test")
+NA = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    sentences: list[Sentence]
+    # One row per candidate, in sentence order: sentence index, first word, end word (exclusive).
+    spans: np.ndarray
+    # One per row: NA, or 1 + an index into `types`.
+    labels: np.ndarray
+    types: tuple[str, ...]
+    rows: dict[str, range]
+    rule: str
+    held_out_documents: dict[str, list[str]]
+
+    @cached_property
+    def text_hash(self) -> str:
+        """Covers all that features depend on, and so no label."""
+        words = digest([sentence.words for sentence in self.sentences])
+        return digest([words, _hash_array(self.spans)])
+
+    @cached_property
+    def data_hash(self) -> str:
+        """Covers the content, not the bytes: the same corpus saved another way hashes the same."""
+        sizes = [len(self.rows[split]) for split in SPLITS]
+        return digest([self.text_hash, _hash_array(self.labels), self.types, sizes])
+
+    def mentions(self, split: str) -> dict[str, int]:
+        counts = np.bincount(self.labels[self.rows[split]], minlength=1 + len(self.types))
+        return dict(zip(self.types, counts[1:].tolist(), strict=True))
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        counts = {}
+        for split, rows in self.rows.items():
+            mentions = sum(self.mentions(split).values())
+            counts[split] = {
+                "sentences": len(np.unique(self.spans[rows, 0])),
+                "mentions": mentions,
+                "negatives": len(rows) - mentions,
+            }
+        return counts
+
+
+def load_corpus(path: Path | None, rule: str = "auto") -> Corpus:
+    """Read the corpus at `path`, or the demo corpus, and say what it holds."""
+    path = path or DEMO_PATH
+    splits, held_out = read_splits(path)
+    for split in SPLITS:
+        if not any(sentence.triggers for sentence in splits[split]):
+            raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
+    corpus = _tabulate(splits, _choose_rule(rule, splits, path), held_out)
+    _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Corpus {path}")
+    return corpus
+
+
+def name_some(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _choose_rule(rule: str, splits: dict[str, list[Sentence]], path: Path) -> str:
+    if rule != "auto":
+        return rule
+    listing = [split for split in SPLITS if any(sentence.negatives for sentence in splits[split])]
+    if 0 < len(listing) < len(SPLITS):
+        raise UserError(
+            f"{path}: negatives are listed in {' and '.join(listing)} alone, so the splits would not be "
+            "comparable. List them everywhere, or set data.candidates=content_words."
+        )
+    return "listed" if listing else "content_words"
+
+
+def _tabulate(splits: dict[str, list[Sentence]], rule: str, held_out: dict[str, list[str]]) -> Corpus:
+    types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
+    label_of = {name: label for label, name in enumerate(types, start=1)}
+    sentences: list[Sentence] = []
+    table: list[tuple[int, ...]] = []
+    rows = {}
+    for split in SPLITS:
+        first_row = len(table)
+        for sentence in splits[split]:
+            candidates = [(*span, label_of[name]) for span, name in sentence.triggers]
+            candidates += [(*span, NA) for span in negative_spans(sentence, rule)]
+            table += [(len(sentences), *candidate) for candidate in sorted(candidates)]
+            sentences.append(sentence)
+        rows[split] = range(first_row, len(table))
+    columns = np.array(table, dtype=np.int64)
+    return Corpus(sentences, columns[:, :3].copy(), columns[:, 3].copy(), tuple(types), rows, rule, held_out)
+
+
+def _describe(corpus: Corpus, title: str) -> None:
+    logger.info("%s: %d types. Candidates are %s.", title, len(corpus.types), RULES[corpus.rule])
+    for split, counts in corpus.counts().items():
+        logger.info("  %-5s %s", split, ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    if lacking := [name for name, count in corpus.mentions("dev").items() if not count]:
+        logger.warning("The dev split lacks %d type(s): %s.", len(lacking), name_some(lacking))
+
+
+def _hash_array(array: np.ndarray) -> str:
+    return hashlib.sha256(array.astype("<i8").tobytes()).hexdigest()

@@ -1,0 +1,26 @@
+"""The one record type that every reader produces."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Word indices within a sentence; `end` is exclusive."""
+
+    start: int
+    end: int
+
+
+class Trigger(NamedTuple):
+    span: Span
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    document: str
+    words: tuple[str, ...]
+    triggers: tuple[Trigger, ...]
+    # The corpus's own non-event candidates; None if its format lists none.
+    negatives: tuple[Span, ...] | None = None
+    labelled: bool = True

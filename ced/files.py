@@ -1,0 +1,70 @@
+"""Reading users' text files, and writing files so that a kill leaves the old or the new one whole."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ced.errors import UserError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has ended without error.
+
+    The caller holds a lock on `path`. The scratch name is fixed, so a killed writer's is reused.
+    """
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
+
+
+def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
+    """Read a JSON file of ours, whose `format` must be one that this release knows."""
+    try:
+        content: dict[str, Any] = json.loads(read_text(path))
+        is_newer = content["format"] > newest_format
+    except (ValueError, KeyError, TypeError):
+        raise UserError(
+            f"{path}: this file is damaged or was not written by ced. Restore it, or use another folder."
+        ) from None
+    if is_newer:
+        raise UserError(
+            f"{path}: its format {content['format']} is newer than this release's ({newest_format}). "
+            "Upgrade ced to open it."
+        )
+    return content
+
+
+def digest(content: Any) -> str:
+    """A short hash of JSON-like content that does not depend on the order of keys."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Losses, memory and generators, and the method that the settings compose from them."""

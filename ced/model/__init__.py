@@ -1,0 +1,1 @@
+"""The encoder, its cached features and the detector on top of them."""

@@ -1,0 +1,68 @@
+"""Finding an encoder and pinning exactly which one it is, without loading its weights."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ced.errors import UserError
+from ced.files import digest
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
+_MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".txt", ".model")
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    name: str
+    # A hub model's commit, or a hash of a folder's files.
+    revision: str
+    depth: int
+    width: int
+
+    def absolute_layers(self, layers: tuple[int, ...]) -> tuple[int, ...]:
+        """Layer 0 is the embeddings' output, and -1 the last layer's."""
+        for layer in layers:
+            if not -self.depth - 1 <= layer <= self.depth:
+                raise UserError(
+                    f"{self.name} has no layer {layer}. Choose from 0 (the embeddings) to {self.depth}, "
+                    "or -1 for the last."
+                )
+        return tuple(layer % (self.depth + 1) for layer in layers)
+
+
+def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoConfig
+
+    try:
+        if Path(name).is_dir():
+            folder, revision = Path(name), _hash_folder(Path(name))
+        elif Path(name).is_absolute():
+            raise FileNotFoundError("there is no such folder")
+        else:
+            # The hub's cache names each snapshot folder after its commit.
+            folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+            revision = folder.name
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        return EncoderSpec(name, revision, config.num_hidden_layers, config.hidden_size)
+    except (OSError, ValueError, AttributeError) as error:
+        raise cannot_load(name, error) from None
+
+
+def cannot_load(name: str, error: Exception) -> UserError:
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return UserError(
+        f"the encoder '{name}' cannot be loaded: {reason}. Set encoder.name to a BERT-like model on the "
+        "Hugging Face hub, or to a folder with its config, weights and tokenizer."
+    )
+
+
+def _hash_folder(folder: Path) -> str:
+    files = [file for file in folder.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file()]
+    if not any(file.suffix in _WEIGHT_SUFFIXES for file in files):
+        raise FileNotFoundError("the folder holds no weights")
+    hashes = {}
+    for file in files:
+        with file.open("rb") as content:
+            hashes[file.name] = hashlib.file_digest(content, "sha256").hexdigest()
+    return digest(hashes)

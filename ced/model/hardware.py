@@ -1,0 +1,21 @@
+"""What the device and precision settings come to on this machine."""
+
+import torch
+
+from ced.errors import UserError
+
+
+def choose_device(setting: str) -> torch.device:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise UserError("train.device is 'cuda', but torch finds no GPU here. Set train.device=auto.")
+    return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def uses_bfloat16(setting: str, device: torch.device) -> bool:
+    """`auto` takes bfloat16 only where it is native: emulated, it is slower than float32."""
+    if setting != "auto":
+        return setting == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -1,0 +1,1 @@
+"""SAM and the gradient combiners: maths on tensors, with nothing about events."""

@@ -1,0 +1,126 @@
+"""YAML files and `key=value` overrides, read into dotted keys that remember where they were written."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ced.errors import UserError
+from ced.files import read_text
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+_NULL = "tag:yaml.org,2002:null"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+@dataclass(frozen=True)
+class Entry:
+    # A string, None, or a list of entries. The setting's type decides what a string means, so that
+    # 1e-4 is a number and an event type called No is not false, whatever YAML 1.1 says.
+    content: "str | list[Entry] | None"
+    origin: str
+    # What a relative path in the value is relative to.
+    folder: Path
+
+    @property
+    def value(self) -> Any:
+        return [item.value for item in self.content] if isinstance(self.content, list) else self.content
+
+    def __str__(self) -> str:
+        if isinstance(self.content, list):
+            return f"[{', '.join(map(str, self.content))}]"
+        return "null" if self.content is None else self.content
+
+
+Entries = dict[str, Entry]
+
+
+def read_file(path: Path) -> Entries:
+    """Nested and dotted keys come to the same."""
+    try:
+        root = yaml.compose(read_text(path), Loader=yaml.SafeLoader)
+        if root is not None and not isinstance(root, yaml.MappingNode):
+            raise UserError(f"{path}:{root.start_mark.line + 1}: write each setting as 'key: value'.")
+        pairs = list(_flatten(root, "", path)) if root else []
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(
+            f"{path}:{line}: this is not valid YAML ({error.problem}). "
+            "Check the brackets and quotes, and indent with spaces."
+        ) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{path}: this is not valid YAML ({error}). Save it as plain UTF-8 text.") from None
+    entries: Entries = {}
+    for key, entry in pairs:
+        if key in entries:
+            raise UserError(f"{entry.origin}: '{key}' is already set at {entries[key].origin}. Keep one.")
+        entries[key] = entry
+    return entries
+
+
+def read_overrides(overrides: Overrides) -> Entries:
+    """Overrides are `key=value` strings, or a mapping from dotted or nested keys to Python values."""
+    if isinstance(overrides, Mapping):
+        return dict(_from_mapping(overrides, ""))
+    entries: Entries = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals):
+            raise UserError(f"'{override}' is not an override. Write it as key=value, with no spaces.")
+        entries[key] = _from_text(text, origin=f"override '{override}'")
+    return entries
+
+
+def under(entries: Entries, section: str) -> Entries:
+    prefix = f"{section}."
+    return {key.removeprefix(prefix): entry for key, entry in entries.items() if key.startswith(prefix)}
+
+
+def _flatten(mapping: yaml.MappingNode, prefix: str, path: Path) -> Iterator[tuple[str, Entry]]:
+    for key, node in mapping.value:
+        origin = f"{path}:{key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode) or key.tag == _MERGE:
+            raise UserError(f"{origin}: this key is not a plain name. Write the settings out.")
+        if isinstance(node, yaml.MappingNode):
+            yield from _flatten(node, f"{prefix}{key.value}.", path)
+        else:
+            yield prefix + key.value, replace(_from_node(node, path), origin=origin)
+
+
+def _from_node(node: yaml.Node, path: Path, origin: str = "") -> Entry:
+    where = origin or f"{path}:{node.start_mark.line + 1}"
+    if isinstance(node, yaml.MappingNode):
+        raise UserError(f"{where}: a value cannot hold 'key: value' pairs. Quote it if it is text.")
+    if isinstance(node, yaml.SequenceNode):
+        return Entry([_from_node(item, path, origin) for item in node.value], where, path.absolute().parent)
+    return Entry(None if node.tag == _NULL else node.value, where, path.absolute().parent)
+
+
+def _from_text(text: str, origin: str) -> Entry:
+    """Only lists and quoted text are YAML, so that '#' or ': ' in a path or a name stays as typed."""
+    if not re.match(r"""[\["']""", text):
+        return Entry(None if text == "null" else text, origin, Path.cwd())
+    try:
+        return _from_node(yaml.compose(text, Loader=yaml.SafeLoader), Path.cwd() / "-", origin)
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{origin}: the value cannot be read. Check its brackets and quotes.") from None
+
+
+def _from_mapping(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Entry]]:
+    for name, value in mapping.items():
+        if isinstance(value, Mapping):
+            yield from _from_mapping(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, _from_python(value, f"override '{prefix}{name}'")
+
+
+def _from_python(value: Any, origin: str) -> Entry:
+    if isinstance(value, list | tuple | range):
+        return Entry([_from_python(item, origin) for item in value], origin, Path.cwd())
+    text = json.dumps(value) if isinstance(value, bool) else str(value)
+    return Entry(None if value is None else text, origin, Path.cwd())

@@ -1,0 +1,91 @@
+"""From what the user wrote to checked settings. Later wins: defaults, preset, demo, file, overrides."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ced.errors import UserError, suggestion
+from ced.settings.entries import Entries, Entry
+from ced.settings.presets import DEMO, PRESETS
+from ced.settings.relevance import needing_memory
+from ced.settings.schema import DESCRIPTIONS, Settings, nest
+
+# What the papers and the field call some keys; an unknown key is matched against these too.
+_OTHER_NAMES = {
+    "lambda": "separation.weight",
+    "separation.lambda": "separation.weight",
+    "λ": "separation.weight",
+    "ρ": "sam.rho",
+    "ν": "loss.nu",
+    "lr": "train.learning_rate",
+    "train.lr": "train.learning_rate",
+    "data": "data.path",
+    "encoder": "encoder.name",
+}
+
+
+def resolve(entries: Entries) -> Settings:
+    for key, entry in entries.items():
+        require_known(key, entry)
+    values = {key: _value(key, entry) for key, entry in entries.items()}
+    method = values.get("method", Settings().method)
+    if not isinstance(method, str) or method not in PRESETS:
+        raise UserError(
+            f"{entries['method'].origin}: there is no method '{entries['method']}'."
+            f"{suggestion(str(method), PRESETS)} The methods are {', '.join(PRESETS)}."
+        )
+    demo = DEMO if values.get("data.path") is None else {}
+    try:
+        settings = Settings.model_validate(nest(PRESETS[method] | demo | values))
+    except ValidationError as error:
+        location = [str(part) for part in error.errors()[0]["loc"]]
+        key = location[0] if location[0] in entries else ".".join(location[:2])
+        raise UserError(
+            f"{entries[key].origin}: {key} cannot be '{entries[key]}'. It takes {DESCRIPTIONS[key]}."
+        ) from None
+
+    if (keys := needing_memory(settings)) and not settings.memory.size and not settings.tasks.joint:
+        with blaming(entries, "memory.size", *keys):
+            raise UserError(f"{keys[0]} needs exemplars, but memory.size is 0. Switch it off, or keep some.")
+    return settings
+
+
+def require_known(key: str, entry: Entry) -> None:
+    if key not in DESCRIPTIONS:
+        raise UserError(f"{entry.origin}: there is no setting '{key}'. Did you mean '{_nearest_key(key)}'?")
+
+
+@contextmanager
+def blaming(entries: Entries, *keys: str) -> Iterator[None]:
+    """Open any error's message with the place where the user set the first of these keys."""
+    try:
+        yield
+    except UserError as error:
+        origins = [entries[key].origin for key in keys if key in entries]
+        raise UserError(": ".join([*origins[:1], str(error)])) from None
+
+
+def _nearest_key(key: str) -> str:
+    names = {full.rpartition(".")[2]: full for full in reversed(DESCRIPTIONS)}
+    names |= {full: full for full in DESCRIPTIONS} | _OTHER_NAMES
+    in_section = [full for full in DESCRIPTIONS if full.startswith(f"{key}.")]
+    if in_section and key not in names:
+        return in_section[0]
+    return names[difflib.get_close_matches(key.lower(), list(names), n=1, cutoff=0)[0]]
+
+
+def _value(key: str, entry: Entry) -> Any:
+    """Paths become absolute here, as a trial runs in another folder than the user's."""
+    if key not in ("data.path", "encoder.name") or not isinstance(entry.content, str):
+        return entry.value
+    if not entry.content:
+        raise UserError(f"{entry.origin}: {key} is empty. It takes {DESCRIPTIONS[key]}.")
+    path = (entry.folder / Path(entry.content).expanduser()).resolve()
+    is_hub_name = (
+        key == "encoder.name" and not path.is_dir() and not entry.content.startswith((".", "/", "~"))
+    )
+    return entry.content if is_hub_name else str(path)

@@ -1,0 +1,188 @@
+"""Every setting, with its range and default.
+
+A run's identity leaves out the settings that stand at these defaults, so a new setting changes no stored
+run. For the same reason a default here must never change: change a preset instead.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _read_fraction(value: Any) -> Any:
+    if isinstance(value, str) and "/" in value:
+        with suppress(ValueError, ArithmeticError):
+            return float(Fraction(value.replace(" ", "")))
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_read_fraction)]
+Count = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(min_length=1)]
+Layers = Annotated[tuple[int, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Data(Section):
+    path: Path | None = Field(None, description="a folder of splits or one file; null for the demo corpus")
+    candidates: Literal["auto", "content_words", "all_words"] = Field(
+        "auto", description="auto (listed negatives, or else content words), content_words or all_words"
+    )
+
+
+class Tasks(Section):
+    groups: (
+        Literal["maven", "ace05"] | Count | tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...]
+    ) = Field(5, description="maven, ace05, a number of balanced groups, or lists of type names")
+    order: Annotated[int, Field(ge=0, le=4)] | tuple[int, ...] = Field(
+        0, description="0 to 4 for a published order, or a list of all the group numbers, counted from 0"
+    )
+    negatives: Literal["oracle"] = Field("oracle", description="oracle, the protocol of both papers")
+    joint: bool = Field(False, description="true to learn all the groups as one task")
+
+
+class Encoder(Section):
+    name: Name = Field("bert-base-cased", description="a Hugging Face hub name, or a folder")
+    revision: Name | None = Field(None, description="a branch, tag or commit on the hub; null for the latest")
+    layers: Layers = Field(
+        (-1,), min_length=1, description="the layers to join: 0 is the embeddings and -1 the last layer"
+    )
+    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+
+
+class Head(Section):
+    width: Count = Field(512, description="the size of both hidden layers, 1 or more")
+    dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
+    init: Literal["uniform", "transfer"] = Field(
+        "uniform", description="how a new type's weights start: uniform, or by transfer from old types"
+    )
+
+
+class Train(Section):
+    epochs: Count = Field(15, description="the most epochs per task, 1 or more")
+    patience: Count = Field(5, description="the epochs without a better dev F1 that end a task, 1 or more")
+    batch_size: Count = Field(128, description="the new spans per step, 1 or more")
+    learning_rate: Number = Field(1e-4, gt=0, description="AdamW's constant rate, above 0")
+    weight_decay: Number = Field(0.01, ge=0, description="AdamW's decay, 0 or more")
+    epsilon: Number = Field(1e-6, gt=0, description="AdamW's epsilon, above 0")
+    keep_optimizer: bool = Field(True, description="true to carry AdamW's moments from task to task")
+    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
+
+
+class Loss(Section):
+    reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
+    nu: Number = Field(0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5")
+    distillation: Literal["none", "plain", "transfer"] = Field(
+        "none", description="none, plain, or transfer (plain with KT's new-to-old term)"
+    )
+
+
+class Memory(Section):
+    size: int = Field(0, ge=0, description="the exemplars kept per type, 0 or more")
+    draw: Literal["all"] | Count = Field(
+        "all", description="the exemplars per type and step: all or a number"
+    )
+
+
+class Generator(Section):
+    kind: Literal["none", "gmm"] = Field("none", description="none, or gmm for a Gaussian mixture per type")
+    ratio: Number = Field(
+        10.0, gt=0, description="the generation ratio: pooled vectors per exemplar, above 0"
+    )
+    components: Count = Field(4, description="the GMM components per type, 1 or more")
+    mix: Literal["by_ratio", "even"] = Field(
+        "by_ratio", description="by_ratio (exemplars and pool are drawn as one) or even (half from each)"
+    )
+
+
+class Separation(Section):
+    enabled: bool = Field(False, description="true to keep new spans away from old prototypes")
+    margin: Number = Field(-0.1, ge=-1, le=1, description="the margin: the highest free cosine, from -1 to 1")
+    weight: Number = Field(0.1, ge=0, description="λ, the weight of the separation loss, 0 or more")
+    spans: Literal["all", "events"] = Field("all", description="the spans kept away: all, or events alone")
+
+
+class Calibration(Section):
+    enabled: bool = Field(False, description="true to pull replayed rows towards their own prototype")
+
+
+class Sam(Section):
+    mode: Literal["none", "per_objective", "shared"] = Field(
+        "none", description="none, per_objective (a perturbation each) or shared (one for all)"
+    )
+    rho: Number = Field(0.05, ge=0, description="ρ, the length of the perturbation, 0 or more")
+
+
+class Combiner(Section):
+    kind: Literal["fixed", "nash"] = Field("fixed", description="fixed (KT's weights) or nash (Nash-MTL)")
+
+
+class Wandb(Section):
+    mode: Literal["online", "offline", "disabled"] = Field(
+        "online", description="online (offline without an API key), offline or disabled"
+    )
+    project: Name = Field("ced", description="the W&B project's name")
+    entity: Name | None = Field(None, description="the W&B user or team; null for the key's own")
+    group: Name | None = Field(None, description="the W&B group; null for one per sweep")
+
+
+class Settings(Section):
+    method: Name = Field("sharpseq", description="the name of a preset")
+    seed: int = Field(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
+    data: Data = Data()
+    tasks: Tasks = Tasks()
+    encoder: Encoder = Encoder()
+    head: Head = Head()
+    train: Train = Train()
+    loss: Loss = Loss()
+    memory: Memory = Memory()
+    generator: Generator = Generator()
+    separation: Separation = Separation()
+    calibration: Calibration = Calibration()
+    sam: Sam = Sam()
+    combiner: Combiner = Combiner()
+    wandb: Wandb = Wandb()
+
+    def nested(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def flat(self) -> dict[str, Any]:
+        return flatten(self.nested())
+
+    def replace(self, changes: Mapping[str, Any]) -> "Settings":
+        return Settings.model_validate(nest({**self.flat(), **changes}))
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in nested.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return nested
+
+
+def _descriptions(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from _descriptions(type(field.default), f"{name}.")
+        else:
+            yield prefix + name, field.description or ""
+
+
+DESCRIPTIONS = dict(_descriptions(Settings))

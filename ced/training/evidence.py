@@ -1,0 +1,51 @@
+"""What a finished run keeps of its test split, so that reports need neither the corpus nor torch."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from safetensors.torch import save
+
+from ced.data.corpus import NA, Corpus
+from ced.data.tasks import Examples, labelled_split
+from ced.files import write_bytes
+from ced.methods.learner import Learner
+from ced.model.source import Source, infer
+from ced.runs import Json, RunFolder
+from ced.training.scoring import predict
+
+_REPRESENTATIONS_PER_CLASS = 10
+
+
+def write_evidence(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
+    test = labelled_split(corpus, "test", learner.types)
+    predictions = predict(learner.detector, source, test)
+    folder.write_lines("predictions.jsonl", _by_sentence(corpus, test, predictions, learner.types))
+
+    sample = _sample_of_each_class(test)
+    vectors = infer(learner.detector, source.passes(sample.rows), len(sample), lambda out: out.representation)
+    labels = vectors.new_tensor(sample.labels).int()
+    write_bytes(
+        folder.path / "representations.safetensors", save({"vectors": vectors.half(), "labels": labels})
+    )
+
+
+def _by_sentence(corpus: Corpus, test: Examples, predictions: np.ndarray, types: list[str]) -> Iterator[Json]:
+    """Each test sentence that has a gold or a predicted event."""
+    names = [None, *types]
+    spans = defaultdict(list)
+    for index in np.flatnonzero((test.labels != NA) | (predictions != NA)):
+        sentence, start, end = corpus.spans[test.rows[index]].tolist()
+        gold, predicted = names[test.labels[index]], names[predictions[index]]
+        spans[sentence].append({"start": start, "end": end, "gold": gold, "predicted": predicted})
+    for number, found in spans.items():
+        sentence = corpus.sentences[number]
+        yield {"sentence": number, "document": sentence.document, "words": sentence.words, "spans": found}
+
+
+def _sample_of_each_class(test: Examples) -> Examples:
+    """The same rows for every run on a corpus, so that their pictures can be compared."""
+    shuffled = np.random.default_rng(0).permutation(len(test))
+    labels = test.labels[shuffled]
+    chosen = np.concatenate([shuffled[labels == c][:_REPRESENTATIONS_PER_CLASS] for c in np.unique(labels)])
+    return Examples(test.rows[chosen], test.labels[chosen])

@@ -1,0 +1,79 @@
+"""From what the user wrote to a run that is known to be possible, before any work starts."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from ced.data.corpus import Corpus, load_corpus
+from ced.data.groups import Groups, choose_groups, in_order
+from ced.data.splits import corpus_files
+from ced.files import digest
+from ced.model.encoder_spec import EncoderSpec, find_encoder
+from ced.runs import Json
+from ced.settings.entries import Entries
+from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.settings.resolve import blaming, resolve
+from ced.settings.schema import Settings
+
+_DEFAULTS = Settings().flat()
+# The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
+_REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "encoder.name")
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    # With the encoder's revision and layers made exact.
+    settings: Settings
+    task_types: Groups
+    encoder: EncoderSpec
+    data_hash: str
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that can change the result, and of nothing else."""
+        ignored = ignored_keys(self.settings)
+        decisive = {
+            key: value
+            for key, value in self.settings.flat().items()
+            if value != _DEFAULTS[key]
+            and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
+        }
+        return digest([decisive, self.task_types, self.data_hash])
+
+    def manifest(self) -> Json:
+        return {
+            "identity": self.identity,
+            "config": self.settings.nested(),
+            "data_hash": self.data_hash,
+            "task_types": self.task_types,
+        }
+
+
+class Planner:
+    """Reads each corpus and finds each encoder once, however many runs are planned."""
+
+    def __init__(self) -> None:
+        self._load_corpus = cache(load_corpus)
+        self._find_encoder = cache(find_encoder)
+        self._choose_groups = cache(choose_groups)
+
+    def corpus(self, settings: Settings) -> Corpus:
+        return self._load_corpus(settings.data.path, settings.data.candidates)
+
+    def plan(self, entries: Entries) -> RunPlan:
+        settings = resolve(entries)
+        if settings.data.path:
+            with blaming(entries, "data.path"):
+                corpus_files(settings.data.path)
+        corpus = self.corpus(settings)
+        with blaming(entries, "tasks.groups"):
+            groups = self._choose_groups(corpus, settings.tasks.groups)
+        with blaming(entries, "tasks.order"):
+            task_types = in_order(groups, settings.tasks.order)
+        if settings.tasks.joint:
+            task_types = (tuple(name for group in groups for name in group),)
+        with blaming(entries, "encoder.name", "encoder.revision"):
+            encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
+        with blaming(entries, "encoder.layers"):
+            layers = encoder.absolute_layers(settings.encoder.layers)
+        settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
+        return RunPlan(settings, task_types, encoder, corpus.data_hash)

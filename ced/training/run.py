@@ -1,0 +1,164 @@
+"""A whole run: task after task into its folder, from wherever it last stopped."""
+
+import logging
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from ced.data.corpus import Corpus
+from ced.data.tasks import labelled_split, oracle_task
+from ced.model.features import cached_features
+from ced.model.hardware import choose_device
+from ced.model.source import Source
+from ced.runs import Json, RunFolder
+from ced.training.accelerator import accelerated
+from ced.training.evidence import write_evidence
+from ced.training.loop import learn_task, new_learner
+from ced.training.model_folder import load_model, save_model
+from ced.training.plan import RunPlan
+from ced.training.scoring import predict, score, score_by_type
+from ced.training.totals import Metrics
+from ced.training.tracking import Tracker
+
+logger = logging.getLogger(__name__)
+
+_PACKAGES = ("ced-sweep", "torch", "transformers", "accelerate", "scikit-learn", "numpy")
+
+
+def features_for(plan: RunPlan, corpus: Corpus, device: str) -> np.ndarray:
+    encoder = plan.settings.encoder
+    return cached_features(corpus, plan.encoder, encoder.layers, encoder.precision, choose_device(device))
+
+
+def execute(
+    plan: RunPlan,
+    corpus: Corpus,
+    folder: RunFolder,
+    name: str,
+    on_task: Callable[[Json], None] = lambda row: None,
+) -> Json:
+    """Return the run's result. `on_task` gets each newly finished task's row of the history.
+
+    It hears of the last task only when all is written and closed, so it may end the process at any call.
+    """
+    folder.require_same_run(plan.manifest())
+    if result := folder.result():
+        logger.info("%s is already finished.", folder.path)
+        return result
+    table = features_for(plan, corpus, plan.settings.train.device)
+    manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
+
+    with accelerated(plan.settings.train) as accelerator, folder.claimed(manifest) as stored:
+        if result := folder.result():  # Another process has finished it while the corpus was encoded.
+            return result
+        tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings)
+        run = _Run(plan, corpus, Source(table, accelerator.device), folder, accelerator, tracker)
+        try:
+            tracker.start()
+            while len(run.tasks) < len(plan.task_types):
+                run.next_task()
+                if len(run.tasks) < len(plan.task_types):
+                    on_task(run.history[-1])
+            run.finish()
+        finally:
+            result = folder.result()
+            tracker.finish(failed=result is None)
+    on_task(run.history[-1])
+    assert result is not None
+    return result
+
+
+class _Run:
+    def __init__(
+        self,
+        plan: RunPlan,
+        corpus: Corpus,
+        source: Source,
+        folder: RunFolder,
+        accelerator: Accelerator,
+        tracker: Tracker,
+    ):
+        self.plan, self.corpus, self.source, self.folder = plan, corpus, source, folder
+        self.accelerator, self.tracker = accelerator, tracker
+        self.tasks, self.history = folder.finished_tasks(), folder.history()
+        if self.tasks:
+            logger.info("Resuming after task %d of %d.", len(self.tasks), len(plan.task_types))
+            self.learner, _ = load_model(folder.checkpoint(len(self.tasks)))
+        else:
+            self.learner = new_learner(source.width, plan.settings)
+        self.learner.detector.to(source.device)
+
+    def next_task(self) -> None:
+        started = time.perf_counter()
+        number, learner = len(self.tasks) + 1, self.learner
+        task = oracle_task(self.corpus, learner.types, self.plan.task_types[number - 1])
+        learn_task(learner, task, self.source, self.plan.settings, self.accelerator, self._log_epoch)
+
+        test = labelled_split(self.corpus, "test", learner.types)
+        predictions = predict(learner.detector, self.source, test)
+        scores = {
+            "dev": score(predict(learner.detector, self.source, task.dev), task.dev.labels).as_dict(),
+            "test": score(predictions, test.labels).as_dict(),
+        }
+        by_type = score_by_type(predictions, test.labels, learner.types)
+        self.tasks.append(
+            {
+                "task": number,
+                "types": task.new_types,
+                "training_rows": len(task.train),
+                "epochs": self.history[-1]["task_epoch"],
+                "seconds": time.perf_counter() - started,
+                **scores,
+                "test_by_type": {name: counts.as_dict() for name, counts in by_type.items()},
+            }
+        )
+        measures = ("f1", "precision", "recall")
+        row = {f"eval/{split}_{measure}": scores[split][measure] for split in scores for measure in measures}
+        self.history.append({"task": number, **row})
+
+        save_model(self.folder.checkpoint(number), learner, self.plan.settings)
+        self.folder.commit_task(self.tasks, self.history)
+        self.tracker.mirror(self.history)
+        logger.info(
+            "Task %d done: dev F1 %.2f, test F1 %.2f", number, scores["dev"]["f1"], scores["test"]["f1"]
+        )
+
+    def finish(self) -> None:
+        save_model(self.folder.model, self.learner, self.plan.settings)
+        write_evidence(self.folder, self.learner, self.corpus, self.source)
+        self.folder.commit_result(
+            {
+                **self.plan.manifest(),
+                "dev_f1": [task["dev"]["f1"] for task in self.tasks],
+                "test_f1": [task["test"]["f1"] for task in self.tasks],
+                "seconds": sum(task["seconds"] for task in self.tasks),
+                "candidates": self.corpus.rule,
+                "counts": self.corpus.counts(),
+                "training_mentions": self.corpus.mentions("train"),
+                "hardware": {
+                    "device": self.source.device.type,
+                    "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
+                    "threads": torch.get_num_threads(),
+                },
+                "versions": {"python": platform.python_version()}
+                | {name: version(name) for name in _PACKAGES},
+                "tasks": self.tasks,
+            }
+        )
+        self.tracker.mirror(self.history)
+
+    def _log_epoch(self, metrics: Metrics) -> None:
+        number = len(self.tasks) + 1
+        epoch = 1 + sum("epoch" in row for row in self.history)
+        self.history.append({"task": number, "epoch": epoch, **metrics})
+        self.tracker.mirror(self.history)
+        losses = "  ".join(
+            f"{key[5:]} {value:.3f}" for key, value in metrics.items() if key.startswith("loss/")
+        )
+        place = f"Task {number}/{len(self.plan.task_types)}, epoch {metrics['task_epoch']:2}"
+        logger.info("%s: dev F1 %5.2f  %s", place, metrics["train/dev_f1"], losses)

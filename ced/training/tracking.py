@@ -1,0 +1,110 @@
+"""Mirroring a run's history to Weights & Biases. The files are the record, so no failure here is fatal."""
+
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ced.runs import Json
+from ced.settings.schema import Settings
+
+logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 30
+_OFFLINE_RUNS = "wandb/offline-run-*"
+
+
+class Tracker:
+    """One W&B run. Row n of the history is its step n, so a resumed run logs nothing twice."""
+
+    def __init__(self, folder: Path, run_id: str, name: str, settings: Settings):
+        self._folder, self._id, self._name, self._settings = folder, run_id, name, settings
+        self._run: Any = None
+        self._next_step = 0
+
+    def start(self) -> None:
+        mode = self._settings.wandb.mode
+        if mode == "online":
+            mode = os.environ.get("WANDB_MODE") or mode  # type: ignore[assignment]
+        if mode == "disabled":
+            return
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        if mode == "online":
+            with _harmless("W&B cannot be reached, so this run logs offline"):
+                self._start_online()
+        if self._run is None:
+            with _harmless("W&B did not start, so this run is only in its folder"):
+                self._start_offline()
+
+    def mirror(self, history: list[Json]) -> None:
+        """Send the rows that W&B does not have yet."""
+        steps = range(self._next_step, len(history) if self._run else 0)
+        self._next_step = max(self._next_step, len(history))
+        with _harmless("W&B missed some metrics, which history.jsonl still has"):
+            for step in steps:
+                self._run.log(history[step], step=step, commit=True)
+
+    def finish(self, failed: bool) -> None:
+        if self._run:
+            with _harmless("W&B did not finish cleanly"):
+                self._run.finish(exit_code=int(failed))
+
+    def _start_online(self) -> None:
+        import wandb
+
+        if wandb.login(prompt=False, verify=False):
+            self._init(mode="online", resume="allow")
+            self._next_step = self._run.step
+            logger.info("W&B: %s", self._run.url)
+
+    def _start_offline(self) -> None:
+        # An offline run cannot be continued. The new one gets the whole history, and replaces the old.
+        superseded = list(self._folder.glob(_OFFLINE_RUNS))
+        for folder in superseded:
+            shutil.rmtree(folder)
+        self._init(mode="offline")
+
+    def _init(self, **options: Any) -> None:
+        import wandb
+
+        names = self._settings.wandb
+        self._run = wandb.init(
+            id=self._id,
+            name=self._name,
+            dir=self._folder,
+            project=names.project,
+            entity=names.entity,
+            group=names.group,
+            config=self._settings.nested(),
+            reinit="create_new",
+            settings=wandb.Settings(
+                console="off",  # Capturing the console would take it from a debugger.
+                silent=True,
+                init_timeout=_PATIENCE_SECONDS,
+                finish_timeout=_PATIENCE_SECONDS,
+            ),
+            **options,
+        )
+        self._run.define_metric("eval/*", step_metric="task")
+        for section in ("loss", "weight", "train"):
+            self._run.define_metric(f"{section}/*", step_metric="epoch")
+
+
+def explain_syncing(folder: Path, run_folders: str = "") -> None:
+    """Say how to upload the offline runs, if there are any, in the run folders that match the pattern."""
+    pattern = run_folders + _OFFLINE_RUNS
+    if any(folder.glob(pattern)):
+        command = f"wandb sync {shlex.quote(str(folder))}/{pattern}"
+        logger.info("W&B logged offline. To upload, run `wandb login` and then: %s", command)
+
+
+@contextmanager
+def _harmless(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        logger.warning("%s (%s: %s).", consequence, type(error).__name__, str(error).rstrip("."))
