@@ -1,6 +1,6 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import train
+from ced.api import sweep, train
 from ced.errors import TrainingError, UserError
 
-__all__ = ["TrainingError", "UserError", "train"]
+__all__ = ["TrainingError", "UserError", "sweep", "train"]

@@ -42,8 +42,24 @@ def train(
     return result
 
 
+def sweep(
+    file: PathLike, overrides: Overrides = (), *, out: PathLike | None = None, dry_run: bool = False
+) -> dict[str, Any]:
+    """Run the trials of a sweep file that `out` does not yet hold, and return a summary.
+
+    The summary has `folder`, `axes`, `trials` and `ranking`. A failed trial raises nothing: its `status`
+    is "failed", with an `error`. Raises `UserError` for bad input, before Ray starts.
+    """
+    from ced.sweeping.driver import run_sweep
+    from ced.sweeping.folder import SweepFolder
+    from ced.sweeping.sweep_file import read_sweep
+
+    content = read_sweep(Path(file), read_overrides(overrides))
+    return run_sweep(content, SweepFolder(_output_folder(out, Path(file).stem)), dry_run)
+
+
 def _output_folder(out: PathLike | None, stem: str) -> Path:
     if out is None:
         out = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-        logger.info("Writing to %s. To resume, give that folder as --out.", out)
+        logger.info("The output folder is %s. To resume, give it as --out.", out)
     return Path(out).expanduser().resolve()

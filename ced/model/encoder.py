@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -101,11 +102,12 @@ def _batches(longest_first: list[_Window], budget: int) -> Iterator[list[_Window
         start += size
 
 
-def _load(spec: EncoderSpec, depth: int) -> tuple[transformers.PreTrainedTokenizerBase, torch.nn.Module]:
+def _load(spec: EncoderSpec, depth: int) -> tuple[Any, Any]:
+    """The tokenizer, and the model's first `depth` layers."""
     # Transformers reports every weight that goes unused, and the layers past `depth` are meant to.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    source = {"revision": spec.revision, "trust_remote_code": False}
+    source: dict[str, Any] = {"revision": spec.revision, "trust_remote_code": False}
     try:
         # With split_special_tokens, "[SEP]" in a sentence stays text.
         tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -124,4 +126,6 @@ def _load(spec: EncoderSpec, depth: int) -> tuple[transformers.PreTrainedTokeniz
             raise ValueError(f"its weights lack {missing[0]}")
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise cannot_load(spec.name, error) from None
+    if depth < spec.depth and hasattr(model, "final_norm"):
+        model.final_norm = torch.nn.Identity()  # In ModernBERT it belongs to the true last layer alone.
     return tokenizer, model

@@ -106,8 +106,9 @@ def _from_text(text: str, origin: str) -> Entry:
     if not re.match(r"""[\["']""", text):
         return Entry(None if text == "null" else text, origin, Path.cwd())
     try:
-        return _from_node(yaml.compose(text, Loader=yaml.SafeLoader), Path.cwd() / "-", origin)
-    except (yaml.YAMLError, RecursionError):
+        (node,) = yaml.compose_all(text, Loader=yaml.SafeLoader)
+        return _from_node(node, Path.cwd() / "-", origin)
+    except (yaml.YAMLError, ValueError, RecursionError):
         raise UserError(f"{origin}: the value cannot be read. Check its brackets and quotes.") from None
 
 

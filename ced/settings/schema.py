@@ -163,7 +163,7 @@ class Settings(Section):
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
     return flat
@@ -177,12 +177,12 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def _descriptions(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
+def describe(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str]]:
     for name, field in model.model_fields.items():
         if isinstance(field.default, Section):
-            yield from _descriptions(type(field.default), f"{name}.")
+            yield from describe(type(field.default), f"{name}.")
         else:
             yield prefix + name, field.description or ""
 
 
-DESCRIPTIONS = dict(_descriptions(Settings))
+DESCRIPTIONS = dict(describe(Settings))

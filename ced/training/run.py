@@ -30,9 +30,9 @@ logger = logging.getLogger(__name__)
 _PACKAGES = ("ced-sweep", "torch", "transformers", "accelerate", "scikit-learn", "numpy")
 
 
-def features_for(plan: RunPlan, corpus: Corpus, device: str) -> np.ndarray:
-    encoder = plan.settings.encoder
-    return cached_features(corpus, plan.encoder, encoder.layers, encoder.precision, choose_device(device))
+def features_for(plan: RunPlan, corpus: Corpus) -> np.ndarray:
+    encoder, device = plan.settings.encoder, choose_device(plan.settings.train.device)
+    return cached_features(corpus, plan.encoder, encoder.layers, encoder.precision, device)
 
 
 def execute(
@@ -50,7 +50,7 @@ def execute(
     if result := folder.result():
         logger.info("%s is already finished.", folder.path)
         return result
-    table = features_for(plan, corpus, plan.settings.train.device)
+    table = features_for(plan, corpus)
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
     with accelerated(plan.settings.train) as accelerator, folder.claimed(manifest) as stored:

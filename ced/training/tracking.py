@@ -27,18 +27,22 @@ class Tracker:
         self._next_step = 0
 
     def start(self) -> None:
-        mode = self._settings.wandb.mode
+        mode: str = self._settings.wandb.mode
         if mode == "online":
-            mode = os.environ.get("WANDB_MODE") or mode  # type: ignore[assignment]
+            mode = os.environ.get("WANDB_MODE") or mode
         if mode == "disabled":
             return
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        # An offline run cannot be continued. The new run gets the whole history, and replaces it.
+        for superseded in list(self._folder.glob(_OFFLINE_RUNS)):
+            shutil.rmtree(superseded, ignore_errors=True)
         if mode == "online":
             with _harmless("W&B cannot be reached, so this run logs offline"):
                 self._start_online()
         if self._run is None:
             with _harmless("W&B did not start, so this run is only in its folder"):
-                self._start_offline()
+                # After a failed start, W&B holds that id as in use.
+                self._init(id=f"{self._id}-offline", mode="offline")
 
     def mirror(self, history: list[Json]) -> None:
         """Send the rows that W&B does not have yet."""
@@ -57,23 +61,15 @@ class Tracker:
         import wandb
 
         if wandb.login(prompt=False, verify=False):
-            self._init(mode="online", resume="allow")
+            self._init(id=self._id, mode="online", resume="allow")
             self._next_step = self._run.step
             logger.info("W&B: %s", self._run.url)
-
-    def _start_offline(self) -> None:
-        # An offline run cannot be continued. The new one gets the whole history, and replaces the old.
-        superseded = list(self._folder.glob(_OFFLINE_RUNS))
-        for folder in superseded:
-            shutil.rmtree(folder)
-        self._init(mode="offline")
 
     def _init(self, **options: Any) -> None:
         import wandb
 
         names = self._settings.wandb
         self._run = wandb.init(
-            id=self._id,
             name=self._name,
             dir=self._folder,
             project=names.project,

@@ -1,0 +1,62 @@
+"""A synthetic learner about to start MAVEN's fifth task, at the sizes of bert-large."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ced.data.tasks import Examples, Task
+from ced.methods.learner import Learner
+from ced.methods.mixture import Mixture
+from ced.methods.transfer import uniform_rows
+from ced.settings.entries import read_overrides
+from ced.settings.resolve import resolve
+from ced.settings.schema import Settings
+from ced.training.loop import new_learner
+
+_EVENT_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Sizes:
+    inputs: int = 2048
+    old_types: int = 137
+    new_types: int = 31
+
+
+def authors_settings(**overrides: Any) -> Settings:
+    """SharpSeq as its authors' MAVEN script runs it: 128 new and 548 replayed rows a step."""
+    keys = {"method": "sharpseq", "sam.mode": "shared", "generator.mix": "even", "generator.ratio": 20}
+    # Naming a corpus keeps the demo's settings out. It is never read.
+    return resolve(read_overrides({"data.path": "unread", **keys, **overrides}))
+
+
+def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
+    stream = torch.Generator().manual_seed(0)
+    learner = new_learner(sizes.inputs, settings)
+    learner.tasks.append(tuple(f"old-{index}" for index in range(sizes.old_types)))
+    learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, stream))
+    count = settings.generator.components
+    for name in learner.types:
+        learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=stream)
+        means = torch.randn(count, sizes.inputs, generator=stream)
+        learner.mixtures[name] = Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means))
+    return learner
+
+
+def fifth_task(rows: int, sizes: Sizes) -> Task:
+    random = np.random.default_rng(0)
+    types = 1 + sizes.old_types + random.integers(sizes.new_types, size=rows)
+    labels = np.where(random.random(rows) < _EVENT_SHARE, types, 0)
+    dev = rows // 6
+    names = tuple(f"new-{index}" for index in range(sizes.new_types))
+    return Task(names, Examples(np.arange(rows), labels), Examples(np.arange(dev), labels[:dev]))
+
+
+def fill_with_noise(table: np.ndarray) -> np.ndarray:
+    random = np.random.default_rng(0)
+    for start in range(0, len(table), 4096):
+        part = table[start : start + 4096]
+        part[:] = random.standard_normal(part.shape, dtype=np.float32)
+    return table

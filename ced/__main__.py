@@ -1,0 +1,3 @@
+from ced.cli import app
+
+app(prog_name="ced")

@@ -1,0 +1,86 @@
+"""Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 130 for Ctrl-C."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ced
+from ced.cli import tables
+from ced.console import stderr
+
+app = typer.Typer(
+    help="Continual event detection: train one run, or sweep a grid of them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        help="The folder to write, or to resume. By default, a new one under runs/.", show_default=False
+    ),
+]
+
+
+@app.command()
+def train(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[CONFIG.yaml] [key=value ...]")] = None,
+    out: Out = None,
+) -> None:
+    """Train one run in this process, without Ray. With no data.path it learns the demo corpus."""
+    overrides = list(arguments or [])
+    names_config = overrides and ("=" not in overrides[0] or overrides[0].endswith((".yaml", ".yml")))
+    config = overrides.pop(0) if names_config else None
+    with _reporting():
+        tables.print_run(ced.train(config, overrides, out=out))
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, typer.Argument(metavar="SWEEP.yaml")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+    out: Out = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
+) -> None:
+    """Run a grid of trials with Ray Tune, and rank them by dev F1."""
+    with _reporting():
+        summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
+    if dry_run:
+        tables.print_trials(summary)
+        return
+    tables.print_ranking(summary)
+    if unfinished := [trial for trial in summary["trials"] if trial["status"] != "finished"]:
+        stderr.print(f"Error: {len(unfinished)} of {len(summary['trials'])} trial(s) did not finish.")
+        for trial in unfinished:
+            stderr.print(f"  {trial['name']}: {trial.get('error', 'it was cut short.')}")
+        stderr.print(f"The tracebacks are in {summary['folder']}/errors. The same --out tries these again.")
+        raise typer.Exit(1)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        stderr.print("Warning: " * is_warning + record.getMessage(), style="yellow" if is_warning else None)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    logger, handler = logging.getLogger("ced"), _Messages()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    except (ced.UserError, ced.TrainingError) as error:
+        stderr.print(f"Error: {error}", style="red")
+        raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
+    except KeyboardInterrupt:
+        stderr.print("Interrupted. The finished tasks are kept, and the same --out resumes.")
+        raise typer.Exit(130) from None
+    finally:
+        logger.removeHandler(handler)

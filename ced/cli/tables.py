@@ -1,0 +1,63 @@
+"""The tables that the commands end with."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from ced.console import show_value
+
+Json = dict[str, Any]
+
+
+def print_run(result: Json) -> None:
+    rows = [
+        [task["task"], len(task["types"]), task["epochs"], f"{task['dev']['f1']:.2f}"]
+        + [f"{task['test'][measure]:.2f}" for measure in ("precision", "recall", "f1")]
+        for task in result["tasks"]
+    ]
+    _print(["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1"], rows)
+
+
+def print_trials(summary: Json) -> None:
+    axes = summary["axes"]
+    _print([*map(_heading, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
+
+
+def print_ranking(summary: Json) -> None:
+    if not (ranking := summary["ranking"]):
+        return
+    axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranking)]
+    rows = (
+        [
+            rank,
+            *_cells(setting, axes),
+            len(setting["folders"]),
+            f"{setting['dev_f1']:.2f}",
+            f"{setting['test_f1']:.2f}",
+        ]
+        for rank, setting in enumerate(ranking, start=1)
+    )
+    _print(["rank", *map(_heading, axes), "runs", "dev\nF1", "test\nF1"], rows)
+    best = ranking[0]
+    print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
+    print("\n".join(f"  {folder}" for folder in best["folders"]))
+
+
+def _heading(key: str) -> str:
+    return key.replace(".", "\n")
+
+
+def _cells(row: Json, axes: list[str]) -> list[str]:
+    return [show_value(row["values"].get(key, "-")) for key in axes]
+
+
+def _print(headings: list[str], rows: Iterable[list[Any]]) -> None:
+    columns = (Column(heading, justify="right") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*map(str, row))
+    # Wider than any table, as a narrow terminal would otherwise cut digits off.
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)

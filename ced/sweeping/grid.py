@@ -1,0 +1,91 @@
+"""From axes to trials, each of them checked before any starts."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from ced.console import show_value
+from ced.errors import UserError
+from ced.settings.entries import Entries
+from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.sweeping.sweep_file import SweepFile
+from ced.training.plan import Planner, RunPlan
+
+# Axes that repeat a setting, where the others choose one. Scores are averaged over these.
+REPEATS = ("tasks.order", "seed")
+MOST_TRIALS = 10_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    plan: RunPlan
+    # The value of each axis that this trial's method does not ignore.
+    values: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        pairs = [f"{key}={show_value(value)}" for key, value in self.values.items()]
+        return " ".join(pairs) or self.plan.settings.method
+
+
+def plan_trials(sweep: SweepFile, planner: Planner) -> list[Trial]:
+    """Cells that come to the same run make one trial."""
+    cells = list(_cells(sweep))
+    plans = [planner.plan(sweep.base | cell) for cell in cells]
+    # A sample may miss a value, and a mistake in it should not wait for a larger sample.
+    probes = [cells[0] | {key: value} for key in sweep.grid for value in sweep.values(key)]
+    _refuse_idle_axes(sweep, plans + [planner.plan(sweep.base | probe) for probe in probes])
+
+    trials: dict[str, Trial] = {}
+    for plan in plans:
+        flat, ignored = plan.settings.flat(), ignored_keys(plan.settings)
+        trials.setdefault(plan.identity, Trial(plan, {k: flat[k] for k in sweep.grid if k not in ignored}))
+    return list(trials.values())
+
+
+def _cells(sweep: SweepFile) -> Iterator[Entries]:
+    """`samples` draws settings, and each is run in every order and seed, so that they stay comparable."""
+    choosing = [key for key in sweep.grid if key not in REPEATS]
+    repeating = [key for key in sweep.grid if key in REPEATS]
+    settings, repeats = (math.prod(len(sweep.values(key)) for key in keys) for keys in (choosing, repeating))
+    wanted = min(settings, sweep.scheduling.samples or settings)
+    if wanted * repeats > MOST_TRIALS:
+        raise UserError(
+            f"the grid has {wanted * repeats:,} cells, and the limit is {MOST_TRIALS:,}. "
+            "Shorten its axes, or draw fewer settings with 'samples'."
+        )
+    axes = [sweep.values(key) for key in choosing]
+    chosen: Iterable[tuple[int, ...]] = product(*(range(len(axis)) for axis in axes))
+    if wanted < settings:
+        chosen = _sample([len(axis) for axis in axes], wanted)
+    for indices in chosen:
+        setting = {key: axis[index] for key, axis, index in zip(choosing, axes, indices, strict=True)}
+        for repeat in product(*map(sweep.values, repeating)):
+            yield setting | dict(zip(repeating, repeat, strict=True))
+
+
+def _sample(lengths: list[int], count: int) -> list[tuple[int, ...]]:
+    """One draw at a time from a fixed stream, so that a larger sample begins with a smaller one."""
+    stream = random.Random(0)
+    drawn: dict[tuple[int, ...], None] = {}
+    while len(drawn) < count:
+        drawn[tuple(map(stream.randrange, lengths))] = None
+    return list(drawn)
+
+
+def _refuse_idle_axes(sweep: SweepFile, plans: list[RunPlan]) -> None:
+    ignored = [ignored_keys(plan.settings) for plan in plans]
+    for key, axis in sweep.grid.items():
+        if is_bookkeeping(key):
+            raise UserError(
+                f"{axis.origin}: {key} cannot change a result. Move it from the grid to the base."
+            )
+        if all(key in keys for keys in ignored):
+            methods = " and ".join(dict.fromkeys(plan.settings.method for plan in plans))
+            raise UserError(
+                f"{axis.origin}: {key} is ignored by {methods}, as {ignored[0][key]}, so its values would "
+                "all give the same run. Remove the axis, or choose a method that uses it."
+            )

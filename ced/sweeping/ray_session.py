@@ -1,0 +1,50 @@
+"""Starting or joining Ray. Ray reads its switches when imported, so it is imported only after them."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SWITCHES = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    # The run folders are the record, so Ray's own result files would only be thrown away.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    # Ctrl-C loses nothing, and need not wait for Ray to save its state.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The sweep reports each failed trial itself, and keeps the traceback.
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    # Ray's newer console output cannot be silenced, and it points to a folder that is thrown away.
+    "RAY_AIR_NEW_OUTPUT": "0",
+    # At Ray's usual niceness of 15, any other busy process starves the trials.
+    "RAY_worker_niceness": "0",
+}
+
+
+def joins_cluster() -> bool:
+    """Whether trials may run on other hosts: RAY_ADDRESS names a cluster, or the caller has connected."""
+    connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return connected or os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    is_local = not joins_cluster()
+    # On one host this keeps Ray's ports on loopback.
+    switches = _SWITCHES | ({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_local else {})
+    for name, value in switches.items():
+        os.environ.setdefault(name, value)
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        if is_local:
+            ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+        else:
+            ray.init(logging_level=logging.ERROR)
+        yield
+    finally:
+        ray.shutdown()

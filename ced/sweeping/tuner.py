@@ -1,0 +1,97 @@
+"""Handing trials to Ray Tune. Ray only schedules: what counts is what the trials write."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial as RayTrial
+from rich.progress import Progress
+
+from ced.console import progress_bar
+from ced.data.corpus import Corpus
+from ced.errors import UserError
+from ced.settings.schema import Settings
+from ced.sweeping.folder import SweepFolder
+from ced.sweeping.grid import Trial
+from ced.sweeping.sweep_file import Resources
+from ced.sweeping.worker import Job, run_trial
+
+logger = logging.getLogger(__name__)
+
+
+def run_trials(
+    trials: list[Trial],
+    folder: SweepFolder,
+    resources: dict[str, float],
+    corpus_of: Callable[[Settings], Corpus],
+) -> None:
+    corpora = {trial.plan.data_hash: corpus_of(trial.plan.settings) for trial in trials}
+    shared = {data_hash: ray.put(corpus) for data_hash, corpus in corpora.items()}
+    jobs = [
+        ray.put(Job(trial.name, trial.plan, folder.run(trial.plan.identity), shared[trial.plan.data_hash]))
+        for trial in trials
+    ]
+    # Ray's own files stay out of the sweep's folder, where only a finished run may have a result.json.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as storage, progress_bar() as progress:
+        tune.Tuner(
+            tune.with_resources(tune.with_parameters(run_trial, jobs=jobs), resources),
+            param_space={"job": tune.grid_search(list(range(len(jobs))))},
+            tune_config=tune.TuneConfig(reuse_actors=True),
+            run_config=tune.RunConfig(
+                storage_path=storage, verbose=0, callbacks=[_Reporter(trials, folder, progress)]
+            ),
+        ).fit()
+
+
+def per_trial(resources: Resources, may_use_gpu: bool, is_fixed_size: bool) -> dict[str, float]:
+    """By default a trial takes a GPU where there are any. A cluster may yet grow; one host cannot."""
+    available = ray.cluster_resources()
+    gpu = float(may_use_gpu and available.get("GPU", 0) > 0) if resources.gpu is None else resources.gpu
+    request = {"cpu": resources.cpu, "gpu": gpu}
+    for name, amount in request.items():
+        if is_fixed_size and amount > (present := available.get(name.upper(), 0)):
+            raise UserError(f"resources.{name} is {amount:g}, but this machine has {present:g}. Lower it.")
+    return request
+
+
+class _Reporter(tune.Callback):
+    def __init__(self, trials: list[Trial], folder: SweepFolder, progress: Progress):
+        self._trials, self._folder, self._progress, self._ended = trials, folder, progress, 0
+        self._tasks_left = [
+            len(trial.plan.task_types) - len(folder.run(trial.plan.identity).finished_tasks())
+            for trial in trials
+        ]
+        self._bar = progress.add_task("Tasks learnt", total=sum(self._tasks_left))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Ray pickles its callbacks for a restore that is never asked of it, and a live display has locks."""
+        return {}
+
+    def on_trial_result(
+        self, iteration: int, trials: list, trial: RayTrial, result: dict, **info: Any
+    ) -> None:
+        if self._tasks_left[trial.config["job"]]:
+            self._tasks_left[trial.config["job"]] -= 1
+            self._progress.advance(self._bar)
+
+    def on_trial_complete(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
+        ours = self._end(trial)
+        if result := self._folder.run(ours.plan.identity).result():
+            logger.info(
+                "[%d/%d] dev F1 %5.2f  %s", self._ended, len(self._trials), result["dev_f1"][-1], ours.name
+            )
+
+    def on_trial_error(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
+        ours, error = self._end(trial), trial.get_error()
+        cause = getattr(error, "cause", None) or error
+        summary = f"{type(cause).__name__}: {cause}".strip().partition("\n")[0]
+        self._folder.record_error(ours.plan.identity, f"{summary}\n\n{error}\n")
+        logger.info("[%d/%d] failed        %s", self._ended, len(self._trials), ours.name)
+
+    def _end(self, trial: RayTrial) -> Trial:
+        self._ended += 1
+        self._progress.advance(self._bar, self._tasks_left[trial.config["job"]])
+        return self._trials[trial.config["job"]]

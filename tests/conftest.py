@@ -1,0 +1,75 @@
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before any library reads them. Nothing that a test starts may see the user's keys and caches, or
+# reach past loopback.
+_HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+Path(_HOME.name, "ray_bootstrap_config.yaml").write_text("{}")  # Keeps Ray from probing cloud metadata.
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RAY_", "NETRC", "XDG_"))]:
+    del os.environ[name]
+os.environ.update(
+    HOME=_HOME.name,
+    HF_HOME=f"{_HOME.name}/hub",
+    CED_CACHE=f"{_HOME.name}/cache",
+    HF_HUB_OFFLINE="1",
+    OMP_NUM_THREADS="1",
+    WANDB_BASE_URL="http://127.0.0.1:9",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL="http://127.0.0.1:9",
+)
+
+import ced  # noqa: E402
+from tests import mini  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    return mini.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return mini.write_corpus(tmp_path_factory.mktemp("corpus"))
+
+
+@pytest.fixture(scope="session")
+def mini_settings(corpus, encoder):
+    return {"data.path": str(corpus), "encoder.name": str(encoder), **mini.SETTINGS}
+
+
+@pytest.fixture(scope="session")
+def train(mini_settings, tmp_path_factory):
+    """The mini trainer: `ced.train` on the tiny corpus and encoder. Returns the run's folder."""
+    runs, numbers = tmp_path_factory.mktemp("runs"), itertools.count()
+
+    def run(method, overrides=None, out=None):
+        out = out or runs / str(next(numbers))
+        ced.train(None, {**mini_settings, "method": method, **(overrides or {})}, out=out)
+        return out
+
+    return run
+
+
+@pytest.fixture
+def stop_at(monkeypatch):
+    """Make the nth call of a function raise KeyboardInterrupt in its place."""
+
+    def install(owner, name, call):
+        real, calls = getattr(owner, name), itertools.count(1)
+
+        def stopping(*arguments, **options):
+            if next(calls) == call:
+                raise KeyboardInterrupt
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, stopping)
+
+    return install

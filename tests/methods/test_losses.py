@@ -1,0 +1,68 @@
+from math import e, log
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ced.methods import losses
+
+
+def logits_of(*probabilities):
+    return torch.tensor(probabilities, dtype=torch.float64).log()
+
+
+def test_classification_weighs_events_by_omega():
+    loss = losses.classification(logits_of([0.5, 0.5], [0.75, 0.25]), torch.tensor([0, 1]), omega=3)
+    assert loss.mean.item() == pytest.approx((log(2) + 3 * log(4)) / 4)
+
+
+@given(st.integers(1, 1000), st.integers(1, 100_000), st.floats(0.01, 0.99))
+def test_nu_is_the_share_of_na(events, negatives, nu):
+    omega = losses.event_weight(events, negatives, nu)
+    assert negatives / (negatives + omega * events) == pytest.approx(nu)
+
+
+def test_distillation_softens_both_sides_and_sees_only_old_classes():
+    # Temperature 2 takes square roots: the teacher's 9:1 becomes 3:1 and the student's 1:4 becomes 1:2.
+    student, teacher = logits_of([1, 4, 1000]), logits_of([9, 1])
+    assert losses.distillation(student, teacher).mean.item() == pytest.approx(0.75 * log(3) + 0.25 * log(1.5))
+
+
+def test_replay_distillation_softens_the_teacher_alone_in_every_row():
+    student, teacher = logits_of(*[[1, 4, 1000]] * 2, [1, 1, 5]), logits_of(*[[9, 1]] * 3)
+    expected = (2 * (0.75 * log(5) + 0.25 * log(1.25)) + log(2)) / 3
+    assert losses.replay_distillation(student, teacher).mean.item() == pytest.approx(expected)
+
+
+def test_knowledge_transfer_adds_the_rows_that_resemble_old_types():
+    # Sharpened, 2:1 gives NA 0.8 and is in; 4:1 gives it 16/17 and is out.
+    student, teacher = logits_of([1, 4, 7], [1, 4, 7]), logits_of([2, 1], [4, 1])
+    plain = losses.distillation(student, teacher).total.item()
+    expected = (plain + 0.8 * log(5) + 0.2 * log(1.25)) / 3
+    assert losses.knowledge_transfer(student, teacher).mean.item() == pytest.approx(expected)
+
+
+def test_separation_sums_over_prototypes_and_averages_over_counted_rows():
+    cosines = losses.cosines(torch.tensor([[3.0, 4.0], [-5.0, 0.0], [1.0, 1.0]]), torch.eye(2))
+    counted = torch.tensor([True, True, False])
+    assert losses.separation(cosines, counted, -0.1).mean.item() == pytest.approx((0.7 + 0.9 + 0 + 0.1) / 2)
+    assert losses.active_hinges(cosines, counted, -0.1).mean.item() == 3 / 4
+    assert losses.separation(cosines, torch.zeros(3, dtype=torch.bool), -0.1).mean.item() == 0
+
+
+def test_calibration_has_no_temperature():
+    cosines = losses.cosines(torch.tensor([[0.0, 7.0]]), torch.eye(2))
+    assert losses.calibration(cosines, torch.tensor([1])).mean.item() == pytest.approx(-log(e / (e + 1)))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9))
+def test_parts_of_a_batch_join_exactly(seed, cut):
+    stream = torch.Generator().manual_seed(seed)
+    logits, teacher = torch.randn(10, 5, generator=stream), 2 * torch.randn(10, 3, generator=stream)
+    labels = torch.randint(5, (10,), generator=stream)
+    weighted = lambda *rows: losses.classification(*rows, omega=4)  # noqa: E731
+    for loss, target in ((losses.knowledge_transfer, teacher), (weighted, labels)):
+        first, second = loss(logits[:cut], target[:cut]), loss(logits[cut:], target[cut:])
+        joined = (first.total + second.total) / (first.weight + second.weight)
+        torch.testing.assert_close(joined, loss(logits, target).mean)

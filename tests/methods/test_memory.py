@@ -1,0 +1,102 @@
+from collections import Counter
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ced.methods.herding import herd
+from ced.methods.learner import Learner
+from ced.methods.mixture import Mixture, fit_mixture
+from ced.methods.replay import Decks, Replay
+from ced.model.detector import Detector
+from ced.randomness import Randomness
+from ced.settings.entries import read_overrides
+from ced.settings.resolve import resolve
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def test_herding_by_hand():
+    # The mean is 4: after 3 comes 7 (sum 10 for 8), not 2 (sum 5), though 2 is nearer the mean.
+    assert herd(torch.tensor([[0.0], [2.0], [3.0], [7.0], [8.0]]), 3).tolist() == [2, 3, 1]
+
+
+@given(st.integers(0, 10**6), st.integers(3, 25))
+def test_herding_follows_its_definition(seed, rows):
+    hidden = torch.randn(rows, 4, generator=seeded(seed), dtype=torch.float64) + 3
+    picks = []
+    for k in range(1, rows + 1):
+        distances = (k * hidden.mean(dim=0) - hidden - hidden[picks].sum(dim=0)).norm(dim=1)
+        picks.append(min(set(range(rows)) - set(picks), key=lambda row: distances[row]))
+    assert herd(hidden, rows).tolist() == picks
+
+
+def test_three_mentions_fill_a_quota_of_twenty_in_a_cycle():
+    assert herd(torch.tensor([[0.0], [4.0], [5.0]]), 20).tolist() == ([1, 0, 2] * 7)[:20]
+
+
+@pytest.mark.parametrize(("mentions", "components"), [(1, None), (2, None), (3, 3), (599, 4), (600, 8)])
+def test_the_number_of_components(mentions, components):
+    mixture = fit_mixture(torch.randn(mentions, 3, generator=seeded()), 4)
+    assert (mixture and len(mixture.weights)) == components
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("spread", [0, 1e-3, 1])
+@pytest.mark.parametrize("mentions", [3, 50])
+def test_samples_stay_near_repeated_or_large_rows(mentions, spread):
+    rows = 1e4 + spread * torch.randn(mentions, 8, generator=seeded())
+    assert (fit_mixture(rows, 4).sample(200, seeded()) - 1e4).abs().max() < 0.01 + 8 * spread
+
+
+def test_samples_follow_the_data():
+    noise = torch.randn(500, 2, generator=seeded()) * torch.tensor([0.5, 2])
+    samples = fit_mixture(torch.cat([noise[:400] - 20, noise[400:] + 20]), 2).sample(20_000, seeded())
+    high = samples[:, 0] > 0
+    assert high.float().mean().item() == pytest.approx(0.2, abs=0.02)
+    assert samples[~high].std(dim=0).tolist() == pytest.approx([0.5, 2], rel=0.1)
+
+
+@given(st.integers(1, 7), st.integers(1, 9))
+def test_a_deck_is_used_up_before_it_is_refilled(size, per_deal):
+    decks = Decks(2, range(10, 10 + size), per_deal, seeded())
+    dealt = torch.cat([decks.deal() for _ in range(size)], dim=1).reshape(2, per_deal, size)
+    assert (dealt.sort().values == torch.arange(10, 10 + size)).all()
+
+
+def replay_of(**overrides):
+    """Exemplars hold their class, and generated rows its negative. Type 2 has no mention, and 3 no mixture."""
+    learner = Learner(Detector(1, 4, 0.5, types=3), [("A", "B", "C")])
+    torch.nn.init.normal_(learner.detector.classifier)
+    learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
+    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 1), torch.zeros(1, 1))}
+    return learner, Replay(learner, resolve(read_overrides(overrides)), Randomness(0, 2))
+
+
+def tally(batches):
+    pairs = (zip(batch.labels.tolist(), batch.inputs[:, 0].tolist(), strict=True) for batch in batches)
+    return Counter(pair for batch in pairs for pair in batch)
+
+
+def test_an_even_draw_is_half_real_and_half_generated():
+    _, replay = replay_of(generator={"mix": "even"})
+    assert tally([replay.draw()]) == {(1, 1): 2, (1, -1): 2, (3, 3): 4}
+
+
+def test_a_draw_by_ratio_has_r_generated_rows_to_each_real_one():
+    _, replay = replay_of(generator={"mix": "by_ratio", "ratio": 5})
+    assert tally(replay.draw() for _ in range(30)) == {(1, 1): 20, (1, -1): 100, (3, 3): 120}
+
+
+def test_kt_replays_the_whole_memory():
+    _, replay = replay_of(method="kt")
+    assert tally([replay.draw()]) == {(1, 1): 20, (3, 3): 20}
+
+
+def test_cached_teacher_logits_are_those_without_dropout():
+    learner, replay = replay_of()
+    batch = replay.draw()
+    torch.testing.assert_close(batch.teacher, learner.detector.eval()(batch.inputs).logits)

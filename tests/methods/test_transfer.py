@@ -1,0 +1,42 @@
+import math
+
+import pytest
+import torch
+
+from ced.methods.transfer import borrowed_directions, transferred_row
+from ced.model.detector import Output
+
+OLD_ROWS = torch.tensor([[2.0, 0.0], [0.0, 2.0], [-2.0, 0.0]])
+
+
+def example(*probabilities):
+    return Output(torch.tensor([probabilities]).log(), torch.tensor([[3.0, 4.0]]))
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "na", "borrowed"),
+    [
+        ((0.02, 0.62, 0.31, 0.05), 0.02 / 0.95, [4 / 3, 2 / 3]),
+        ((0.95, 0.01, 0.03, 0.01), 0.95 / 0.98, [0, 2]),
+        ((1.0, 1e-8 * 3, 1e-9, 1e-9), 1.0, [2, 0]),
+    ],
+    ids=["NA is always kept", "two classes at least", "NA is all but certain"],
+)
+def test_borrowed_directions_by_hand(probabilities, na, borrowed):
+    expected = na / 2 * torch.tensor([1.2, 1.6]) + (1 - na / 2) * torch.tensor(borrowed)
+    torch.testing.assert_close(borrowed_directions(OLD_ROWS, example(*probabilities))[0], expected)
+
+
+def test_the_gate_mixes_the_borrowed_direction_with_noise():
+    examples = example(0.4, 0.3, 0.2, 0.1)
+    noise = transferred_row(OLD_ROWS, None, 0, torch.Generator().manual_seed(0))
+    row = transferred_row(OLD_ROWS, examples, 20, torch.Generator().manual_seed(0))
+    gate = 0.25 / math.e
+    torch.testing.assert_close(row, gate * borrowed_directions(OLD_ROWS, examples)[0] + (1 - gate) * noise)
+
+
+def test_the_noise_has_the_old_rows_norm():
+    old_rows = torch.full((2, 10_000), 0.03)
+    assert transferred_row(old_rows, None, 0, torch.Generator().manual_seed(0)).norm() == pytest.approx(
+        3, rel=0.05
+    )

@@ -1,0 +1,80 @@
+import pytest
+
+import ced
+from ced.sweeping.ranking import rank
+
+
+def cells(file, *overrides):
+    return [
+        trial["values"]
+        for trial in ced.sweep(file, overrides, out=file.parent / "out", dry_run=True)["trials"]
+    ]
+
+
+def test_a_grid_is_the_product_of_its_axes(sweep_file):
+    file = sweep_file("grid:", "  loss: {nu: [4/5, 0.9]}", "  encoder.layers: [1, [0, 2]]")
+    assert cells(file) == [
+        {"loss.nu": nu, "encoder.layers": layers} for nu in (0.8, 0.9) for layers in ([1], [0, 2])
+    ]
+    assert not (file.parent / "out").exists()
+
+
+def test_cells_that_come_to_the_same_run_are_run_once(sweep_file):
+    file = sweep_file("grid:", "  method: [kt, sharpseq]", "  loss.nu: [4/5, 0.8, 0.9]")
+    assert cells(file) == [{"method": "kt"}, *({"method": "sharpseq", "loss.nu": nu} for nu in (0.8, 0.9))]
+
+
+def test_an_override_fixes_an_axis(sweep_file):
+    file = sweep_file("grid:", "  sam.rho: [0.1, 0.2]", "  seed: [1, 2]")
+    assert cells(file, "sam.rho=0.3") == [{"seed": 1}, {"seed": 2}]
+
+
+def test_a_sample_keeps_every_seed_and_grows_by_adding(sweep_file):
+    axes = [f"  {key}: {list(range(1, 41))}" for key in ("sam.rho", "generator.ratio", "separation.weight")]
+    file = sweep_file("samples: 3", "grid:", *axes, "  seed: [1, 2]")
+    small = cells(file)
+    assert [cell["seed"] for cell in small] == [1, 2] * 3
+    assert cells(file, "samples=5")[:6] == small
+    with pytest.raises(ced.UserError, match="128,000 cells"):
+        cells(file, "samples=null")
+
+
+@pytest.mark.parametrize(
+    ("method", "line", "message"),
+    [
+        ("sharpseq", "  separation.margin: [0, 0.1]", "separation.margin is ignored by sharpseq"),
+        ("kt", "  sam.rho: [0.1, 0.2]", "sam.rho is ignored by kt, as sam.mode is none"),
+        ("kt", "  loss.nu: [0.8, 0.9]", "ignored by kt"),
+        ("finetune", "  generator.ratio: [1, 2]", "ignored by finetune"),
+        ("joint", "  tasks.order: [0, 1]", "ignored by joint"),
+        ("kt", "  wandb.project: [a, b]", "cannot change a result"),
+        ("kt", "  memory.sise: [1, 2]", "Did you mean 'memory.size'"),
+        ("kt", "  memory.size: [1, 2, 3, 4, -5]", "memory.size cannot be '-5'"),
+        ("kt", "  memory.size: 5", "an axis is a list"),
+        ("kt", "  memory.size: []", "an axis is a list"),
+        ("kt", "  encoder.layers: [1, 9]", "has no layer 9"),
+        ("kt", "  data.path: [nowhere]", "no corpus at"),
+        ("kt", "sample: 3", "Did you mean 'samples'"),
+        ("kt", "resources: {cpu: 0}", "resources.cpu cannot be '0'"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(sweep_file, method, line, message):
+    with pytest.raises(ced.UserError, match=f"sweep.yaml:4: .*{message}"):
+        cells(sweep_file("grid:", "  seed: [1]", line, method=method), "samples=1")
+
+
+def test_settings_are_ranked_by_mean_final_dev_f1_alone():
+    def trial(rho, seed, dev, test, status="finished"):
+        scores = {"dev_f1": [100 - dev, dev], "test_f1": [0, test]}
+        return {
+            "values": {"sam.rho": rho, "seed": seed},
+            "status": status,
+            "folder": f"{rho}-{seed}",
+            **scores,
+        }
+
+    trials = [trial(1, 0, 70, 90), trial(1, 1, 40, 90), trial(2, 0, 60, 10), trial(2, 1, 60, 20)]
+    assert rank([*trials, trial(3, 0, 99, 99), trial(3, 1, 0, 0, "failed")]) == [
+        {"values": {"sam.rho": 2}, "dev_f1": 60, "test_f1": 15, "folders": ["2-0", "2-1"]},
+        {"values": {"sam.rho": 1}, "dev_f1": 55, "test_f1": 90, "folders": ["1-0", "1-1"]},
+    ]

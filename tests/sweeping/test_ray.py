@@ -1,0 +1,58 @@
+"""Real sweeps through the command, each with a Ray of its own."""
+
+import shutil
+
+from tests.support import offline_wandb_run, python, read_json, read_lines, same_weights, snapshot
+
+
+def sweep(file, out, *overrides):
+    return python("-m", "ced", "sweep", file, *overrides, "--out", out)
+
+
+def runs_by_rho(out):
+    return {read_json(path)["config"]["sam"]["rho"]: path.parent for path in out.rglob("result.json")}
+
+
+def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, train, tmp_path):
+    out = tmp_path / "out"
+    # At a radius of 1e30 the loss overflows. With few cores, Ray also reuses a worker.
+    file = sweep_file("grid: {sam.rho: [0.05, 1e30, 0.1, 0.2]}", **{"wandb.mode": "offline"})
+    first = sweep(file, out)
+    assert first.returncode == 1, first.stderr
+    assert "1 of 4 trial(s) did not finish" in first.stderr
+    assert "sam.rho=1e+30: TrainingError: loss/ed is" in first.stderr
+    assert "wandb sync" in first.stderr
+
+    runs = runs_by_rho(out)
+    assert sorted(runs) == [0.05, 0.1, 0.2]
+    for rho, run in runs.items():
+        assert same_weights(run, train("esco-sharpseq", {"sam.rho": rho}))
+        logged = offline_wandb_run(run)
+        assert logged["rows"] == read_lines(run / "history.jsonl")
+        assert (logged["group"], logged["config"]["sam"]["rho"]) == (
+            read_json(out / "sweep.json")["wandb_group"],
+            rho,
+        )
+    ranked = [line.split() for line in first.stdout.splitlines() if line.split()[0].isdigit()]
+    scores = sorted((read_json(run / "result.json")["dev_f1"][-1] for run in runs.values()), reverse=True)
+    assert [row[3] for row in ranked] == [f"{score:.2f}" for score in scores]
+
+    moved = shutil.move(out, tmp_path / "moved")
+    before = {rho: snapshot(run) for rho, run in runs_by_rho(moved).items()}
+    grown = sweep(sweep_file("grid: {sam.rho: [0.05, 0.1, 0.3]}"), moved)
+    assert grown.returncode == 0, grown.stderr
+    assert "3 trial(s), of which 2 finished earlier" in grown.stderr
+    after = {rho: snapshot(run) for rho, run in runs_by_rho(moved).items()}
+    assert after.pop(0.3)
+    assert after == before
+
+    whole = snapshot(moved)
+    other = sweep(file, moved, "seed=1")
+    assert (other.returncode, snapshot(moved)) == (2, whole)
+    assert "holds a different sweep" in other.stderr
+
+
+def test_a_request_that_the_machine_cannot_meet_is_an_error(sweep_file, tmp_path):
+    refused = sweep(sweep_file("grid: {seed: [1]}", "resources: {cpu: 10000}"), tmp_path / "out")
+    assert refused.returncode == 2
+    assert "resources.cpu is 10000, but this machine has" in refused.stderr

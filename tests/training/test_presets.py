@@ -1,0 +1,139 @@
+"""The real loop on the mini stream: what each preset learns, and which settings reach the weights."""
+
+from functools import cache
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from ced import TrainingError
+from ced.settings.entries import read_overrides
+from ced.settings.presets import PRESETS
+from ced.settings.relevance import ignored_keys
+from ced.settings.resolve import resolve
+from ced.training.loop import ComposedLesson
+from tests.mini import GROUPS, window, write_corpus, write_lines
+from tests.support import read_json, read_lines, same_weights, weights
+
+SIX_AXES = {
+    "separation.margin": 0.3,
+    "separation.weight": 1,
+    "sam.rho": 0.2,
+    "loss.nu": "20/21",
+    "generator.ratio": 2,
+    "generator.components": 2,
+}
+OTHER_VALUES = SIX_AXES | {
+    "seed": 1,
+    "tasks.order": 1,
+    "head.init": "uniform",
+    "head.dropout": 0,
+    "train.keep_optimizer": True,
+    "train.precision": "bfloat16",
+    "loss.reweight": False,
+    "loss.distillation": "plain",
+    "memory.size": 5,
+    "memory.draw": 1,
+    "generator.kind": "none",
+    "generator.mix": "even",
+    "separation.enabled": False,
+    "separation.spans": "events",
+    "calibration.enabled": False,
+    "sam.mode": "shared",
+    "combiner.kind": "fixed",
+}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.fixture(scope="module")
+def baseline(train):
+    return cache(train)
+
+
+def recall_of_first_task(run):
+    by_type = read_json(run / "result.json")["tasks"][-1]["test_by_type"]
+    return sum(by_type[name]["recall"] for name in GROUPS[0]) / len(GROUPS[0])
+
+
+@pytest.mark.parametrize("method", [name for name in PRESETS if name != "finetune"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_every_other_preset_keeps_the_old_types_and_learns_the_new(train, method, device):
+    run = train(method, {"train.epochs": 12, "train.device": device, "train.precision": "auto"})
+    assert recall_of_first_task(run) > 85
+    assert read_json(run / "result.json")["test_f1"][-1] > 85
+
+
+def test_finetune_learns_and_forgets(train):
+    run = train("finetune", {"train.epochs": 12})
+    assert read_json(run / "result.json")["test_f1"][0] > 90
+    assert recall_of_first_task(run) < 50
+
+
+@pytest.mark.parametrize("key", OTHER_VALUES)
+def test_each_setting_changes_the_weights(train, baseline, key):
+    assert not same_weights(baseline("esco-sharpseq"), train("esco-sharpseq", {key: OTHER_VALUES[key]}))
+
+
+@pytest.mark.parametrize("method", PRESETS)
+def test_equal_settings_give_equal_weights_whatever_ran_in_between(train, baseline, method):
+    first = baseline(method)
+    train("kt", {"train.precision": "bfloat16", "train.epochs": 1, "seed": 5})
+    torch.manual_seed(123)
+    assert same_weights(first, train(method))
+
+
+@pytest.mark.parametrize("method", ["finetune", "joint", "kt", "sharpseq"])
+def test_the_keys_said_to_be_ignored_are(train, baseline, method):
+    ignored = ignored_keys(resolve(read_overrides({"method": method})))
+    other_values = OTHER_VALUES | {"combiner.kind": "nash", "head.init": "transfer", "generator.kind": "gmm"}
+    run = train(method, {key: value for key, value in other_values.items() if key in ignored})
+    assert same_weights(baseline(method), run)
+    assert read_json(run / "run.json")["identity"] == read_json(baseline(method) / "run.json")["identity"]
+
+
+def test_an_order_is_applied_once(train):
+    result = read_json(train("finetune", {"tasks.order": [1, 2, 0]}) / "result.json")
+    assert [task["types"] for task in result["tasks"]] == [GROUPS[1], GROUPS[2], GROUPS[0]]
+
+
+@pytest.mark.parametrize("method", ["kt", "sharpseq"])
+def test_the_rows_of_a_grown_head_train(train, monkeypatch, method):
+    starts, new_rows = [], ComposedLesson._new_rows
+    monkeypatch.setattr(
+        ComposedLesson, "_new_rows", lambda *args: starts.append(new_rows(*args)) or starts[-1]
+    )
+    moved = weights(train(method, {"train.weight_decay": 0}))["classifier"][-2:] - starts[-1]
+    assert (moved.norm(dim=1) > 0.05).all()
+
+
+def test_a_task_ends_on_its_best_epoch_once_patience_runs_out(train):
+    run = train("joint", {"train.epochs": 50, "train.patience": 2})
+    scores = [row["train/dev_f1"] for row in read_lines(run / "history.jsonl") if "epoch" in row]
+    best_epoch = scores.index(max(scores)) + 1
+    assert len(scores) == best_epoch + 2 < 50
+    assert same_weights(run, train("joint", {"train.epochs": best_epoch}))
+
+
+def test_rare_types_and_two_types_on_a_span(train, tmp_path):
+    folder = write_corpus(tmp_path)
+    rare = {"one/1": 1, "two": 2, "[red]três": 3}
+    records = [window("rain shut", (1, 2, name)) for name, count in rare.items() for _ in range(count)]
+    write_lines(folder / "train.jsonl", read_lines(folder / "train.jsonl") + records)
+    write_lines(folder / "test.jsonl", [window("met", (0, 1, "Meet"), (0, 1, "unseen"))])
+    run = train("esco-sharpseq", {"data.path": folder, "tasks.groups": [["unseen", *rare], *GROUPS]})
+    state = load_file(run / "model" / "state.safetensors")
+    assert [len(state[f"exemplars/inputs/{name}"]) for name in rare] == [20, 20, 20]
+    assert [f"mixtures/means/{name}" in state for name in rare] == [False, False, True]
+    assert read_json(run / "result.json")["tasks"][-1]["test"]["gold"] == 2
+
+
+def test_a_nan_names_its_loss(train, monkeypatch, tmp_path):
+    from ced.methods import losses
+
+    real = losses.replay_distillation
+    monkeypatch.setattr(
+        losses, "replay_distillation", lambda logits, teacher: real(logits * torch.nan, teacher)
+    )
+    with pytest.raises(TrainingError, match=r"loss/d is nan at task 2, epoch 1, step 1\."):
+        train("sharpseq", out=tmp_path)
+    assert len(read_json(tmp_path / "progress.json")["tasks"]) == 1

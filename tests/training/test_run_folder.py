@@ -1,0 +1,125 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from ced import UserError
+from ced.runs import locked
+from ced.settings.entries import read_overrides
+from ced.settings.resolve import resolve
+from ced.training.plan import RunPlan
+from ced.training.step import Step
+from tests.support import read_json, read_lines, same_weights, snapshot
+
+
+@pytest.fixture(scope="module")
+def unbroken(train):
+    return {method: train(method) for method in ("kt", "esco-sharpseq")}
+
+
+def assert_same_run(run, expected):
+    assert same_weights(run, expected)
+    for name in ("history.jsonl", "predictions.jsonl", "model/state.safetensors"):
+        assert (run / name).read_bytes() == (expected / name).read_bytes()
+    assert sorted(path.name for path in run.rglob("*")) == sorted(path.name for path in expected.rglob("*"))
+
+
+def test_what_a_finished_run_holds(unbroken):
+    run = unbroken["esco-sharpseq"]
+    result = read_json(run / "result.json")
+    assert (result["format"], read_json(run / "model" / "model.json")["format"]) == (1, 1)
+    assert (result["config"]["sam"]["rho"], result["config"]["encoder"]["layers"]) == (0.05, [3])
+    assert len(result["dev_f1"]) == len(result["test_f1"]) == 3
+    assert [task["test"]["gold"] for task in result["tasks"]] == [16, 32, 48]
+    assert result["counts"]["train"] == {"sentences": 144, "mentions": 144, "negatives": 432}
+
+    spans = [span for sentence in read_lines(run / "predictions.jsonl") for span in sentence["spans"]]
+    events = sum(bool(span["gold"]) + bool(span["predicted"]) for span in spans)
+    assert 200 * sum(span["gold"] == span["predicted"] for span in spans) / events == result["test_f1"][-1]
+    sample = load_file(run / "representations.safetensors")
+    assert (sample["vectors"].shape, np.bincount(sample["labels"]).tolist()) == ((58, 32), [10] + [8] * 6)
+
+
+@pytest.mark.parametrize("method", ["kt", "esco-sharpseq"])
+@pytest.mark.parametrize("step", [3, 30, 45])
+def test_resuming_from_mid_task_is_exact(train, unbroken, stop_at, tmp_path, method, step):
+    stop_at(Step, "__call__", step)
+    with pytest.raises(KeyboardInterrupt):
+        train(method, out=tmp_path)
+    assert_same_run(train(method, out=tmp_path), unbroken[method])
+
+
+# A run renames 22 files into place: its manifest, five at each of three tasks, and six at the end.
+@pytest.mark.parametrize("rename", [1, 2, 7, 9, 10, 11, 16, 17, 21, 22])
+def test_resuming_from_any_write_is_exact(train, unbroken, stop_at, tmp_path, rename):
+    stop_at(Path, "replace", rename)
+    with pytest.raises(KeyboardInterrupt):
+        train("kt", out=tmp_path)
+    assert_same_run(train("kt", out=tmp_path), unbroken["kt"])
+
+
+def test_a_finished_run_is_left_alone_though_everything_has_moved(train, unbroken, corpus, encoder, tmp_path):
+    run = shutil.copytree(unbroken["kt"], tmp_path / "run")
+    before = snapshot(run)
+    moved = {
+        "data.path": shutil.copytree(corpus, tmp_path / "c"),
+        "encoder.name": shutil.copytree(encoder, tmp_path / "e"),
+    }
+    train("kt", moved | {"wandb.project": "other", "encoder.layers": 3}, out=run)
+    assert snapshot(run) == before
+
+
+def test_a_different_run_is_never_overwritten(train, unbroken, corpus, tmp_path):
+    run, before = unbroken["kt"], snapshot(unbroken["kt"])
+    with pytest.raises(UserError, match=r"different run \(its memory.size is 20, not 5\)"):
+        train("kt", {"memory.size": 5}, out=run)
+    edited = shutil.copytree(corpus, tmp_path / "edited") / "dev.jsonl"
+    edited.write_text(edited.read_text().replace("rain", "town"))
+    with pytest.raises(UserError, match="its corpus has other content"):
+        train("kt", {"data.path": edited.parent}, out=run)
+    assert snapshot(run) == before
+
+
+def test_other_files_are_never_overwritten(train, tmp_path):
+    (tmp_path / "result.json").write_text("mine")
+    with pytest.raises(UserError, match="holds other files"):
+        train("kt", out=tmp_path)
+    with pytest.raises(UserError, match="is a file"):
+        train("kt", out=tmp_path / "result.json")
+    assert snapshot(tmp_path) == {tmp_path / "result.json": b"mine"}
+
+
+def test_one_writer_at_a_time(train, tmp_path):
+    with locked(tmp_path), pytest.raises(UserError, match="another process"):
+        train("kt", out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.json", json.dumps({"format": 2}), "model.json: its format 2 is newer"),
+        ("model.json", "{", "model.json: this file is damaged"),
+        ("state.safetensors", "", "state.safetensors: this file is damaged"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_read_is_named(train, stop_at, tmp_path, name, content, message):
+    stop_at(Step, "__call__", 30)
+    with pytest.raises(KeyboardInterrupt):
+        train("kt", out=tmp_path)
+    (tmp_path / "checkpoints" / "task-1" / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        train("kt", out=tmp_path)
+
+
+def test_identities_are_those_of_stored_runs():
+    """If this fails, users' folders no longer resume and their sweeps run again from the start."""
+    overrides = [
+        {"method": method, "data.path": "c"} for method in ("finetune", "kt", "sharpseq", "esco-sharpseq")
+    ]
+    identities = [
+        RunPlan(resolve(read_overrides(keys)), (("A",),), None, "hash").identity for keys in overrides
+    ]
+    assert identities == []

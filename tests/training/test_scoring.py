@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from ced.training.scoring import Score, score, score_by_type
+
+
+def test_a_confusion_costs_both_precision_and_recall():
+    labels, predictions = np.array([1, 1, 2, 2, 0, 0, 0]), np.array([1, 2, 2, 0, 1, 1, 0])
+    total = score(predictions, labels)
+    assert total == Score(correct=2, predicted=5, gold=4)
+    assert (total.precision, total.recall, total.f1) == pytest.approx((40, 50, 400 / 9))
+    assert score_by_type(predictions, labels, "ABC") == {
+        "A": Score(1, 3, 2),
+        "B": Score(1, 2, 2),
+        "C": Score(0, 0, 0),
+    }
+
+
+def test_no_events_score_zero():
+    assert score(np.zeros(3, int), np.zeros(3, int)).as_dict() == dict.fromkeys(Score(1, 1, 1).as_dict(), 0)
