@@ -1,5 +1,6 @@
 """The configs, sweeps and manual in the repository agree with the code."""
 
+import json
 import re
 from importlib.resources import files
 
@@ -33,7 +34,7 @@ def test_every_value_of_a_sweep_is_valid_and_the_six_axes_vary(path):
 
 
 def test_the_cluster_file_fits_rays_schema():
-    schema = yaml.safe_load((files("ray") / "autoscaler" / "ray-schema.json").read_text())
+    schema = json.loads((files("ray") / "autoscaler" / "ray-schema.json").read_text())
     jsonschema.validate(yaml.safe_load((ROOT / "launch" / "cluster.yaml").read_text()), schema)
 
 

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -85,13 +86,21 @@ class _Reporter(tune.Callback):
             )
 
     def on_trial_error(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
-        ours, error = self._end(trial), trial.get_error()
-        cause = getattr(error, "cause", None) or error
-        summary = f"{type(cause).__name__}: {cause}".strip().partition("\n")[0]
-        self._folder.record_error(ours.plan.identity, f"{summary}\n\n{error}\n")
+        ours = self._end(trial)
+        self._folder.record_error(ours.plan.identity, _error_report(trial))
         logger.info("[%d/%d] failed        %s", self._ended, len(self._trials), ours.name)
 
     def _end(self, trial: RayTrial) -> Trial:
         self._ended += 1
         self._progress.advance(self._bar, self._tasks_left[trial.config["job"]])
         return self._trials[trial.config["job"]]
+
+
+def _error_report(trial: RayTrial) -> str:
+    """One line with the cause, then Ray's account. Its getters look in storage, which is written later."""
+    account = Path(trial.error_file).read_text(errors="replace")
+    if not trial.pickled_error_file:
+        return account
+    error = ray.cloudpickle.loads(Path(trial.pickled_error_file).read_bytes())
+    cause = getattr(error, "cause", None) or error
+    return f"{type(cause).__name__}: {cause}".partition("\n")[0] + f"\n\n{account}"

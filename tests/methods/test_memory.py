@@ -68,7 +68,7 @@ def test_a_deck_is_used_up_before_it_is_refilled(size, per_deal):
 
 
 def replay_of(**overrides):
-    """Exemplars hold their class, and generated rows its negative. Type 2 has no mention, and 3 no mixture."""
+    """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
     learner = Learner(Detector(1, 4, 0.5, types=3), [("A", "B", "C")])
     torch.nn.init.normal_(learner.detector.classifier)
     learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}

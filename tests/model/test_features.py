@@ -107,7 +107,8 @@ def test_parallel_trials_encode_once(corpus, encoder, monkeypatch):
 
 def test_a_kill_while_encoding_spoils_nothing(tmp_path, corpus, encoder):
     script = (
-        "import os, sys, ced, ced.model.encoder as e; e.Encoder._forward = lambda *_: os.kill(os.getpid(), 9);"
+        "import os, sys, ced, ced.model.encoder as e;"
+        "e.Encoder._forward = lambda *_: os.kill(os.getpid(), 9);"
         "ced.train(None, sys.argv[2:], out=sys.argv[1])"
     )
     keys = [f"data.path={corpus}", f"encoder.name={encoder}", "encoder.layers=2", "encoder.precision=float32"]
