@@ -15,6 +15,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.model.source import Source
@@ -31,14 +32,17 @@ def write_table(path: Path, rows: int) -> None:
 
 
 def one_epoch(path: Path, settings: Settings) -> tuple[float, float]:
-    """Seconds for a whole one-epoch task, with its start and end; and the process's peak in GB."""
+    """Seconds from the first step to the epoch's dev score; and the peak of the whole task, in GB."""
     table = np.load(path, mmap_mode="r")
     learner, task = trained_learner(settings, Sizes()), fifth_task(len(table), Sizes())
-    with accelerated(settings.train) as accelerator:
-        started = time.perf_counter()
-        learn_task(learner, task, Source(table, accelerator.device), settings, accelerator, lambda _: None)
-        seconds = time.perf_counter() - started
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    times: list[float] = []
+
+    def note_time(*_: object) -> None:
+        times.append(time.perf_counter())
+
+    with accelerated(settings.train) as accelerator, register_optimizer_step_pre_hook(note_time):
+        learn_task(learner, task, Source(table, accelerator.device), settings, accelerator, note_time)
+    return times[-1] - times[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def main() -> int:

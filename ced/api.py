@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ced.files import absolute
 from ced.settings.entries import Overrides, read_file, read_overrides
 
 logger = logging.getLogger(__name__)
@@ -62,4 +63,4 @@ def _output_folder(out: PathLike | None, stem: str) -> Path:
     if out is None:
         out = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
         logger.info("The output folder is %s. To resume, give it as --out.", out)
-    return Path(out).expanduser().resolve()
+    return absolute(out)

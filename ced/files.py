@@ -68,3 +68,8 @@ def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
 def digest(content: Any) -> str:
     """A short hash of JSON-like content that does not depend on the order of keys."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def absolute(path: str | os.PathLike[str], relative_to: Path = Path()) -> Path:
+    # Unlike Path.expanduser, this leaves "~name" alone if there is no such user.
+    return (relative_to / os.path.expanduser(path)).resolve()  # noqa: PTH111

@@ -1,6 +1,7 @@
 """A run's folder. Nothing here imports torch, so that reading results stays light."""
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -25,9 +26,12 @@ _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def require_usable(folder: Path, manifest: str, kind: str) -> None:
-    """Refuse an --out that holds anything but a folder of this kind."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. Give --out a folder.")
+    """Refuse an --out that holds anything but a folder of this kind, before time is spent on encoding."""
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir():
+        raise UserError(f"{existing} is a file. Give --out a folder.")
+    if not os.access(existing, os.R_OK | os.W_OK):
+        raise UserError(f"{existing} cannot be written. Use another --out.")
     if folder.is_dir() and not (folder / manifest).exists():
         leftovers = {_LOCK, manifest + PARTIAL_SUFFIX} | _CLUTTER
         if any(child.name not in leftovers for child in folder.iterdir()):
@@ -106,11 +110,12 @@ class RunFolder:
         write_json(self.path / "progress.json", {"format": RUN_FORMAT, "tasks": tasks})
         shutil.rmtree(self.checkpoint(len(tasks) - 1), ignore_errors=True)
 
-    def commit_result(self, result: Json) -> None:
-        """Call this once the model is written."""
+    def commit_result(self, result: Json) -> Json:
+        """Call this once the model is written. Returns the result as later readers will find it."""
         write_json(self.path / "result.json", {"format": RUN_FORMAT, **result})
         (self.path / "progress.json").unlink()
         shutil.rmtree(self.path / "checkpoints")
+        return read_versioned(self.path / "result.json", RUN_FORMAT)
 
     def write_lines(self, name: str, rows: Iterable[Json]) -> None:
         write_bytes(self.path / name, "".join(json.dumps(row) + "\n" for row in rows).encode())

@@ -1,6 +1,7 @@
 """Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 130 for Ctrl-C."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,8 +80,11 @@ def _reporting() -> Iterator[None]:
     except (ced.UserError, ced.TrainingError) as error:
         stderr.print(f"Error: {error}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
+    except OSError as error:
+        stderr.print(f"Error: {error}. Check the path, its permissions and the free space.", style="red")
+        raise typer.Exit(1) from None
     except KeyboardInterrupt:
         stderr.print("Interrupted. The finished tasks are kept, and the same --out resumes.")
-        raise typer.Exit(130) from None
+        os._exit(130)  # An ordinary exit would wait for W&B, whose server may not be answering.
     finally:
         logger.removeHandler(handler)

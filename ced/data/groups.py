@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import random
 from collections import Counter
 from pathlib import Path
@@ -67,11 +68,20 @@ def in_order(groups: Groups, order: int | tuple[int, ...]) -> Groups:
         indices = list(order)
     elif len(groups) == len(PUBLISHED_ORDERS[order]):
         indices = list(PUBLISHED_ORDERS[order])
-    elif order == 1:
-        indices.reverse()
-    elif order > 1:
-        random.Random(order).shuffle(indices)
+    elif order >= (possible := math.factorial(len(groups))):
+        raise UserError(f"{len(groups)} group(s) have only {possible} order(s). Keep tasks.order below that.")
+    else:
+        indices = _distinct_orders(indices, order + 1)[order]
     return tuple(groups[index] for index in indices)
+
+
+def _distinct_orders(indices: list[int], count: int) -> list[list[int]]:
+    """As given, reversed, and then fixed shuffles."""
+    orders, stream = [indices, indices[::-1]], random.Random(0)
+    while len(orders) < count:
+        if (shuffled := stream.sample(indices, len(indices))) not in orders:
+            orders.append(shuffled)
+    return orders
 
 
 def _checked(groups: Groups, types: tuple[str, ...]) -> Groups:

@@ -38,7 +38,7 @@ class Replay:
 
         self.classes = torch.tensor(list(remembered.values()), device=device)
         self._first_slots = slots * torch.arange(len(remembered))[:, None]
-        self._inputs = _table(learner, list(remembered), generated, randomness.stream("pool"))
+        self._inputs = _table(learner, list(remembered), generated, randomness.seed)
         self._labels = self.classes.repeat_interleave(slots)
         self._teacher = None
         if settings.loss.distillation != "none":
@@ -62,13 +62,17 @@ class Replay:
         return Batch(self._inputs.index_select(0, rows), self._labels[rows], teacher)
 
 
-def _table(learner: Learner, names: list[str], generated: int, stream: torch.Generator) -> Tensor:
+def _table(learner: Learner, names: list[str], generated: int, seed: int) -> Tensor:
+    # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
+    streams: dict[str, torch.Generator] = {}
+    for first_replayed, types in enumerate(learner.tasks, start=2):
+        streams |= dict.fromkeys(types, Randomness(seed, first_replayed).stream("pool"))
     real, width = learner.exemplars[names[0]].shape
     table = torch.empty(len(names), real + generated, width, device=learner.detector.classifier.device)
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name]
         if generated and name in learner.mixtures:
-            slots[real:] = learner.mixtures[name].sample(generated, stream)
+            slots[real:] = learner.mixtures[name].sample(generated, streams[name])
         else:  # Too rare to have a generator: its exemplars stand in.
             slots[real:] = exemplars[torch.arange(generated) % real]
     return table.flatten(end_dim=1)

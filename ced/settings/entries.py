@@ -98,7 +98,8 @@ def _from_node(node: yaml.Node, path: Path, origin: str = "") -> Entry:
         raise UserError(f"{where}: a value cannot hold 'key: value' pairs. Quote it if it is text.")
     if isinstance(node, yaml.SequenceNode):
         return Entry([_from_node(item, path, origin) for item in node.value], where, path.absolute().parent)
-    return Entry(None if node.tag == _NULL else node.value, where, path.absolute().parent)
+    # A value that was left blank is an empty string, not a null that would quietly mean the default.
+    return Entry(None if node.tag == _NULL and node.value else node.value, where, path.absolute().parent)
 
 
 def _from_text(text: str, origin: str) -> Entry:

@@ -14,7 +14,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
     """The keys that this run's method ignores, each with the setting that makes it so."""
     has_one_objective = not settings.memory.size and settings.loss.distillation == "none"
     rules: list[tuple[bool, tuple[str, ...], str]] = [
-        (settings.tasks.joint, _ACROSS_TASKS, "tasks.joint is true"),
+        (learns_one_task(settings), _ACROSS_TASKS, "there is one task"),
         (not settings.loss.reweight, ("loss.nu",), "loss.reweight is false"),
         (not settings.memory.size, ("memory.draw",), "memory.size is 0"),
         (settings.generator.kind == "none", _GENERATOR, "generator.kind is none"),
@@ -28,6 +28,11 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         if applies:
             ignored = {key: reason for key in DESCRIPTIONS if key.startswith(prefixes)} | ignored
     return ignored
+
+
+def learns_one_task(settings: Settings) -> bool:
+    groups = settings.tasks.groups
+    return settings.tasks.joint or groups == 1 or (isinstance(groups, tuple) and len(groups) == 1)
 
 
 def is_bookkeeping(key: str) -> bool:

@@ -1,17 +1,18 @@
 """From what the user wrote to checked settings. Later wins: defaults, preset, demo, file, overrides."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from ced.errors import UserError, suggestion
+from ced.files import absolute
 from ced.settings.entries import Entries, Entry
 from ced.settings.presets import DEMO, PRESETS
-from ced.settings.relevance import needing_memory
+from ced.settings.relevance import learns_one_task, needing_memory
 from ced.settings.schema import DESCRIPTIONS, Settings, nest
 
 # What the papers and the field call some keys; an unknown key is matched against these too.
@@ -26,9 +27,11 @@ _OTHER_NAMES = {
     "data": "data.path",
     "encoder": "encoder.name",
 }
+_SECTIONS = {key.partition(".")[0] for key in DESCRIPTIONS if "." in key}
 
 
 def resolve(entries: Entries) -> Settings:
+    entries = {key: entry for key, entry in entries.items() if key not in _SECTIONS or entry.content}
     for key, entry in entries.items():
         require_known(key, entry)
     values = {key: _value(key, entry) for key, entry in entries.items()}
@@ -48,13 +51,15 @@ def resolve(entries: Entries) -> Settings:
             f"{entries[key].origin}: {key} cannot be '{entries[key]}'. It takes {DESCRIPTIONS[key]}."
         ) from None
 
-    if (keys := needing_memory(settings)) and not settings.memory.size and not settings.tasks.joint:
+    if (keys := needing_memory(settings)) and not settings.memory.size and not learns_one_task(settings):
         with blaming(entries, "memory.size", *keys):
             raise UserError(f"{keys[0]} needs exemplars, but memory.size is 0. Switch it off, or keep some.")
     return settings
 
 
 def require_known(key: str, entry: Entry) -> None:
+    if key in _SECTIONS and re.match(r"\w+(:\S|\s*=)", str(entry)):
+        raise UserError(f"{entry.origin}: '{entry}' is not a setting. Write 'key: value', with the space.")
     if key not in DESCRIPTIONS:
         raise UserError(f"{entry.origin}: there is no setting '{key}'. Did you mean '{_nearest_key(key)}'?")
 
@@ -64,7 +69,7 @@ def blaming(entries: Entries, *keys: str) -> Iterator[None]:
     """Open any error's message with the place where the user set the first of these keys."""
     try:
         yield
-    except UserError as error:
+    except (UserError, OSError) as error:
         origins = [entries[key].origin for key in keys if key in entries]
         raise UserError(": ".join([*origins[:1], str(error)])) from None
 
@@ -84,7 +89,7 @@ def _value(key: str, entry: Entry) -> Any:
         return entry.value
     if not entry.content:
         raise UserError(f"{entry.origin}: {key} is empty. It takes {DESCRIPTIONS[key]}.")
-    path = (entry.folder / Path(entry.content).expanduser()).resolve()
+    path = absolute(entry.content, entry.folder)
     is_hub_name = (
         key == "encoder.name" and not path.is_dir() and not entry.content.startswith((".", "/", "~"))
     )

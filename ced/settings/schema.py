@@ -130,7 +130,12 @@ class Wandb(Section):
     mode: Literal["online", "offline", "disabled"] = Field(
         "online", description="online (offline without an API key), offline or disabled"
     )
-    project: Name = Field("ced", description="the W&B project's name")
+    project: Name = Field(
+        "ced",
+        max_length=128,
+        pattern=r"^[^/\\#?%:]+$",
+        description="the W&B project's name, without its team or any of /\\#?%:",
+    )
     entity: Name | None = Field(None, description="the W&B user or team; null for the key's own")
     group: Name | None = Field(None, description="the W&B group; null for one per sweep")
 

@@ -1,6 +1,7 @@
 """A sweep from start to end: check, encode once, run what is not yet finished, and rank."""
 
 import logging
+import os
 from dataclasses import replace
 
 from ced.files import read_text
@@ -9,6 +10,7 @@ from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial, plan_trials
 from ced.sweeping.ranking import rank
 from ced.sweeping.ray_session import joins_cluster, ray_session
+from ced.sweeping.resources import per_trial, require_available
 from ced.sweeping.sweep_file import Resources, SweepFile
 from ced.training.plan import Planner
 from ced.training.tracking import explain_syncing
@@ -24,11 +26,14 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
     logger.info("%d trial(s), of which %d finished earlier.", len(trials), len(trials) - len(pending))
 
     if not dry_run:
-        if not joins_cluster():  # A cluster's nodes encode for themselves: its head may have no GPU.
-            _encode(pending, planner)
+        resources = sweep.scheduling.resources
+        if (
+            pending and not joins_cluster()
+        ):  # A cluster's nodes encode for themselves: its head may have no GPU.
+            _prepare_locally(pending, resources, planner)
         with folder.claimed(list(sweep.grid), trials) as group:
             if pending:
-                _schedule([_in_group(t, group) for t in pending], folder, sweep.scheduling.resources, planner)
+                _schedule(pending, folder, group, resources, planner)
         explain_syncing(folder.path, run_folders="trials/*/")
     outcomes = [_outcome(trial, folder) for trial in trials]
     return {
@@ -39,29 +44,35 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
     }
 
 
-def _encode(trials: list[Trial], planner: Planner) -> None:
+def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> None:
+    import torch
+
     from ced.training.run import features_for
 
+    present = {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}
+    require_available(per_trial(resources, trials[0].plan.settings.train.device, present), present)
     for trial in {(trial.plan.data_hash, trial.plan.settings.encoder): trial for trial in trials}.values():
         features_for(trial.plan, planner.corpus(trial.plan.settings))
 
 
-def _schedule(trials: list[Trial], folder: SweepFolder, resources: Resources, planner: Planner) -> None:
+def _schedule(
+    trials: list[Trial], folder: SweepFolder, group: str, resources: Resources, planner: Planner
+) -> None:
     for trial in trials:
         folder.error_file(trial.plan.identity).unlink(missing_ok=True)
-    is_local = not joins_cluster()
-    with ray_session():
-        from ced.sweeping.tuner import per_trial, run_trials
+    settings, is_local = trials[0].plan.settings, not joins_cluster()
+    with ray_session() as available:
+        from ced.sweeping.tuner import run_trials
 
-        request = per_trial(resources, trials[0].plan.settings.train.device != "cpu", is_fixed_size=is_local)
-        logger.info("Each trial takes %(cpu)g CPU and %(gpu)g GPU.", request)
-        run_trials(trials, folder, request, planner.corpus)
-
-
-def _in_group(trial: Trial, group: str) -> Trial:
-    settings = trial.plan.settings
-    grouped = settings.replace({"wandb.group": settings.wandb.group or group})
-    return replace(trial, plan=replace(trial.plan, settings=grouped))
+        request = per_trial(resources, settings.train.device, available)
+        if is_local:  # In a container, Ray may count fewer cores than the host has.
+            require_available(request, available)
+        logger.info("Each trial takes %(CPU)g CPU and %(GPU)g GPU.", request)
+        # Ray hides no GPU from a trial that asked for none.
+        device = settings.train.device if request["GPU"] else "cpu"
+        changes = {"wandb.group": settings.wandb.group or group, "train.device": device}
+        placed = [replace(t, plan=replace(t.plan, settings=t.plan.settings.replace(changes))) for t in trials]
+        run_trials(placed, folder, request, planner.corpus)
 
 
 def _outcome(trial: Trial, folder: SweepFolder) -> Json:

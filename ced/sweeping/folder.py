@@ -48,7 +48,8 @@ class SweepFolder:
             stored = self._stored()
             group = stored.get("wandb_group") or f"{self.path.name}-{uuid.uuid4().hex[:6]}"
             earlier = {key: values for key, values in stored.get("trials", {}).items() if self._started(key)}
-            listed = earlier | {trial.plan.identity: trial.values for trial in trials}
+            listed = earlier | {t.plan.identity: earlier.get(t.plan.identity, {}) | t.values for t in trials}
+            axes = list(dict.fromkeys([*(key for values in earlier.values() for key in values), *axes]))
             manifest = {"format": SWEEP_FORMAT, "wandb_group": group, "axes": axes, "trials": listed}
             write_json(self.path / "sweep.json", manifest)
             yield group

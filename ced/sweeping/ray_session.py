@@ -29,7 +29,8 @@ def joins_cluster() -> bool:
 
 
 @contextmanager
-def ray_session() -> Iterator[None]:
+def ray_session() -> Iterator[dict[str, float]]:
+    """Yields the cluster's resources."""
     is_local = not joins_cluster()
     # On one host this keeps Ray's ports on loopback.
     switches = _SWITCHES | ({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_local else {})
@@ -38,13 +39,13 @@ def ray_session() -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
-        yield
+        yield ray.cluster_resources()
         return
     try:
         if is_local:
             ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
         else:
             ray.init(logging_level=logging.ERROR)
-        yield
+        yield ray.cluster_resources()
     finally:
         ray.shutdown()

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from ced.errors import UserError, suggestion
+from ced.files import absolute
 from ced.settings.entries import Entries, Entry, read_file, under
 from ced.settings.resolve import blaming, require_known
 from ced.settings.schema import DESCRIPTIONS, Count, Number, Section, describe, nest
@@ -42,6 +43,7 @@ class SweepFile:
 
 def read_sweep(path: Path, overrides: Entries) -> SweepFile:
     entries = read_file(path)
+    entries = {key: entry for key, entry in entries.items() if key != "resources" or entry.content}
     for key, entry in entries.items():
         if not (key in ("base", *_SCHEDULING_KEYS) or key.startswith(("base.", "grid."))):
             hint = suggestion(key, ["base", "grid", *_SCHEDULING_KEYS, *(f"base.{k}" for k in DESCRIPTIONS)])
@@ -70,12 +72,12 @@ def read_sweep(path: Path, overrides: Entries) -> SweepFile:
 
 def _named_base(entries: Entries) -> Entries:
     base = entries.get("base")
-    if base is None or base.content is None:
+    if base is None or not base.content:
         return {}
     if not isinstance(base.content, str):
         raise UserError(f"{base.origin}: 'base' is a list. Give it a config's path, or settings.")
     with blaming(entries, "base"):
-        return read_file((base.folder / Path(base.content).expanduser()).resolve())
+        return read_file(absolute(base.content, base.folder))
 
 
 def _scheduling(entries: Entries) -> Scheduling:

@@ -13,11 +13,9 @@ from rich.progress import Progress
 
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
-from ced.errors import UserError
 from ced.settings.schema import Settings
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
-from ced.sweeping.sweep_file import Resources
 from ced.sweeping.worker import Job, run_trial
 
 logger = logging.getLogger(__name__)
@@ -45,17 +43,6 @@ def run_trials(
                 storage_path=storage, verbose=0, callbacks=[_Reporter(trials, folder, progress)]
             ),
         ).fit()
-
-
-def per_trial(resources: Resources, may_use_gpu: bool, is_fixed_size: bool) -> dict[str, float]:
-    """By default a trial takes a GPU where there are any. A cluster may yet grow; one host cannot."""
-    available = ray.cluster_resources()
-    gpu = float(may_use_gpu and available.get("GPU", 0) > 0) if resources.gpu is None else resources.gpu
-    request = {"cpu": resources.cpu, "gpu": gpu}
-    for name, amount in request.items():
-        if is_fixed_size and amount > (present := available.get(name.upper(), 0)):
-            raise UserError(f"resources.{name} is {amount:g}, but this machine has {present:g}. Lower it.")
-    return request
 
 
 class _Reporter(tune.Callback):

@@ -56,20 +56,14 @@ def execute(
     with accelerated(plan.settings.train) as accelerator, folder.claimed(manifest) as stored:
         if result := folder.result():  # Another process has finished it while the corpus was encoded.
             return result
-        tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings)
-        run = _Run(plan, corpus, Source(table, accelerator.device), folder, accelerator, tracker)
-        try:
-            tracker.start()
+        with Tracker(folder.path, stored["wandb_id"], name, plan.settings) as tracker:
+            run = _Run(plan, corpus, Source(table, accelerator.device), folder, accelerator, tracker)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
                     on_task(run.history[-1])
-            run.finish()
-        finally:
-            result = folder.result()
-            tracker.finish(failed=result is None)
+            result = run.finish()
     on_task(run.history[-1])
-    assert result is not None
     return result
 
 
@@ -86,8 +80,17 @@ class _Run:
         self.plan, self.corpus, self.source, self.folder = plan, corpus, source, folder
         self.accelerator, self.tracker = accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
+        self.hardware = {
+            "device": source.device.type,
+            "precision": "bfloat16" if accelerator.mixed_precision == "bf16" else "float32",
+            "threads": torch.get_num_threads(),
+        }
         if self.tasks:
             logger.info("Resuming after task %d of %d.", len(self.tasks), len(plan.task_types))
+            if (earlier := self.tasks[-1]["hardware"]) != self.hardware:
+                logger.warning(
+                    "It ran on %s and goes on with %s, so rounding will differ.", earlier, self.hardware
+                )
             self.learner, _ = load_model(folder.checkpoint(len(self.tasks)))
         else:
             self.learner = new_learner(source.width, plan.settings)
@@ -113,6 +116,7 @@ class _Run:
                 "training_rows": len(task.train),
                 "epochs": self.history[-1]["task_epoch"],
                 "seconds": time.perf_counter() - started,
+                "hardware": self.hardware,
                 **scores,
                 "test_by_type": {name: counts.as_dict() for name, counts in by_type.items()},
             }
@@ -128,10 +132,11 @@ class _Run:
             "Task %d done: dev F1 %.2f, test F1 %.2f", number, scores["dev"]["f1"], scores["test"]["f1"]
         )
 
-    def finish(self) -> None:
+    def finish(self) -> Json:
+        self.tracker.mirror(self.history)
         save_model(self.folder.model, self.learner, self.plan.settings)
         write_evidence(self.folder, self.learner, self.corpus, self.source)
-        self.folder.commit_result(
+        return self.folder.commit_result(
             {
                 **self.plan.manifest(),
                 "dev_f1": [task["dev"]["f1"] for task in self.tasks],
@@ -140,17 +145,11 @@ class _Run:
                 "candidates": self.corpus.rule,
                 "counts": self.corpus.counts(),
                 "training_mentions": self.corpus.mentions("train"),
-                "hardware": {
-                    "device": self.source.device.type,
-                    "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
-                    "threads": torch.get_num_threads(),
-                },
                 "versions": {"python": platform.python_version()}
                 | {name: version(name) for name in _PACKAGES},
                 "tasks": self.tasks,
             }
         )
-        self.tracker.mirror(self.history)
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,24 +15,26 @@ from ced.settings.schema import Settings
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 30
+_START_SECONDS = 30
+_FINISH_SECONDS = 30
+_FINISH_SECONDS_AFTER_CTRL_C = 2
 _OFFLINE_RUNS = "wandb/offline-run-*"
 
 
 class Tracker:
-    """One W&B run. Row n of the history is its step n, so a resumed run logs nothing twice."""
+    """A context with one W&B run. Row n of the history is its step n, so a resumed run logs nothing twice."""
 
     def __init__(self, folder: Path, run_id: str, name: str, settings: Settings):
         self._folder, self._id, self._name, self._settings = folder, run_id, name, settings
         self._run: Any = None
         self._next_step = 0
 
-    def start(self) -> None:
+    def __enter__(self) -> "Tracker":
         mode: str = self._settings.wandb.mode
         if mode == "online":
             mode = os.environ.get("WANDB_MODE") or mode
         if mode == "disabled":
-            return
+            return self
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         # An offline run cannot be continued. The new run gets the whole history, and replaces it.
         for superseded in list(self._folder.glob(_OFFLINE_RUNS)):
@@ -43,6 +46,13 @@ class Tracker:
             with _harmless("W&B did not start, so this run is only in its folder"):
                 # After a failed start, W&B holds that id as in use.
                 self._init(id=f"{self._id}-offline", mode="offline")
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._run:
+            finishing = threading.Thread(target=self._finish, args=[kind is not None], daemon=True)
+            finishing.start()
+            finishing.join(_FINISH_SECONDS_AFTER_CTRL_C if kind is KeyboardInterrupt else 2 * _FINISH_SECONDS)
 
     def mirror(self, history: list[Json]) -> None:
         """Send the rows that W&B does not have yet."""
@@ -52,10 +62,10 @@ class Tracker:
             for step in steps:
                 self._run.log(history[step], step=step, commit=True)
 
-    def finish(self, failed: bool) -> None:
-        if self._run:
-            with _harmless("W&B did not finish cleanly"):
-                self._run.finish(exit_code=int(failed))
+    def _finish(self, failed: bool) -> None:
+        files = shlex.quote(str(Path(self._run.dir).parent))
+        with _harmless(f"W&B may lack the last metrics, which `wandb sync {files}` uploads"):
+            self._run.finish(exit_code=int(failed))
 
     def _start_online(self) -> None:
         import wandb
@@ -80,8 +90,9 @@ class Tracker:
             settings=wandb.Settings(
                 console="off",  # Capturing the console would take it from a debugger.
                 silent=True,
-                init_timeout=_PATIENCE_SECONDS,
-                finish_timeout=_PATIENCE_SECONDS,
+                init_timeout=_START_SECONDS,
+                finish_timeout=_FINISH_SECONDS,
+                finish_timeout_raises=True,
             ),
             **options,
         )

@@ -53,6 +53,7 @@ def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(confi
         ("method=[red]", "no method '[red]'"),
         ("loss.nu=2", "loss.nu cannot be '2'"),
         ("data.path=nowhere", "no corpus at"),
+        ("data.path=~no-such-user/corpus", "no corpus at"),
         ("encoder.name=./nowhere", "there is no such folder"),
         ("encoder.name=nobody/nothing", "the encoder 'nobody/nothing' cannot be loaded"),
         ("tasks.order=[0, 0, 1]", "each of the groups [0, 1, 2] once"),

@@ -30,10 +30,16 @@ def test_published_orders(order, first_types):
     assert [task[0] for task in in_order(published_groups("maven"), order)] == first_types.split()
 
 
-@given(st.integers(1, 9), st.integers(0, 4))
-def test_an_order_is_a_permutation_for_any_number_of_groups(count, order):
-    groups = tuple((str(index),) for index in range(count))
-    assert tuple(sorted(in_order(groups, order))) == groups
+@pytest.mark.parametrize("count", [3, 4, 6, 12])
+def test_the_five_orders_are_distinct_permutations_for_any_number_of_groups(count):
+    groups = tuple((f"{index:02}",) for index in range(count))
+    orders = {in_order(groups, order) for order in range(5)}
+    assert [tuple(sorted(order)) for order in orders] == [groups] * 5
+
+
+def test_two_groups_have_no_third_order():
+    with pytest.raises(UserError, match="only 2 order"):
+        in_order((("A",), ("B",)), 2)
 
 
 @given(st.lists(st.integers(1, 500), min_size=5, max_size=40), st.integers(1, 5))

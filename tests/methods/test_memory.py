@@ -91,6 +91,15 @@ def test_a_draw_by_ratio_has_r_generated_rows_to_each_real_one():
     assert tally(replay.draw() for _ in range(30)) == {(1, 1): 20, (1, -1): 100, (3, 3): 120}
 
 
+def test_a_types_pool_is_the_same_in_every_later_task():
+    learner, _ = replay_of()
+    learner.mixtures["A"].variances.fill_(1)
+    settings = resolve(read_overrides({"generator.ratio": 1, "memory.draw": "all"}))
+    second = Replay(learner, settings, Randomness(0, 2))
+    learner.tasks.append(("D",))
+    assert tally([Replay(learner, settings, Randomness(0, 3)).draw()]) == tally([second.draw()])
+
+
 def test_kt_replays_the_whole_memory():
     _, replay = replay_of(method="kt")
     assert tally([replay.draw()]) == {(1, 1): 20, (3, 3): 20}

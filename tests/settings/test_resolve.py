@@ -30,14 +30,18 @@ def test_a_corpus_switches_the_demo_settings_off(tmp_path):
     assert (settings.encoder.name, settings.train.learning_rate) == ("bert-base-cased", 1e-4)
 
 
+def test_a_section_may_be_empty(tmp_path):
+    assert from_text(tmp_path, "train:\n  # epochs: 3\n") == from_text(tmp_path, "")
+
+
 def test_values_as_people_type_them(tmp_path):
     text = (
         "\ufeffloss:\r\n  nu: 20/21\r\ntrain.learning_rate: 1e-4\r\ntasks.groups: [[No, 2020], [null_]]\r\n"
     )
-    settings = from_text(tmp_path, text, "encoder.layers=4", "wandb.project=a #b: c", "seed=010")
+    settings = from_text(tmp_path, text, "encoder.layers=4", "wandb.group=a #b: c", "seed=010")
     assert (settings.loss.nu, settings.train.learning_rate, settings.seed) == (20 / 21, 1e-4, 10)
     assert settings.tasks.groups == (("No", "2020"), ("null_",))
-    assert (settings.encoder.layers, settings.wandb.project) == ((4,), "a #b: c")
+    assert (settings.encoder.layers, settings.wandb.group) == ((4,), "a #b: c")
 
 
 def test_paths_are_relative_to_where_they_are_written(tmp_path, monkeypatch):
@@ -72,9 +76,12 @@ def test_a_resolved_config_resolves_to_itself(mini_settings):
         ("sam.rho: [0.1, 0.2]", r"sam.rho cannot be '\[0.1, 0.2\]'"),
         ("train.epochs: true", "train.epochs cannot be"),
         ("train.epochs: 2.5", "train.epochs cannot be"),
-        ("train.epochs:", "train.epochs cannot be 'null'"),
+        ("train.epochs:", "train.epochs cannot be ''"),
+        ("train: {epochs: null}", "train.epochs cannot be 'null'"),
+        ("train:\n  epochs:3", "with the space"),
+        ("wandb.project: team/ced", "without its team"),
         ("tasks.order: 5", "0 to 4"),
-        ("data.path: ''", "data.path is empty"),
+        ("data.path:", "data.path is empty"),
         ("memory.size: 0", "generator.kind needs exemplars"),
         ("seed: 2", "already set at .*run.yaml:1"),
         ("\tsam: 1", "not valid YAML"),

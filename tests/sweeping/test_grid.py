@@ -63,6 +63,11 @@ def test_a_mistake_is_named_with_its_line(sweep_file, method, line, message):
         cells(sweep_file("grid:", "  seed: [1]", line, method=method), "samples=1")
 
 
+def test_what_acts_between_tasks_is_not_swept_over_one_task(sweep_file):
+    with pytest.raises(ced.UserError, match="as there is one task"):
+        cells(sweep_file("grid: {separation.margin: [0, 0.1]}"), "tasks.groups=1")
+
+
 def test_settings_are_ranked_by_mean_final_dev_f1_alone():
     def trial(rho, seed, dev, test, status="finished"):
         scores = {"dev_f1": [100 - dev, dev], "test_f1": [0, test]}

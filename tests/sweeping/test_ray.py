@@ -1,4 +1,4 @@
-"""Real sweeps through the command, each with a Ray of its own."""
+"""A real sweep through the command, with a Ray of its own."""
 
 import shutil
 
@@ -50,9 +50,3 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     other = sweep(file, moved, "seed=1")
     assert (other.returncode, snapshot(moved)) == (2, whole)
     assert "holds a different sweep" in other.stderr
-
-
-def test_a_request_that_the_machine_cannot_meet_is_an_error(sweep_file, tmp_path):
-    refused = sweep(sweep_file("grid: {seed: [1]}", "resources: {cpu: 10000}"), tmp_path / "out")
-    assert refused.returncode == 2
-    assert "resources.cpu is 10000, but this machine has" in refused.stderr

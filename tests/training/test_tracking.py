@@ -2,9 +2,11 @@ import logging
 
 import pytest
 import wandb
+import yaml
 
 from ced.training.step import Step
-from tests.support import offline_wandb_run, read_json, read_lines
+from tests.support import offline_wandb_run, python, read_json, read_lines
+from tests.training.wandb_server import WandbServer
 
 
 @pytest.fixture(autouse=True)
@@ -51,16 +53,53 @@ def test_a_wandb_failure_costs_no_result(train, monkeypatch, caplog, owner, name
     assert "out of order" in caplog.text
 
 
-def test_the_result_is_stored_before_wandb_can_hang(train, stop_at, tmp_path):
-    stop_at(wandb.Run, "finish", 1)
-    with pytest.raises(KeyboardInterrupt):
-        train("finetune", {"wandb.mode": "offline"}, out=tmp_path)
-    assert len(read_json(tmp_path / "result.json")["test_f1"]) == 3
-
-
 def test_a_dead_server_leaves_the_run_offline(train, monkeypatch, caplog):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-    monkeypatch.setattr("ced.training.tracking._PATIENCE_SECONDS", 3)
+    monkeypatch.setattr("ced.training.tracking._START_SECONDS", 3)
     run = train("finetune", {"wandb.mode": "online"})
     assert "W&B cannot be reached" in caplog.text
     assert offline_wandb_run(run)["rows"] == read_lines(run / "history.jsonl")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with WandbServer() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        yield server
+        server.answering.set()
+        wandb.teardown()
+        server.shutdown()
+
+
+def test_an_online_run_continues_under_its_id(train, server, stop_at, tmp_path):
+    stop_at(Step, "__call__", 30)
+    with pytest.raises(KeyboardInterrupt):
+        train("kt", {"wandb.mode": "online"}, out=tmp_path)
+    wandb.teardown()
+    run_id = read_json(tmp_path / "run.json")["wandb_id"]
+    assert [row["task"] for row in server.rows(run_id)] == [1, 1, 1, 2]
+    train("kt", {"wandb.mode": "online"}, out=tmp_path)
+    assert server.rows(run_id) == read_lines(tmp_path / "history.jsonl")
+
+
+def test_an_upload_that_times_out_says_how_to_finish_it(train, server, monkeypatch, caplog):
+    server.answering.clear()
+    monkeypatch.setattr("ced.training.tracking._FINISH_SECONDS", 1)
+    run = train("finetune", {"wandb.mode": "online"})
+    assert (run / "result.json").exists()
+    assert f"wandb sync {run}/wandb/run-" in caplog.text
+
+
+def test_ctrl_c_does_not_wait_for_a_server_that_hangs(server, mini_settings, tmp_path):
+    server.answering.clear()
+    (tmp_path / "run.yaml").write_text(yaml.safe_dump(mini_settings | {"wandb.mode": "online"}))
+    # W&B would wait for an hour, which is far past the time that `python` allows a command.
+    script = (
+        "import signal, ced.cli, ced.training.run as r, ced.training.tracking as t; t._FINISH_SECONDS = 3600;"
+        "r.save_model = lambda *_: signal.raise_signal(signal.SIGINT); ced.cli.app()"
+    )
+    interrupted = python("-c", script, "train", tmp_path / "run.yaml", "--out", tmp_path / "out")
+    assert interrupted.returncode == 130
+    assert server.url in interrupted.stderr
+    assert "the same --out resumes" in interrupted.stderr
