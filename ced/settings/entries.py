@@ -51,7 +51,7 @@ def read_file(path: Path) -> Entries:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(
             f"{path}:{line}: this is not valid YAML ({error.problem}). "
-            "Check the brackets and quotes, and indent with spaces."
+            "Check the brackets and quotes, and replace any tab or no-break space with plain spaces."
         ) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UserError(f"{path}: this is not valid YAML ({error}). Save it as plain UTF-8 text.") from None

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ced.errors import UserError
+
 _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
@@ -45,7 +47,13 @@ def ray_session() -> Iterator[dict[str, float]]:
         if is_local:
             ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
         else:
-            ray.init(logging_level=logging.ERROR)
+            try:
+                ray.init(logging_level=logging.ERROR)
+            except ConnectionError:
+                raise UserError(
+                    f"no Ray cluster answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}. "
+                    "Start it, or unset the variable to sweep on this host."
+                ) from None
         yield ray.cluster_resources()
     finally:
         ray.shutdown()

@@ -10,6 +10,7 @@ from ced.data.corpus import Corpus
 from ced.runs import RunFolder
 from ced.training.plan import RunPlan
 from ced.training.run import execute
+from ced.training.tracking import end_wandb_service
 
 
 @dataclass(frozen=True)
@@ -30,4 +31,8 @@ def run_trial(config: dict[str, Any], jobs: "list[ray.ObjectRef[Job]]") -> None:
     if job.plan.data_hash not in _last_corpus:
         _last_corpus.clear()
         _last_corpus[job.plan.data_hash] = ray.get(job.corpus)
-    execute(job.plan, _last_corpus[job.plan.data_hash], job.folder, job.name, on_task=tune.report)
+    try:
+        execute(job.plan, _last_corpus[job.plan.data_hash], job.folder, job.name, on_task=tune.report)
+    finally:
+        # Left until exit, this would find W&B's helper process killed by Ray, and print a traceback.
+        end_wandb_service()

@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -99,6 +100,13 @@ class Tracker:
         self._run.define_metric("eval/*", step_metric="task")
         for section in ("loss", "weight", "train"):
             self._run.define_metric(f"{section}/*", step_metric="epoch")
+
+
+def end_wandb_service() -> None:
+    """Only for a process that is ours: it also ends any W&B run of the caller's."""
+    if wandb := sys.modules.get("wandb"):
+        with _harmless("W&B did not shut down cleanly"):
+            wandb.teardown()
 
 
 def explain_syncing(folder: Path, run_folders: str = "") -> None:

@@ -22,6 +22,7 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     assert "1 of 4 trial(s) did not finish" in first.stderr
     assert "sam.rho=1e+30: TrainingError: loss/ed is" in first.stderr
     assert "wandb sync" in first.stderr
+    assert "Traceback" not in first.stderr
 
     runs = runs_by_rho(out)
     assert sorted(runs) == [0.05, 0.1, 0.2]
