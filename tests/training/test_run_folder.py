@@ -122,4 +122,4 @@ def test_identities_are_those_of_stored_runs():
     identities = [
         RunPlan(resolve(read_overrides(keys)), (("A",),), None, "hash").identity for keys in overrides
     ]
-    assert identities == []
+    assert identities == ["2f92529ecb020d8d", "76729d910ec9c2b3", "1d55c387beda6848", "6e95309e396e512a"]
