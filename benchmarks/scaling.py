@@ -18,7 +18,7 @@ import numpy as np
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
-from ced.model.source import Source
+from ced.model.source import VectorSource
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
@@ -41,7 +41,7 @@ def one_epoch(path: Path, settings: Settings) -> tuple[float, float]:
         times.append(time.perf_counter())
 
     with accelerated(settings.train) as accelerator, register_optimizer_step_pre_hook(note_time):
-        learn_task(learner, task, Source(table, accelerator.device), settings, accelerator, note_time)
+        learn_task(learner, task, VectorSource(table, accelerator.device), settings, accelerator, note_time)
     return times[-1] - times[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 

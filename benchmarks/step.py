@@ -15,8 +15,9 @@ from accelerate import Accelerator
 
 from benchmarks.plain_step import PlainStep, Pool
 from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
-from ced.model.source import Source
+from ced.model.source import VectorSource
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
@@ -33,9 +34,10 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
     table = fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float16))
     task, learner = fifth_task(ROWS, SIZES), trained_learner(settings, SIZES)
     detector = learner.detector.to(accelerator.device)
-    lesson = ComposedLesson(learner, task, Source(table, accelerator.device), settings, Randomness(0, 5))
+    source = VectorSource(table, accelerator.device)
+    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 5))).stage
     optimizer = accelerator.prepare(build_optimizer(detector, settings.train, {}))
-    ours = Step(detector.train(), lesson, optimizer, settings, accelerator)
+    ours = Step(detector.train(), stage, optimizer, settings, accelerator)
 
     sizes = (settings.memory.size, round(settings.memory.size * settings.generator.ratio))
     classes = [torch.arange(1, SIZES.old_types + 1).repeat_interleave(size) for size in sizes]
@@ -51,7 +53,7 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
         rows = positions().tolist()
         plain([spans[row] for row in rows], labels[rows], [token_ids[row] for row in rows])
 
-    return {"plain": plain_step, "ours": lambda: ours(lesson.draw(positions()))}
+    return {"plain": plain_step, "ours": lambda: ours(stage.schedule.draw(positions()))}
 
 
 def bare_products(settings: Settings, device: torch.device) -> Callable[[], None]:

@@ -10,6 +10,7 @@ from ced.data.tasks import Examples, Task
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
 from ced.methods.transfer import uniform_rows
+from ced.model.source import VectorSource
 from ced.settings.entries import read_overrides
 from ced.settings.resolve import resolve
 from ced.settings.schema import Settings
@@ -34,7 +35,7 @@ def authors_settings(**overrides: Any) -> Settings:
 
 def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
     stream = torch.Generator().manual_seed(0)
-    learner = new_learner(sizes.inputs, settings)
+    learner = new_learner(VectorSource(np.empty((0, sizes.inputs)), torch.device("cpu")), settings)
     learner.tasks.append(tuple(f"old-{index}" for index in range(sizes.old_types)))
     learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, stream))
     count = settings.generator.components
@@ -51,7 +52,8 @@ def fifth_task(rows: int, sizes: Sizes) -> Task:
     labels = np.where(random.random(rows) < _EVENT_SHARE, types, 0)
     dev = rows // 6
     names = tuple(f"new-{index}" for index in range(sizes.new_types))
-    return Task(names, Examples(np.arange(rows), labels), Examples(np.arange(dev), labels[:dev]))
+    splits = Examples(np.arange(rows), labels), Examples(np.arange(dev), labels[:dev])
+    return Task(names, 1 + sizes.old_types, *splits, true_negatives=np.flatnonzero(labels == 0))
 
 
 def fill_with_noise(table: np.ndarray) -> np.ndarray:

@@ -59,6 +59,16 @@ def sweep(
     return run_sweep(content, SweepFolder(_output_folder(out, Path(file).stem)), dry_run)
 
 
+def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]:
+    """Hold a preset, or a method's file, to the contract that every method keeps, on a tiny built-in stream.
+
+    Returns each check's name, with None if it passed and otherwise what went wrong.
+    """
+    from ced.verification.checks import run_checks
+
+    return run_checks(read_overrides({"method": os.fspath(method)}) | read_overrides(overrides))
+
+
 def _output_folder(out: PathLike | None, stem: str) -> Path:
     if out is None:
         out = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"

@@ -131,4 +131,6 @@ def _differences(stored: Json, wanted: Json) -> str:
     parts = [f"its {key} is {was[key]}, not {now[key]}" for key in changed[:3]]
     if stored.get("data_hash") != wanted["data_hash"]:
         parts.insert(0, "its corpus has other content")
+    if stored.get("method_hash") != wanted.get("method_hash") and was.get("method") == now["method"]:
+        parts.insert(0, "its method's file has other content")
     return "; ".join(parts) or "its settings differ"

@@ -64,6 +64,20 @@ def sweep(
         raise typer.Exit(1)
 
 
+@app.command()
+def verify(
+    method: Annotated[str, typer.Argument(metavar="METHOD.py")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+) -> None:
+    """Check that a method learns a tiny stream, repeats, resumes, and predicts the same once loaded."""
+    with _reporting(logging.WARNING):
+        faults = ced.verify(method, overrides or [])
+    for check, fault in faults.items():
+        print(f"FAILED  {check}: {fault}" if fault else f"ok      {check}")
+    if any(faults.values()):
+        raise typer.Exit(1)
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
@@ -71,9 +85,9 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
+def _reporting(level: int = logging.INFO) -> Iterator[None]:
     logger, handler = logging.getLogger("ced"), _Messages()
-    logger.setLevel(logging.INFO)
+    logger.setLevel(level)
     logger.addHandler(handler)
     try:
         yield

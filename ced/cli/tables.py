@@ -19,6 +19,9 @@ def print_run(result: Json) -> None:
         for task in result["tasks"]
     ]
     _print(["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1"], rows)
+    for key in ("backward_transfer", "forward_transfer"):
+        if result[key] is not None:
+            print(f"{key.replace('_', ' ').capitalize()}: {result[key]:+.2f}")
 
 
 def print_trials(summary: Json) -> None:

@@ -22,8 +22,12 @@ class Examples:
 @dataclass(frozen=True)
 class Task:
     new_types: tuple[str, ...]
+    # The class of the first new type.
+    first_class: int
     train: Examples
     dev: Examples
+    # The training rows that are no type's mention, not even a later one's. iCaRL and EEIL draw on them.
+    true_negatives: np.ndarray
 
 
 def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Examples:
@@ -36,8 +40,49 @@ def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Ex
 
 def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> Task:
     """Oracle negatives: every training row but the old types' mentions, which only memory may show."""
-    known_types = [*old_types, *new_types]
-    train = labelled_split(corpus, "train", known_types)
+    train = labelled_split(corpus, "train", [*old_types, *new_types])
     shown = (train.labels == NA) | (train.labels > len(old_types))
-    dev = labelled_split(corpus, "dev", known_types)
-    return Task(new_types, Examples(train.rows[shown], train.labels[shown]), dev)
+    return _task(corpus, old_types, new_types, Examples(train.rows[shown], train.labels[shown]))
+
+
+def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> Task:
+    """Silver negatives: each training row is in one task alone, and some mentions of any type pass as NA."""
+    old_types, new_types = [name for group in groups[:index] for name in group], groups[index]
+    every_type = [name for group in groups for name in group]
+    train = labelled_split(corpus, "train", every_type)
+    shuffled = np.random.default_rng(seed).permutation(len(train))
+    classes = train.labels[shuffled]
+
+    is_kept = np.zeros(len(train), dtype=bool)
+    for label in range(1, 1 + len(every_type)):
+        mentions = np.flatnonzero(classes == label)
+        is_kept[mentions[: 9 * len(mentions) // 10]] = True
+    home = np.repeat([-1, *range(len(groups))], [1, *map(len, groups)])[classes]
+    task_of = home.copy()
+    _deal(task_of, classes == NA, list(range(len(groups))))
+    for group in range(len(groups)):
+        _deal(task_of, (home == group) & ~is_kept, [other for other in range(len(groups)) if other != group])
+
+    chosen = np.flatnonzero(task_of == index)
+    chosen = chosen[shuffled[chosen].argsort()]
+    shown = Examples(train.rows[shuffled[chosen]], np.where(is_kept, classes, NA)[chosen])
+    return _task(corpus, old_types, new_types, shown)
+
+
+def alone(corpus: Corpus, task: Task) -> Task:
+    """The same training rows, for a learner that has seen no other task."""
+    labels = task.train.labels
+    shown = Examples(task.train.rows, np.where(labels == NA, NA, labels - task.first_class + 1))
+    return _task(corpus, [], task.new_types, shown)
+
+
+def _task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...], train: Examples) -> Task:
+    dev = labelled_split(corpus, "dev", [*old_types, *new_types])
+    return Task(new_types, 1 + len(old_types), train, dev, train.rows[corpus.labels[train.rows] == NA])
+
+
+def _deal(task_of: np.ndarray, among: np.ndarray, tasks: list[int]) -> None:
+    """Cut the rows into equal consecutive parts, one for each task. The last takes the remainder."""
+    rows = np.flatnonzero(among)
+    size = len(rows) // len(tasks)
+    task_of[rows] = np.repeat(tasks, [size] * (len(tasks) - 1) + [size + len(rows) % len(tasks)])

@@ -1,110 +1,94 @@
-"""The lesson that the settings compose. Every preset, from `finetune` to `esco-sharpseq`, is this one."""
+"""The lesson that the settings compose. Every preset, from `finetune` to `esco`, is this one."""
 
-from collections.abc import Iterator
-
-import numpy as np
 import torch
 from torch import Tensor
 
-from ced.data.corpus import NA
-from ced.data.tasks import Task
+from ced.data.tasks import Examples
 from ced.methods import transfer
-from ced.methods.contract import Batch, Batches
+from ced.methods.classroom import Classroom
+from ced.methods.contract import Stage
 from ced.methods.herding import herd
-from ced.methods.learner import Learner
 from ced.methods.losses import event_weight
-from ced.methods.mixture import fit_mixture
-from ced.methods.objectives import NEW, REPLAY, Prototypes, build_objectives
+from ced.methods.memory import remember
+from ced.methods.objectives import Objectives, Prototypes
+from ced.methods.rebalancing import REBALANCERS
 from ced.methods.replay import Replay
+from ced.methods.schedules import NewRows, SentenceSchedule, SpanSchedule
+from ced.methods.teacher import record_targets
 from ced.model.detector import Output
-from ced.model.source import Source, infer
-from ced.randomness import Randomness
-from ced.settings.schema import Settings
 
 
 class ComposedLesson:
-    def __init__(
-        self, learner: Learner, task: Task, source: Source, settings: Settings, randomness: Randomness
-    ):
-        self._learner, self._task, self._source, self._settings = learner, task, source, settings
-        self._old_types = len(learner.types)
-        self._labels = torch.from_numpy(task.train.labels)
+    def __init__(self, room: Classroom, shows_teacher: bool = False):
+        """`shows_teacher` puts the teacher's logits in every batch, whether or not a loss here reads them."""
+        self._room, self._shows_teacher = room, shows_teacher
+        self._rebalancer = REBALANCERS[room.settings.rebalance.kind](room)
+        settings, learner, task = room.settings, room.learner, room.task
+        old_classes, classes = task.first_class, task.first_class + len(task.new_types)
 
-        # Until it grows, the detector is the teacher. All that is needed of it is taken now, so no copy
-        # of it is kept or run during training.
-        distils = bool(self._old_types) and settings.loss.distillation != "none"
-        self._teacher = self._teacher_logits() if distils else None
-        self._replay = Replay(learner, settings, randomness) if learner.exemplars else None
-        prototypes = self._prototypes(self._replay.classes) if self._replay else None
-        self.objectives = build_objectives(settings, self._omega(), distils, prototypes)
-        learner.detector.grow(self._new_rows(randomness.stream("new types")))
+        # Until it grows, the detector is the teacher.
+        new, replay = self._new_rows(self._rebalancer.training_examples()), self._replay()
+        schedule: SentenceSchedule | SpanSchedule
+        if settings.prompts.enabled:
+            schedule = SentenceSchedule(new, replay, settings.prompts)
+        else:
+            eta = old_classes / classes if room.old_types and settings.loss.distillation != "none" else 0
+            schedule = SpanSchedule(new, replay, settings.train.batch_size, eta)
+        omega = (
+            event_weight(*schedule.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
+        )
+        objectives = Objectives(settings, omega, old_classes, classes, self._prototypes())
+        self.stage = Stage(schedule, objectives.build(replays=bool(replay)), settings.train.epochs)
+        learner.detector.grow(self._first_weights(), [*learner.tasks, task.new_types])
 
-    def draw(self, positions: Tensor) -> Batches:
-        device = self._source.device
-        inputs = self._source.inputs(self._task.train.rows[positions.numpy()])
-        teacher = None if self._teacher is None else self._teacher[positions.to(device)].float()
-        batches = {NEW: Batch(inputs, self._labels[positions].to(device), teacher)}
-        if self._replay:
-            batches[REPLAY] = self._replay.draw()
-        return batches
+    def prepare_to_predict(self) -> None:
+        self._rebalancer.prepare_to_predict()
 
-    def fixed_weights(self, batches: Batches) -> dict[str, float]:
-        """[n·(η·L_kt + (1−η)·L_ed) + m·(η·L_d + (1−η)·L_r)] / (n + m), with η = K⁻/K."""
-        classes = 1 + self._old_types + len(self._task.new_types)
-        eta = 0 if self._teacher is None else (1 + self._old_types) / classes
-        new = len(batches[NEW].labels) / sum(len(batch.labels) for batch in batches.values())
-        return {"ed": new * (1 - eta), "kt": new * eta, "r": (1 - new) * (1 - eta), "d": (1 - new) * eta}
+    def remember(self) -> Stage | None:
+        remember(self._room)
+        return self._rebalancer.further_stage()
 
     def end(self) -> None:
-        if not self._settings.memory.size:
-            return
-        generator = self._settings.generator
-        for name, inputs in self._mentions():
-            if not len(inputs):
-                continue
-            picks = herd(self._observe(inputs).hidden, self._settings.memory.size)
-            self._learner.exemplars[name] = inputs.cpu()[picks]
-            if generator.kind == "gmm" and (mixture := fit_mixture(inputs, generator.components)):
-                self._learner.mixtures[name] = mixture
+        self._rebalancer.end()
 
-    def _omega(self) -> float:
-        if not self._settings.loss.reweight:
-            return 1.0
-        negatives = int((self._labels == NA).sum())
-        return event_weight(len(self._labels) - negatives, negatives, self._settings.loss.nu)
+    def _new_rows(self, examples: Examples) -> NewRows:
+        room, distillation = self._room, self._room.settings.loss.distillation
+        if not (room.old_types and (self._shows_teacher or distillation not in ("none", "exemplars"))):
+            return NewRows(room.source, examples, targets=None)
+        # In half precision: after the feature table, this is the one thing that grows with the corpus.
+        passes, with_hidden = room.source.passes(examples.rows), distillation == "features"
+        targets = record_targets(room.learner.detector, passes, len(examples), with_hidden, torch.float16)
+        return NewRows(room.source, examples, targets)
 
-    def _teacher_logits(self) -> Tensor:
-        """In half precision: after the feature table, this is the one thing that grows with the corpus."""
-        rows = self._task.train.rows
-        return infer(
-            self._learner.detector, self._source.passes(rows), len(rows), lambda out: out.logits.half()
-        )
+    def _replay(self) -> Replay | None:
+        room, distillation = self._room, self._room.settings.loss.distillation
+        if not room.learner.exemplars:
+            return None
+        replay = Replay(room.learner, room.settings, room.randomness, self._rebalancer.held_out)
+        if self._shows_teacher or distillation != "none":
+            replay.ask_teacher(with_hidden=distillation in ("features", "exemplars"))
+        return replay
 
-    def _prototypes(self, classes: Tensor) -> Prototypes:
-        types, exemplars = self._learner.types, self._learner.exemplars
-        means = [self._observe(exemplars[types[c - 1]]).representation.mean(dim=0) for c in classes.tolist()]
-        return Prototypes(classes, torch.nn.functional.normalize(torch.stack(means), dim=1))
+    def _prototypes(self) -> Prototypes | None:
+        room, exemplars = self._room, self._room.learner.exemplars
+        if not (exemplars and (room.settings.separation.enabled or room.settings.calibration.enabled)):
+            return None
+        classes = {name: label for name, label in room.class_of.items() if name in exemplars}
+        means = torch.stack([room.observe(exemplars[name]).representation.mean(dim=0) for name in classes])
+        labels = torch.tensor(list(classes.values()), device=means.device)
+        return Prototypes(labels, torch.nn.functional.normalize(means, dim=1))
 
-    def _new_rows(self, stream: torch.Generator) -> Tensor:
-        old_rows = self._learner.detector.classifier.detach()
-        if not self._old_types or self._settings.head.init == "uniform":
-            return transfer.uniform_rows(len(self._task.new_types), old_rows.shape[1], stream)
+    def _first_weights(self) -> Tensor:
+        room, stream = self._room, self._room.randomness.stream("new types")
+        old_rows = room.learner.detector.classifier.detach()
+        if not room.old_types or room.settings.head.init == "uniform":
+            return transfer.uniform_rows(len(room.task.new_types), old_rows.shape[1], stream)
         rows = []
-        for _, inputs in self._mentions():
+        for _, inputs in room.mentions():
             examples = None
             if len(inputs):
-                output = self._observe(inputs)
+                output = room.observe(inputs)
                 picks = herd(output.hidden, transfer.EXAMPLES_PER_TYPE)
                 examples = Output(output.logits[picks], output.representation[picks])
             rows.append(transfer.transferred_row(old_rows, examples, len(inputs), stream))
         return torch.stack(rows)
-
-    def _mentions(self) -> Iterator[tuple[str, Tensor]]:
-        """Each new type's name, with the inputs of all its training mentions."""
-        train = self._task.train
-        for label, name in enumerate(self._task.new_types, start=1 + self._old_types):
-            yield name, self._source.inputs(train.rows[np.flatnonzero(train.labels == label)])
-
-    @torch.no_grad()
-    def _observe(self, inputs: Tensor) -> Output:
-        return self._learner.detector.eval()(inputs.to(self._source.device))

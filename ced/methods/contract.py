@@ -1,56 +1,104 @@
 """What a method gives the training loop. It names its losses, and never steps the optimizer."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from ced.methods.losses import Loss
 from ced.model.detector import Output
 
+NEW, REPLAY = "new", "replay"
+
 
 class Batch(NamedTuple):
     inputs: Tensor
     labels: Tensor
-    # The logits of the detector as it was before this task, if the method distils.
-    teacher: Tensor | None
+    # The logits and the h of the detector as it was before this task, where the method needs them.
+    teacher: Tensor | None = None
+    teacher_hidden: Tensor | None = None
+    # Where rows are not equals: each one's share of a mean, and a factor on its loss alone.
+    shares: Tensor | None = None
+    emphasis: Tensor | None = None
+    # With prompts: for each new row, the replayed row that its sentence brought along, or -1.
+    partners: Tensor | None = None
 
 
 Batches = dict[str, Batch]
 
 
-@dataclass(frozen=True)
-class Term:
-    # The key under which its mean is logged.
-    name: str
-    compute: Callable[[Output, Batch], Loss]
+@dataclass
+class View:
+    """A step's batches as the detector sees them at one point. Each is passed through it once at most."""
+
+    batches: Batches
+    parameters: Mapping[str, Tensor]
+    forward: Callable[[Tensor], Output]
+    _outputs: dict[str, Output] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> tuple[Output, Batch]:
+        if name not in self._outputs:
+            self._outputs[name] = self.forward(self.batches[name].inputs)
+        return self._outputs[name], self.batches[name]
+
+
+class Term(NamedTuple):
+    loss: Loss
     # A term with the scale 0 is only logged.
     scale: float = 1.0
 
 
+# By the key under which each is logged.
+Terms = dict[str, Term]
+
+
 @dataclass(frozen=True)
 class Objective:
-    """A sum of terms on one batch: the unit whose gradient a combiner weighs."""
+    """A sum of terms on the rows of one batch: the unit whose gradient a combiner weighs."""
 
     name: str
+    # A step without this batch leaves the objective out.
     batch: str
-    terms: Sequence[Term]
+    terms: Callable[[View], Terms]
     # Whether SAM looks for a flat minimum of it.
     sharpness_aware: bool
+
+
+class Schedule(Protocol):
+    """Which rows each step sees. All sampling is here."""
+
+    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+        """Begin an epoch, and return what to hand to `draw` for each of its steps."""
+
+    def draw(self, positions: Tensor) -> Batches: ...
+
+    def fixed_weights(self, batches: Batches) -> dict[str, float]:
+        """Each objective's weight where no combiner chooses them."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A stretch of training that a method asks of the loop."""
+
+    schedule: Schedule
+    objectives: Sequence[Objective]
+    epochs: int
 
 
 class Lesson(Protocol):
     """A method at work on one task. Making it begins the task, which grows the detector."""
 
     @property
-    def objectives(self) -> Sequence[Objective]: ...
+    def stage(self) -> Stage:
+        """The task's training, which the loop stops early on dev."""
 
-    def draw(self, positions: Tensor) -> Batches:
-        """One step's batches, given its positions in the task's training rows. All sampling is here."""
+    def prepare_to_predict(self) -> None:
+        """Called after each epoch, before dev is scored."""
 
-    def fixed_weights(self, batches: Batches) -> dict[str, float]:
-        """Each objective's weight where no combiner chooses them."""
+    def remember(self) -> Stage | None:
+        """Store what later tasks need, from the best epoch's weights. May ask for a further stage."""
 
     def end(self) -> None:
-        """Store in the learner what later tasks need. The detector has its best weights."""
+        """The weights are final."""

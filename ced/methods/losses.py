@@ -12,20 +12,29 @@ from torch.nn import functional
 
 from ced.data.corpus import NA
 
+_CONTRASTIVE_MARGIN = 0.01
+
 
 class Loss(NamedTuple):
-    """A mean, kept as a sum and a weight so that parts of a batch can be joined exactly."""
+    """A mean, kept as each row's part of a sum and of a weight, so that rows can be reweighted or joined."""
 
-    total: Tensor
-    weight: Tensor | int
+    totals: Tensor
+    # None where each row weighs 1.
+    weights: Tensor | None = None
 
     @property
     def mean(self) -> Tensor:
-        # A loss over no rows is 0.
-        return self.total / (self.weight + (self.weight == 0))
+        weight = len(self.totals) if self.weights is None else self.weights.sum()
+        return self.totals.sum() / (weight + (weight == 0))  # A loss over no rows is 0.
+
+    def reweighted(self, shares: Tensor | None, emphasis: Tensor | None) -> "Loss":
+        totals, weights = self.totals if emphasis is None else self.totals * emphasis, self.weights
+        if shares is None:
+            return Loss(totals, weights)
+        return Loss(totals * shares, shares if weights is None else weights * shares)
 
 
-def event_weight(events: int, negatives: int, nu: float) -> float:
+def event_weight(events: float, negatives: float, nu: float) -> float:
     """ω = N_NA / (κ·N_events) with κ = ν/(1−ν), which makes ν NA's expected share of the loss."""
     return negatives * (1 - nu) / (nu * events) if events and negatives else 1.0
 
@@ -33,12 +42,12 @@ def event_weight(events: int, negatives: int, nu: float) -> float:
 def classification(logits: Tensor, labels: Tensor, omega: float = 1.0) -> Loss:
     """L_ed and L_r: cross-entropy, in which an event's row weighs ω and an NA row 1."""
     weights = torch.where(labels == NA, 1.0, omega)
-    return Loss((weights * functional.cross_entropy(logits, labels, reduction="none")).sum(), weights.sum())
+    return Loss(weights * functional.cross_entropy(logits, labels, reduction="none"), weights)
 
 
 def distillation(logits: Tensor, teacher: Tensor) -> Loss:
     """L_kd = mean H(σ(s⁻/2), σ(s[:K⁻]/2))."""
-    return Loss(_old_class_entropy(logits / 2, (teacher / 2).softmax(dim=1)).sum(), len(logits))
+    return Loss(_old_class_entropy(logits / 2, (teacher / 2).softmax(dim=1)))
 
 
 def knowledge_transfer(logits: Tensor, teacher: Tensor) -> Loss:
@@ -46,13 +55,17 @@ def knowledge_transfer(logits: Tensor, teacher: Tensor) -> Loss:
     plain = distillation(logits, teacher)
     sharpened = (2 * teacher).softmax(dim=1)
     resembles_old = sharpened[:, NA] < 0.9
-    transfer = (resembles_old * _old_class_entropy(logits, sharpened)).sum()
-    return Loss(plain.total + transfer, plain.weight + resembles_old.sum())
+    return Loss(plain.totals + resembles_old * _old_class_entropy(logits, sharpened), 1 + resembles_old)
 
 
 def replay_distillation(logits: Tensor, teacher: Tensor) -> Loss:
     """L_d = mean H(σ(s⁻/2), σ(s[:K⁻])). Only the teacher is softened."""
-    return Loss(_old_class_entropy(logits, (teacher / 2).softmax(dim=1)).sum(), len(logits))
+    return Loss(_old_class_entropy(logits, (teacher / 2).softmax(dim=1)))
+
+
+def feature_distillation(hidden: Tensor, teacher_hidden: Tensor) -> Loss:
+    """mean 1 − cos(h⁻, h)."""
+    return Loss(1 - functional.cosine_similarity(hidden, teacher_hidden, dim=1))
 
 
 def cosines(representation: Tensor, unit_prototypes: Tensor) -> Tensor:
@@ -62,17 +75,27 @@ def cosines(representation: Tensor, unit_prototypes: Tensor) -> Tensor:
 
 def separation(cosines: Tensor, counted: Tensor, margin: float) -> Loss:
     """L_sim = the mean over the counted rows of Σₑ max(0, cos(h, e) − margin)."""
-    return Loss(((cosines - margin).relu().sum(dim=1) * counted).sum(), counted.sum())
+    return Loss((cosines - margin).relu().sum(dim=1) * counted, counted)
 
 
 def active_hinges(cosines: Tensor, counted: Tensor, margin: float) -> Loss:
     """The share of L_sim's terms that are above 0. Two margins differ only where this share does."""
-    return Loss(((cosines > margin).float().mean(dim=1) * counted).sum(), counted.sum())
+    return Loss((cosines > margin).float().mean(dim=1) * counted, counted)
 
 
 def calibration(cosines: Tensor, own_prototype: Tensor) -> Loss:
     """L_cal = mean −log σ(cos(h, ·)) at the row's own prototype, with no temperature."""
-    return Loss(functional.cross_entropy(cosines, own_prototype, reduction="sum"), len(cosines))
+    return Loss(functional.cross_entropy(cosines, own_prototype, reduction="none"))
+
+
+def contrast(cosines: Tensor, replayed_cosines: Tensor, own_prototype: Tensor, partners: Tensor) -> Loss:
+    """L_con = mean max(0, 0.01 − cos(h_mem, e) + cos(h, e)), with e the prototype of the partner, h_mem.
+
+    A row without a partner, marked -1, counts as 0.
+    """
+    prototype = own_prototype[partners]
+    lead = replayed_cosines[partners, prototype] - cosines.gather(1, prototype[:, None]).squeeze(1)
+    return Loss((_CONTRASTIVE_MARGIN - lead).relu() * (partners >= 0))
 
 
 def _old_class_entropy(logits: Tensor, targets: Tensor) -> Tensor:

@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
-_FEWEST_MENTIONS = 3
 _MENTIONS_THAT_DOUBLE_COMPONENTS = 600
 
 
@@ -23,10 +22,7 @@ class Mixture(NamedTuple):
         return self.means[components] + noise * self.variances.sqrt()[components]
 
 
-def fit_mixture(vectors: Tensor, components: int) -> Mixture | None:
-    """None for a type with too few mentions to have a generator."""
-    if len(vectors) < _FEWEST_MENTIONS:
-        return None
+def fit_mixture(vectors: Tensor, components: int) -> Mixture:
     if len(vectors) >= _MENTIONS_THAT_DOUBLE_COMPONENTS:
         components *= 2
     # Variances are found as E[x²] − E[x]², which can go negative far from the origin.

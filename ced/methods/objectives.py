@@ -1,6 +1,5 @@
 """The objectives that the settings call for: `ed` and `kt` on new rows, `r` and `d` on replayed ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,12 +7,9 @@ from torch import Tensor
 
 from ced.data.corpus import NA
 from ced.methods import losses
-from ced.methods.contract import Batch, Objective, Term
-from ced.methods.losses import Loss
+from ced.methods.contract import NEW, REPLAY, Batch, Objective, Term, Terms, View
 from ced.model.detector import Output
-from ced.settings.schema import Separation, Settings
-
-NEW, REPLAY = "new", "replay"
+from ced.settings.schema import Settings
 
 
 @dataclass(frozen=True)
@@ -26,56 +22,85 @@ class Prototypes:
     def cosines(self, output: Output) -> Tensor:
         return losses.cosines(output.representation, self.directions)
 
-
-def build_objectives(
-    settings: Settings, omega: float, distils: bool, prototypes: Prototypes | None
-) -> list[Objective]:
-    """`prototypes` is None when there is nothing to replay."""
-    detection = [Term("loss/ed", lambda out, batch: losses.classification(out.logits, batch.labels, omega))]
-    if prototypes and settings.separation.enabled:
-        detection += _separation_terms(settings.separation, prototypes)
-    objectives = [Objective("ed", NEW, detection, sharpness_aware=True)]
-
-    if distils:
-        loss = losses.knowledge_transfer if settings.loss.distillation == "transfer" else losses.distillation
-        objectives.append(Objective("kt", NEW, [_teacher_term("loss/kt", loss)], sharpness_aware=True))
-
-    if prototypes:
-        recall = [Term("loss/r", lambda output, batch: losses.classification(output.logits, batch.labels))]
-        if settings.calibration.enabled:
-            recall.append(_calibration_term(prototypes))
-        objectives.append(Objective("r", REPLAY, recall, sharpness_aware=False))
-        if distils:
-            term = _teacher_term("loss/d", losses.replay_distillation)
-            objectives.append(Objective("d", REPLAY, [term], sharpness_aware=False))
-    return objectives
+    def own(self, batch: Batch) -> Tensor:
+        return torch.searchsorted(self.classes, batch.labels)
 
 
-def _teacher_term(name: str, loss: Callable[[Tensor, Tensor], Loss]) -> Term:
-    def compute(output: Output, batch: Batch) -> Loss:
-        assert batch.teacher is not None
-        return loss(output.logits, batch.teacher)
+@dataclass(frozen=True)
+class Objectives:
+    settings: Settings
+    omega: float
+    # K⁻ and K, which count NA.
+    old_classes: int
+    classes: int
+    prototypes: Prototypes | None
 
-    return Term(name, compute)
+    def build(self, replays: bool) -> list[Objective]:
+        distillation = self.settings.loss.distillation if self.old_classes > 1 else "none"
+        perturb_all = self.settings.sam.objectives == "all"
+        objectives = [Objective("ed", NEW, self._detection, sharpness_aware=True)]
+        if distillation not in ("none", "exemplars"):
+            objectives.append(Objective("kt", NEW, self._new_distillation, sharpness_aware=True))
+        if replays:
+            objectives.append(Objective("r", REPLAY, self._recall, perturb_all))
+            if distillation != "none":
+                objectives.append(Objective("d", REPLAY, self._replay_distillation, perturb_all))
+        return objectives
 
+    def _detection(self, view: View) -> Terms:
+        output, batch = view[NEW]
+        terms = {"loss/ed": Term(losses.classification(output.logits, batch.labels, self.omega))}
+        if self.prototypes and self.settings.separation.enabled:
+            terms |= self._separation(view, self.prototypes)
+        return terms
 
-def _separation_terms(settings: Separation, prototypes: Prototypes) -> list[Term]:
-    def term(name: str, loss: Callable[[Tensor, Tensor, float], Loss], scale: float) -> Term:
-        def compute(output: Output, batch: Batch) -> Loss:
+    def _separation(self, view: View, prototypes: Prototypes) -> Terms:
+        (output, batch), settings = view[NEW], self.settings.separation
+        cosines = prototypes.cosines(output)
+        if settings.kind == "margin":
             counted = (batch.labels != NA) | (settings.spans == "all")
-            return loss(prototypes.cosines(output), counted, settings.margin)
+            return {
+                "loss/sim": Term(losses.separation(cosines, counted, settings.margin), settings.weight),
+                "train/active_hinges": Term(losses.active_hinges(cosines, counted, settings.margin), scale=0),
+            }
+        if batch.partners is None:
+            return {}
+        replayed, replay = view[REPLAY]
+        loss = losses.contrast(cosines, prototypes.cosines(replayed), prototypes.own(replay), batch.partners)
+        return {"loss/con": Term(loss, settings.weight)}
 
-        return Term(name, compute, scale)
+    def _new_distillation(self, view: View) -> Terms:
+        output, batch = view[NEW]
+        assert batch.teacher is not None
+        transfers = self.settings.loss.distillation == "transfer"
+        loss = (losses.knowledge_transfer if transfers else losses.distillation)(output.logits, batch.teacher)
+        return {"loss/kt": Term(loss)} | _feature_term("loss/kt_features", output, batch)
 
-    return [
-        term("loss/sim", losses.separation, settings.weight),
-        term("train/active_hinges", losses.active_hinges, scale=0),
-    ]
+    def _recall(self, view: View) -> Terms:
+        output, batch = view[REPLAY]
+        recall_share, _ = self._exemplar_shares()
+        terms = {"loss/r": Term(losses.classification(output.logits, batch.labels), recall_share)}
+        if self.prototypes and self.settings.calibration.enabled:
+            cosines, own = self.prototypes.cosines(output), self.prototypes.own(batch)
+            terms["loss/cal"] = Term(losses.calibration(cosines, own))
+        return terms
+
+    def _replay_distillation(self, view: View) -> Terms:
+        output, batch = view[REPLAY]
+        assert batch.teacher is not None
+        _, share = self._exemplar_shares()
+        terms = {"loss/d": Term(losses.replay_distillation(output.logits, batch.teacher), share)}
+        return terms | _feature_term("loss/d_features", output, batch, share)
+
+    def _exemplar_shares(self) -> tuple[float, float]:
+        """EMP's L_ex = (10·(K−K⁻)·L_mem + K⁻·L_dist) / (10·(K−K⁻) + K⁻). Other methods weigh objectives."""
+        if self.settings.loss.distillation != "exemplars":
+            return 1.0, 1.0
+        old = self.old_classes / (self.old_classes + 10 * (self.classes - self.old_classes))
+        return 1 - old, old
 
 
-def _calibration_term(prototypes: Prototypes) -> Term:
-    def compute(output: Output, batch: Batch) -> Loss:
-        own_prototype = torch.searchsorted(prototypes.classes, batch.labels)
-        return losses.calibration(prototypes.cosines(output), own_prototype)
-
-    return Term("loss/cal", compute)
+def _feature_term(name: str, output: Output, batch: Batch, scale: float = 1.0) -> Terms:
+    if batch.teacher_hidden is None:
+        return {}
+    return {name: Term(losses.feature_distillation(output.hidden, batch.teacher_hidden), scale)}

@@ -1,11 +1,12 @@
-"""The rows of old types that each step rehearses."""
+"""The rows of old types that a task rehearses."""
 
 import torch
 from torch import Tensor
 
 from ced.methods.contract import Batch
 from ced.methods.learner import Learner
-from ced.model.source import ROWS_PER_PASS, infer
+from ced.methods.teacher import Targets, record_targets
+from ced.model.source import ROWS_PER_PASS
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
 
@@ -29,50 +30,62 @@ class Decks:
 class Replay:
     """One table with equally many slots for each old type: its exemplars, then its generated pool."""
 
-    def __init__(self, learner: Learner, settings: Settings, randomness: Randomness):
+    def __init__(self, learner: Learner, settings: Settings, randomness: Randomness, held_out: int = 0):
         device = learner.detector.classifier.device
         remembered = {name: label for label, name in enumerate(learner.types, 1) if name in learner.exemplars}
-        real = settings.memory.size
-        generated = 0 if settings.generator.kind == "none" else max(1, round(real * settings.generator.ratio))
+        size, generator = settings.memory.size, settings.generator
+        real, generated = (
+            size - held_out,
+            0 if generator.kind == "none" else max(1, round(size * generator.ratio)),
+        )
         slots = real + generated
 
-        self.classes = torch.tensor(list(remembered.values()), device=device)
         self._first_slots = slots * torch.arange(len(remembered))[:, None]
-        self._inputs = _table(learner, list(remembered), generated, randomness.seed)
-        self._labels = self.classes.repeat_interleave(slots)
-        self._teacher = None
-        if settings.loss.distillation != "none":
-            passes = self._inputs.split(ROWS_PER_PASS)
-            self._teacher = infer(learner.detector, passes, len(self._inputs), lambda output: output.logits)
+        self._inputs = _table(learner, list(remembered), real, generated, randomness.seed)
+        self._labels = torch.tensor(list(remembered.values()), device=device).repeat_interleave(slots)
+        self._detector = learner.detector
+        self._targets: Targets | None = None
 
         count = real if settings.memory.draw == "all" else settings.memory.draw
         if not generated:
             hands = [(range(real), count)]
-        elif settings.generator.mix == "even":
+        elif generator.mix == "even":
             hands = [(range(real), count), (range(real, slots), count)]
         else:
             hands = [(range(slots), 2 * count)]
-        stream = randomness.stream("replay")
-        self._decks = [Decks(len(remembered), deck, per_deal, stream) for deck, per_deal in hands]
+        self._stream = randomness.stream("replay")
+        self._decks = [Decks(len(remembered), deck, per_deal, self._stream) for deck, per_deal in hands]
+
+    def ask_teacher(self, with_hidden: bool) -> None:
+        """Call this before the detector grows."""
+        passes = self._inputs.split(ROWS_PER_PASS)
+        self._targets = record_targets(self._detector, passes, len(self._inputs), with_hidden, torch.float32)
 
     def draw(self) -> Batch:
+        """Some rows of every old type."""
         dealt = self._first_slots + torch.cat([decks.deal() for decks in self._decks], dim=1)
-        rows = dealt.flatten().to(self._inputs.device)
-        teacher = None if self._teacher is None else self._teacher.index_select(0, rows)
-        return Batch(self._inputs.index_select(0, rows), self._labels[rows], teacher)
+        return self.batch(dealt.flatten())
+
+    def shuffled(self) -> Tensor:
+        return torch.randperm(len(self._inputs), generator=self._stream)
+
+    def batch(self, rows: Tensor) -> Batch:
+        rows = rows.to(self._inputs.device)
+        batch = Batch(self._inputs.index_select(0, rows), self._labels[rows])
+        return self._targets.added_to(batch, rows) if self._targets else batch
 
 
-def _table(learner: Learner, names: list[str], generated: int, seed: int) -> Tensor:
+def _table(learner: Learner, names: list[str], real: int, generated: int, seed: int) -> Tensor:
     # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
     streams: dict[str, torch.Generator] = {}
     for first_replayed, types in enumerate(learner.tasks, start=2):
         streams |= dict.fromkeys(types, Randomness(seed, first_replayed).stream("pool"))
-    real, width = learner.exemplars[names[0]].shape
-    table = torch.empty(len(names), real + generated, width, device=learner.detector.classifier.device)
+    sample = learner.exemplars[names[0]]
+    shape = (len(names), real + generated, sample.shape[1])
+    table = sample.new_empty(shape, device=learner.detector.classifier.device)
     for slots, name in zip(table, names, strict=True):
-        exemplars = slots[:real] = learner.exemplars[name]
-        if generated and name in learner.mixtures:
-            slots[real:] = learner.mixtures[name].sample(generated, streams[name])
-        else:  # Too rare to have a generator: its exemplars stand in.
-            slots[real:] = exemplars[torch.arange(generated) % real]
+        exemplars = slots[:real] = learner.exemplars[name][:real]
+        pool = learner.generate(name, generated, streams[name]) if generated else None
+        # The exemplars stand in for a type that is too rare to have a generator.
+        slots[real:] = exemplars[torch.arange(generated) % real] if pool is None else pool
     return table.flatten(end_dim=1)

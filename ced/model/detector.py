@@ -1,5 +1,7 @@
-"""The trainable part: from a batch of span vectors to logits and span representations."""
+"""The trainable part: from a batch of inputs, one row per span, to logits and span representations."""
 
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -18,7 +20,7 @@ class Output(NamedTuple):
         return self.representation.relu()
 
 
-class _Dropout(nn.Dropout):
+class Dropout(nn.Dropout):
     """On a CPU, thresholding uniform noise takes a third of the time of torch's Bernoulli sampler."""
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -27,23 +29,59 @@ class _Dropout(nn.Dropout):
         return inputs * torch.rand(inputs.shape).ge_(self.p).div_(1 - self.p).to(inputs.dtype)
 
 
+def layers(sizes: Sequence[int], dropout: float | None = None) -> nn.Sequential:
+    """Linear layers with ReLU, and then any dropout, between them."""
+    modules: list[nn.Module] = []
+    for fan_in, fan_out in pairwise(sizes):
+        if modules:
+            modules += [nn.ReLU(inplace=True)] + ([] if dropout is None else [Dropout(dropout)])
+        modules.append(nn.Linear(fan_in, fan_out))
+    return nn.Sequential(*modules)
+
+
 class Detector(nn.Module):
-    def __init__(self, inputs: int, width: int, dropout: float, types: int = 0):
+    """A head on span vectors."""
+
+    # iCaRL's: [1 + types, width]. With these, the nearest one decides, and the logits do not.
+    class_means: Tensor | None
+    # BiC's: [2, 1 + types], a scale and a shift for each logit.
+    correction: Tensor | None
+
+    def __init__(self, inputs: int, width: int, dropout: float, depth: int = 2):
         super().__init__()
-        self.trunk = nn.Sequential(
-            nn.Linear(inputs, width), nn.ReLU(inplace=True), _Dropout(dropout), nn.Linear(width, width)
-        )
-        self.classifier = nn.Parameter(torch.zeros(types, width))
+        self.trunk = layers([inputs] + [width] * depth, dropout)
+        self.classifier = nn.Parameter(torch.zeros(0, width))
+        self.register_buffer("class_means", None)
+        self.register_buffer("correction", None)
 
     def forward(self, inputs: Tensor) -> Output:
+        type_logits, representation = self.score(inputs)
+        logits = functional.pad(type_logits.float(), (1, 0))
+        if self.correction is not None:
+            logits = logits * self.correction[0] + self.correction[1]
+        return Output(logits, representation.float())
+
+    def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The types' logits and the representation."""
         representation = self.trunk(inputs)
-        type_logits = functional.linear(representation.relu(), self.classifier)
-        return Output(functional.pad(type_logits.float(), (1, 0)), representation.float())
+        return functional.linear(representation.relu(), self.classifier), representation
 
     def decide(self, output: Output) -> Tensor:
-        """The class of each row: an event exactly when some type's logit is above 0."""
-        return output.logits.argmax(dim=1)
+        """The class of each row. By the logits, it is an event exactly when some type's is above 0."""
+        if self.class_means is None:
+            return output.logits.argmax(dim=1)
+        distances = self.class_means.square().sum(dim=1) - 2 * output.hidden @ self.class_means.T
+        # A class with no example has no mean.
+        return distances.nan_to_num(nan=torch.inf).argmin(dim=1)
 
-    def grow(self, new_rows: Tensor) -> None:
-        """Open a class for each new row. An optimizer built before this does not know the new weights."""
+    def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
+        """Open a class for each row and type of the last task. An earlier optimizer misses them."""
         self.classifier = nn.Parameter(torch.cat([self.classifier.detach(), new_rows.to(self.classifier)]))
+        self.class_means = self.correction = None
+
+    def restore(self, weights: Mapping[str, Tensor]) -> None:
+        """Take on stored weights, with as many classes as they have."""
+        for name, _ in list(self.named_parameters(recurse=False)):
+            setattr(self, name, nn.Parameter(torch.empty_like(weights[name])))
+        self.class_means, self.correction = weights.get("class_means"), weights.get("correction")
+        self.load_state_dict(weights)

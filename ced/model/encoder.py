@@ -1,6 +1,6 @@
 """The frozen encoder: from candidate spans to vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import Any
@@ -35,7 +35,8 @@ class Encoder:
         self.layers, self.device = layers, device
         self.tokenizer, model = _load(spec, depth=max(*layers, 1))
         dtype = torch.bfloat16 if uses_bfloat16(precision, device) else torch.float32
-        self.model = model.to(device=device, dtype=dtype).eval()
+        self.model = model.to(device=device, dtype=dtype).eval().requires_grad_(False)
+        self.width = len(layers) * spec.width
         # RoBERTa and its kin number positions from just after the padding id.
         padding_id = getattr(getattr(model, "embeddings", None), "padding_idx", None)
         positions = model.config.max_position_embeddings - (0 if padding_id is None else padding_id + 1)
@@ -47,8 +48,10 @@ class Encoder:
         halves = table.reshape(len(table), 2, -1)
         windows = sorted(self._windows(corpus), key=lambda window: -len(window.pieces))
         with progress_bar() as progress:
-            bar = progress.add_task("Encoding word pieces", total=sum(len(w.pieces) for w in windows))
-            for batch in _batches(windows, _PIECES_PER_BATCH[self.device.type]):
+            lengths = [len(window.pieces) for window in windows]
+            bar = progress.add_task("Encoding word pieces", total=sum(lengths))
+            for part in batches_within(_PIECES_PER_BATCH[self.device.type], lengths):
+                batch = windows[part]
                 states = self._forward(batch).to("cpu", getattr(torch, table.dtype.name))
                 for window, state in zip(batch, states.numpy(), strict=True):
                     vectors = state[window.positions]
@@ -58,47 +61,53 @@ class Encoder:
                             "Set encoder.precision=float32, or choose other layers."
                         )
                     halves[window.rows, window.halves] = vectors
-                progress.advance(bar, sum(len(window.pieces) for window in batch))
+                progress.advance(bar, sum(lengths[part]))
 
-    def _forward(self, batch: list[_Window]) -> torch.Tensor:
-        pieces = [torch.tensor(window.pieces) for window in batch]
-        ids = pad_sequence(pieces, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
-        mask = pad_sequence([torch.ones_like(sequence) for sequence in pieces], batch_first=True)
-        output = self.model(
-            input_ids=ids.to(self.device), attention_mask=mask.to(self.device), output_hidden_states=True
-        )
+    def states(self, mask: torch.Tensor, **inputs: torch.Tensor) -> torch.Tensor:
+        """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`."""
+        output = self.model(attention_mask=mask, output_hidden_states=True, **inputs)
         return torch.cat([output.hidden_states[layer] for layer in self.layers], dim=-1)
 
-    def _windows(self, corpus: Corpus) -> Iterator[_Window]:
-        """One window per sentence, or several equal ones for a sentence that the encoder cannot hold."""
-        pieces_of = self._word_pieces({word for sentence in corpus.sentences for word in sentence.words})
+    def pieces(self, corpus: Corpus) -> Iterator[tuple[list[int], range, np.ndarray]]:
+        """For each sentence with a candidate: its pieces, its rows, and each row's first and last piece."""
+        pieces_of = self.word_pieces({word for sentence in corpus.sentences for word in sentence.words})
         first_rows = np.searchsorted(corpus.spans[:, 0], np.arange(len(corpus.sentences) + 1))
         for sentence, first, last in zip(corpus.sentences, first_rows[:-1], first_rows[1:], strict=True):
-            if first == last:
-                continue
-            words = [pieces_of[word] for word in sentence.words]
-            pieces = list(chain.from_iterable(words))
-            word_starts = np.array([0, *accumulate(map(len, words))])
-            span_ends = word_starts[corpus.spans[first:last, 1:]] - [0, 1]
-            for part in np.array_split(np.arange(len(pieces)), -(-len(pieces) // self.room)):
-                start, end = part[0], part[-1] + 1
-                rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
-                sequence = [self.tokenizer.cls_token_id, *pieces[start:end], self.tokenizer.sep_token_id]
-                yield _Window(sequence, first + rows, halves, span_ends[rows, halves] - start + 1)
+            if first < last:
+                words = [pieces_of[word] for word in sentence.words]
+                word_starts = np.array([0, *accumulate(map(len, words))])
+                span_ends = word_starts[corpus.spans[first:last, 1:]] - [0, 1]
+                yield list(chain.from_iterable(words)), range(first, last), span_ends
 
-    def _word_pieces(self, words: set[str]) -> dict[str, list[int]]:
+    def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
         """A word that the tokenizer erases, such as a zero-width space, becomes the unknown piece."""
         encoded = self.tokenizer(
             [[word] for word in words], is_split_into_words=True, add_special_tokens=False
         ).input_ids
         return {word: ids or [self.tokenizer.unk_token_id] for word, ids in zip(words, encoded, strict=True)}
 
+    def _forward(self, batch: list[_Window]) -> torch.Tensor:
+        pieces = [torch.tensor(window.pieces) for window in batch]
+        ids = pad_sequence(pieces, batch_first=True, padding_value=self.tokenizer.pad_token_id or 0)
+        mask = pad_sequence([torch.ones_like(sequence) for sequence in pieces], batch_first=True)
+        return self.states(mask.to(self.device), input_ids=ids.to(self.device))
 
-def _batches(longest_first: list[_Window], budget: int) -> Iterator[list[_Window]]:
+    def _windows(self, corpus: Corpus) -> Iterator[_Window]:
+        """One window per sentence, or several equal ones for a sentence that the encoder cannot hold."""
+        for pieces, own_rows, span_ends in self.pieces(corpus):
+            for part in np.array_split(np.arange(len(pieces)), -(-len(pieces) // self.room)):
+                start, end = part[0], part[-1] + 1
+                rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
+                sequence = [self.tokenizer.cls_token_id, *pieces[start:end], self.tokenizer.sep_token_id]
+                yield _Window(sequence, own_rows.start + rows, halves, span_ends[rows, halves] - start + 1)
+
+
+def batches_within(budget: int, longest_first: Sequence[int]) -> Iterator[slice]:
+    """Runs of sequences that, padded to their first one's length, stay within the budget. One always fits."""
     start = 0
     while start < len(longest_first):
-        size = max(1, budget // len(longest_first[start].pieces))
-        yield longest_first[start : start + size]
+        size = max(1, budget // longest_first[start])
+        yield slice(start, start + size)
         start += size
 
 

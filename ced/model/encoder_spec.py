@@ -9,6 +9,9 @@ from ced.files import digest
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".txt", ".model")
+# Two special pieces, two prompts that are no type's, and the two positions that RoBERTa never uses.
+_RESERVED_POSITIONS = 6
+_FEWEST_PIECES = 8
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,14 @@ class EncoderSpec:
     revision: str
     depth: int
     width: int
+    positions: int
+
+    def require_room_for(self, types: int) -> None:
+        if self.positions - types - _RESERVED_POSITIONS < _FEWEST_PIECES:
+            raise UserError(
+                f"the prompts of {types} types leave a sentence no room in the {self.positions} positions of "
+                f"{self.name}. Use an encoder with more positions, or a method without prompts."
+            )
 
     def absolute_layers(self, layers: tuple[int, ...]) -> tuple[int, ...]:
         """Layer 0 is the embeddings' output, and -1 the last layer's."""
@@ -44,7 +55,8 @@ def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
             folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
             revision = folder.name
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        return EncoderSpec(name, revision, config.num_hidden_layers, config.hidden_size)
+        sizes = (config.num_hidden_layers, config.hidden_size, config.max_position_embeddings)
+        return EncoderSpec(name, revision, *sizes)
     except (OSError, ValueError, AttributeError) as error:
         raise cannot_load(name, error) from None
 

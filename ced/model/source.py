@@ -1,5 +1,6 @@
 """From row numbers to the detector's inputs, and running the detector over many rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,27 +9,44 @@ import torch
 from torch import Tensor
 
 from ced.model.detector import Detector, Output
+from ced.settings.schema import Settings
 
 ROWS_PER_PASS = 1024
 
 
+class Source(ABC):
+    """The seam between the two families. In both, inputs are a tensor with one row per span."""
+
+    device: torch.device
+
+    @abstractmethod
+    def inputs(self, rows: np.ndarray) -> Tensor: ...
+
+    @abstractmethod
+    def new_detector(self, settings: Settings) -> Detector:
+        """An untrained one that reads these inputs, and knows no type."""
+
+    def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the number and the length of the sequence that the detector reads it from."""
+        return rows, np.ones_like(rows)
+
+    def passes(self, rows: np.ndarray) -> Iterator[Tensor]:
+        for start in range(0, len(rows), ROWS_PER_PASS):
+            yield self.inputs(rows[start : start + ROWS_PER_PASS])
+
+
 @dataclass(frozen=True)
-class Source:
+class VectorSource(Source):
     """Serves cached vectors. Only the rows asked for leave the memory map, so trials share the table."""
 
     table: np.ndarray
     device: torch.device
 
-    @property
-    def width(self) -> int:
-        return self.table.shape[1]
-
     def inputs(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(self.table[rows]).to(self.device).float()
 
-    def passes(self, rows: np.ndarray) -> Iterator[Tensor]:
-        for start in range(0, len(rows), ROWS_PER_PASS):
-            yield self.inputs(rows[start : start + ROWS_PER_PASS])
+    def new_detector(self, settings: Settings) -> Detector:
+        return Detector(self.table.shape[1], settings.head.width, settings.head.dropout)
 
 
 @torch.no_grad()

@@ -2,28 +2,38 @@
 
 from typing import Any
 
-_KT = {
-    "memory.size": 20,
-    "loss.distillation": "transfer",
-    "head.init": "transfer",
-}
-_SHARPSEQ = _KT | {
+_REPLAY = {"memory.size": 20, "loss.distillation": "plain"}
+_KT = _REPLAY | {"loss.distillation": "transfer", "head.init": "transfer"}
+_FOUR_OBJECTIVES = _KT | {
     "memory.draw": 2,
     "loss.reweight": True,
-    "generator.kind": "gmm",
-    "generator.mix": "by_ratio",
-    "sam.mode": "per_objective",
-    "combiner.kind": "nash",
     "train.epsilon": 1e-8,
     "train.keep_optimizer": False,
 }
+_GENERATION = {"generator.kind": "gmm", "generator.mix": "by_ratio"}
+_NASH_MTL = _FOUR_OBJECTIVES | {"combiner.kind": "nash"}
+_SHARPSEQ_G = _NASH_MTL | {"sam.mode": "per_objective"}
+_PROTOTYPES = {"separation.enabled": True, "calibration.enabled": True}
+_PROMPTS = {"prompts.enabled": True, "train.epochs": 20}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "finetune": {},
     "joint": {"tasks.joint": True},
+    "icarl": _REPLAY | {"rebalance.kind": "class_means"},
+    "eeil": _REPLAY | {"rebalance.kind": "finetune"},
+    "bic": _REPLAY | {"rebalance.kind": "bias"},
+    "kcn": _REPLAY | {"loss.distillation": "features"},
     "kt": _KT,
-    "sharpseq": _SHARPSEQ,
-    "esco-sharpseq": _SHARPSEQ | {"separation.enabled": True, "calibration.enabled": True},
+    "generated-replay": _FOUR_OBJECTIVES | _GENERATION,
+    "nash-mtl": _NASH_MTL,
+    "sharpseq-g-a": _SHARPSEQ_G | {"sam.objectives": "all"},
+    "sharpseq-g": _SHARPSEQ_G,
+    "sharpseq": _SHARPSEQ_G | _GENERATION,
+    "esco-sharpseq": _SHARPSEQ_G | _GENERATION | _PROTOTYPES,
+    "prompt-finetune": _PROMPTS,
+    "prompt-joint": _PROMPTS | {"tasks.joint": True},
+    "emp": _PROMPTS | {"memory.size": 20, "loss.distillation": "exemplars", "prompts.discount_new": True},
+    "esco": _PROMPTS | _PROTOTYPES | {"memory.size": 20, "prompts.init": "previous"},
 }
 
 # These apply when no data.path is set. The papers' rate would need many more steps than that corpus gives.

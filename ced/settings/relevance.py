@@ -1,32 +1,60 @@
 """Which settings can change a run's result, given the others."""
 
-from ced.settings.schema import DESCRIPTIONS, Settings
+from ced.settings.schema import Settings
 
-_ACROSS_TASKS = (
-    *("tasks.order", "head.init", "train.keep_optimizer", "loss.distillation"),
-    *("memory.", "generator.", "separation.", "calibration.", "combiner."),
+OPTIONS = "options."
+
+_PROMPT_REPLAY = ("prompts.replay_", "prompts.discount_new")
+_PROMPTS = (
+    *_PROMPT_REPLAY,
+    "prompts.init",
+    "prompts.batch_size",
+    "prompts.token_budget",
+    "prompts.checkpointing",
 )
-_GENERATOR = ("generator.ratio", "generator.components", "generator.mix")
-_SEPARATION = ("separation.margin", "separation.weight", "separation.spans")
+_ACROSS_TASKS = (
+    *("tasks.order", "tasks.negatives", "head.init", "train.keep_optimizer", "loss.distillation"),
+    *("prompts.init", *_PROMPT_REPLAY, "memory.draw", "sam.objectives"),
+    *("generator.", "separation.", "calibration.", "combiner.", "scores."),
+)
+_MEMORY = ("memory.draw", "memory.selection", "sam.objectives", *_PROMPT_REPLAY)
+_GENERATOR = ("generator.ratio", "generator.components", "generator.epochs", "generator.mix")
+_HINGE = ("separation.margin", "separation.spans")
+_SEPARATION = (*_HINGE, "separation.kind")
 
 
 def ignored_keys(settings: Settings) -> dict[str, str]:
     """The keys that this run's method ignores, each with the setting that makes it so."""
-    has_one_objective = not settings.memory.size and settings.loss.distillation == "none"
+    one_task, prompts = learns_one_task(settings), settings.prompts.enabled
+    generator, separation = settings.generator.kind, settings.separation
+    has_memory, is_own = bool(settings.memory.size), names_file(settings.method)
     rules: list[tuple[bool, tuple[str, ...], str]] = [
-        (learns_one_task(settings), _ACROSS_TASKS, "there is one task"),
+        (one_task, _ACROSS_TASKS, "there is one task"),
+        (
+            one_task and settings.rebalance.kind != "class_means",
+            ("memory.", "rebalance."),
+            "there is one task",
+        ),
+        (not is_own, (OPTIONS,), "only a method in a file of your own has options"),
+        (not prompts, _PROMPTS, "prompts.enabled is false"),
+        (prompts, ("train.batch_size",), "with prompts, a step has prompts.batch_size sentences"),
+        (prompts, ("memory.draw",), "with prompts, replay follows prompts.replay_every"),
+        (prompts and not has_memory, ("loss.distillation",), "memory.size is 0"),
         (not settings.loss.reweight, ("loss.nu",), "loss.reweight is false"),
-        (not settings.memory.size, ("memory.draw",), "memory.size is 0"),
-        (settings.generator.kind == "none", _GENERATOR, "generator.kind is none"),
-        (not settings.separation.enabled, _SEPARATION, "separation.enabled is false"),
-        (not settings.separation.weight, ("separation.margin", "separation.spans"), "separation.weight is 0"),
-        (settings.sam.mode == "none", ("sam.rho",), "sam.mode is none"),
-        (has_one_objective, ("combiner.kind",), "there is one objective"),
+        (not has_memory, _MEMORY, "memory.size is 0"),
+        (generator == "none", _GENERATOR, "generator.kind is none"),
+        (generator != "gmm", ("generator.components",), f"generator.kind is {generator}"),
+        (generator == "gmm", ("generator.epochs",), "generator.kind is gmm"),
+        (not separation.enabled, (*_SEPARATION, "separation.weight"), "separation.enabled is false"),
+        (not separation.weight, _HINGE, "separation.weight is 0"),
+        (separation.kind == "contrastive", _HINGE, "separation.kind is contrastive"),
+        (settings.sam.mode == "none", ("sam.rho", "sam.objectives"), "sam.mode is none"),
+        (not has_memory and settings.loss.distillation == "none", ("combiner.",), "there is one objective"),
     ]
-    ignored: dict[str, str] = {}
+    keys, ignored = settings.flat(), dict[str, str]()
     for applies, prefixes, reason in rules:
         if applies:
-            ignored = {key: reason for key in DESCRIPTIONS if key.startswith(prefixes)} | ignored
+            ignored = {key: reason for key in keys if key.startswith(prefixes)} | ignored
     return ignored
 
 
@@ -35,16 +63,10 @@ def learns_one_task(settings: Settings) -> bool:
     return settings.tasks.joint or groups == 1 or (isinstance(groups, tuple) and len(groups) == 1)
 
 
+def names_file(method: str) -> bool:
+    return method.endswith(".py")
+
+
 def is_bookkeeping(key: str) -> bool:
-    """Whether the key says only where a run works and logs, not what it computes."""
-    return key.startswith("wandb.") or key == "train.device"
-
-
-def needing_memory(settings: Settings) -> list[str]:
-    """The keys whose values have no meaning without exemplars."""
-    switched_on = {
-        "generator.kind": settings.generator.kind != "none",
-        "separation.enabled": settings.separation.enabled,
-        "calibration.enabled": settings.calibration.enabled,
-    }
-    return [key for key, is_on in switched_on.items() if is_on]
+    """Whether the key says only where and how a run works and logs, not what it computes."""
+    return key.startswith("wandb.") or key in ("train.device", "prompts.checkpointing")

@@ -25,6 +25,7 @@ Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 Layers = Annotated[tuple[int, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
 Precision = Literal["auto", "float32", "bfloat16"]
+Option = bool | int | float | str
 
 
 class Section(BaseModel):
@@ -45,7 +46,9 @@ class Tasks(Section):
     order: Annotated[int, Field(ge=0, le=4)] | tuple[int, ...] = Field(
         0, description="0 to 4 for a published order, or a list of all the group numbers, counted from 0"
     )
-    negatives: Literal["oracle"] = Field("oracle", description="oracle, the protocol of both papers")
+    negatives: Literal["oracle", "silver"] = Field(
+        "oracle", description="oracle (as in both papers) or silver (each row is in one task alone)"
+    )
     joint: bool = Field(False, description="true to learn all the groups as one task")
 
 
@@ -58,8 +61,23 @@ class Encoder(Section):
     precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
 
 
+class Prompts(Section):
+    enabled: bool = Field(False, description="true to train a prompt per type through the frozen encoder")
+    init: Literal["names", "previous"] = Field(
+        "names", description="how new prompts start: from the types' names, or from the previous task's"
+    )
+    batch_size: Count = Field(8, description="the new sentences per step, 1 or more")
+    replay_every: Count = Field(10, description="the sentences per replayed exemplar, 1 or more")
+    replay_spans: Number = Field(50.0, gt=0, description="the spans that an exemplar counts as, above 0")
+    discount_new: bool = Field(False, description="true to weight a sentence that replays by 1 − λ₂")
+    token_budget: Count = Field(2048, description="the most positions per pass of the encoder, 1 or more")
+    checkpointing: bool = Field(
+        False, description="true to recompute each encoder layer in the backward pass"
+    )
+
+
 class Head(Section):
-    width: Count = Field(512, description="the size of both hidden layers, 1 or more")
+    width: Count = Field(512, description="the size of each hidden layer, 1 or more")
     dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
     init: Literal["uniform", "transfer"] = Field(
         "uniform", description="how a new type's weights start: uniform, or by transfer from old types"
@@ -81,8 +99,8 @@ class Train(Section):
 class Loss(Section):
     reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
     nu: Number = Field(0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5")
-    distillation: Literal["none", "plain", "transfer"] = Field(
-        "none", description="none, plain, or transfer (plain with KT's new-to-old term)"
+    distillation: Literal["none", "plain", "transfer", "features", "exemplars"] = Field(
+        "none", description="none, plain, transfer (KT's), features (KCN's) or exemplars (EMP's)"
     )
 
 
@@ -91,14 +109,21 @@ class Memory(Section):
     draw: Literal["all"] | Count = Field(
         "all", description="the exemplars per type and step: all or a number"
     )
+    selection: Literal["herding", "influence"] = Field(
+        "herding", description="how exemplars are chosen: herding or influence"
+    )
 
 
 class Generator(Section):
-    kind: Literal["none", "gmm"] = Field("none", description="none, or gmm for a Gaussian mixture per type")
+    kind: Literal["none", "gmm", "vae", "cvae"] = Field(
+        "none",
+        description="none, gmm (a Gaussian mixture per type), vae (one per type) or cvae (one per task)",
+    )
     ratio: Number = Field(
         10.0, gt=0, description="the generation ratio: pooled vectors per exemplar, above 0"
     )
     components: Count = Field(4, description="the GMM components per type, 1 or more")
+    epochs: Count = Field(100, description="the epochs that a VAE or cVAE trains for, 1 or more")
     mix: Literal["by_ratio", "even"] = Field(
         "by_ratio", description="by_ratio (exemplars and pool are drawn as one) or even (half from each)"
     )
@@ -106,6 +131,9 @@ class Generator(Section):
 
 class Separation(Section):
     enabled: bool = Field(False, description="true to keep new spans away from old prototypes")
+    kind: Literal["margin", "contrastive"] = Field(
+        "margin", description="margin (ESCO's) or contrastive (the variant that it is compared with)"
+    )
     margin: Number = Field(-0.1, ge=-1, le=1, description="the margin: the highest free cosine, from -1 to 1")
     weight: Number = Field(0.1, ge=0, description="λ, the weight of the separation loss, 0 or more")
     spans: Literal["all", "events"] = Field("all", description="the spans kept away: all, or events alone")
@@ -115,15 +143,32 @@ class Calibration(Section):
     enabled: bool = Field(False, description="true to pull replayed rows towards their own prototype")
 
 
+class Rebalance(Section):
+    kind: Literal["none", "class_means", "finetune", "bias"] = Field(
+        "none", description="none, class_means (iCaRL's), finetune (EEIL's) or bias (BiC's)"
+    )
+
+
 class Sam(Section):
     mode: Literal["none", "per_objective", "shared"] = Field(
         "none", description="none, per_objective (a perturbation each) or shared (one for all)"
     )
     rho: Number = Field(0.05, ge=0, description="ρ, the length of the perturbation, 0 or more")
+    objectives: Literal["new", "all"] = Field(
+        "new", description="the objectives that perturb the weights: those on new rows, or all"
+    )
 
 
 class Combiner(Section):
-    kind: Literal["fixed", "nash"] = Field("fixed", description="fixed (KT's weights) or nash (Nash-MTL)")
+    kind: Literal["fixed", "nash", "pcgrad", "imtl", "mgda", "cagrad"] = Field(
+        "fixed", description="fixed (the method's own weights), nash, pcgrad, imtl, mgda or cagrad"
+    )
+
+
+class Scores(Section):
+    forward_transfer: bool = Field(
+        False, description="true to measure it, which trains a fresh model for each task but the first"
+    )
 
 
 class Wandb(Section):
@@ -141,11 +186,12 @@ class Wandb(Section):
 
 
 class Settings(Section):
-    method: Name = Field("sharpseq", description="the name of a preset")
+    method: Name = Field("sharpseq", description="the name of a preset, or the path of a .py file")
     seed: int = Field(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
     data: Data = Data()
     tasks: Tasks = Tasks()
     encoder: Encoder = Encoder()
+    prompts: Prompts = Prompts()
     head: Head = Head()
     train: Train = Train()
     loss: Loss = Loss()
@@ -153,9 +199,13 @@ class Settings(Section):
     generator: Generator = Generator()
     separation: Separation = Separation()
     calibration: Calibration = Calibration()
+    rebalance: Rebalance = Rebalance()
     sam: Sam = Sam()
     combiner: Combiner = Combiner()
+    scores: Scores = Scores()
     wandb: Wandb = Wandb()
+    # The settings that a user's method declares.
+    options: dict[str, Option] = {}
 
     def nested(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -186,8 +236,8 @@ def describe(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, st
     for name, field in model.model_fields.items():
         if isinstance(field.default, Section):
             yield from describe(type(field.default), f"{name}.")
-        else:
-            yield prefix + name, field.description or ""
+        elif field.description:
+            yield prefix + name, field.description
 
 
 DESCRIPTIONS = dict(describe(Settings))

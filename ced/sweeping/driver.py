@@ -47,12 +47,13 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
 def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> None:
     import torch
 
-    from ced.training.run import features_for
+    from ced.training.sources import warm_up
 
     present = {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}
     require_available(per_trial(resources, trials[0].plan.settings.train.device, present), present)
-    for trial in {(trial.plan.data_hash, trial.plan.settings.encoder): trial for trial in trials}.values():
-        features_for(trial.plan, planner.corpus(trial.plan.settings))
+    plans = [trial.plan for trial in trials]
+    for plan in {(p.data_hash, p.settings.encoder, p.settings.prompts.enabled): p for p in plans}.values():
+        warm_up(plan, planner.corpus(plan.settings))
 
 
 def _schedule(

@@ -11,7 +11,7 @@ from ced.console import show_value
 from ced.errors import UserError
 from ced.settings.entries import Entries
 from ced.settings.relevance import ignored_keys, is_bookkeeping
-from ced.sweeping.sweep_file import SweepFile
+from ced.sweeping.sweep_file import Scheduling, SweepFile
 from ced.training.plan import Planner, RunPlan
 
 # Axes that repeat a setting, where the others choose one. Scores are averaged over these.
@@ -50,30 +50,38 @@ def _cells(sweep: SweepFile) -> Iterator[Entries]:
     """`samples` draws settings, and each is run in every order and seed, so that they stay comparable."""
     choosing = [key for key in sweep.grid if key not in REPEATS]
     repeating = [key for key in sweep.grid if key in REPEATS]
-    settings, repeats = (math.prod(len(sweep.values(key)) for key in keys) for keys in (choosing, repeating))
-    wanted = min(settings, sweep.scheduling.samples or settings)
-    if wanted * repeats > MOST_TRIALS:
+    axes = [sweep.values(key) for key in choosing]
+    count, chosen = _settings([len(axis) for axis in axes], sweep.scheduling)
+    if (cells := count * math.prod(len(sweep.values(key)) for key in repeating)) > MOST_TRIALS:
         raise UserError(
-            f"the grid has {wanted * repeats:,} cells, and the limit is {MOST_TRIALS:,}. "
+            f"the grid has {cells:,} cells, and the limit is {MOST_TRIALS:,}. "
             "Shorten its axes, or draw fewer settings with 'samples'."
         )
-    axes = [sweep.values(key) for key in choosing]
-    chosen: Iterable[tuple[int, ...]] = product(*(range(len(axis)) for axis in axes))
-    if wanted < settings:
-        chosen = _sample([len(axis) for axis in axes], wanted)
     for indices in chosen:
         setting = {key: axis[index] for key, axis, index in zip(choosing, axes, indices, strict=True)}
         for repeat in product(*map(sweep.values, repeating)):
             yield setting | dict(zip(repeating, repeat, strict=True))
 
 
-def _sample(lengths: list[int], count: int) -> list[tuple[int, ...]]:
+def _settings(lengths: list[int], scheduling: Scheduling) -> tuple[int, Iterable[tuple[int, ...]]]:
+    """How many settings are run, and then lazily, for each, its index on every axis."""
+    if scheduling.one_at_a_time:
+        first = (0,) * len(lengths)
+        changes = [(*first[:n], i, *first[n + 1 :]) for n, size in enumerate(lengths) for i in range(1, size)]
+        chosen = [first, *changes][: scheduling.samples]
+        return len(chosen), chosen
+    if scheduling.samples and scheduling.samples < math.prod(lengths):
+        return scheduling.samples, _sample(lengths, scheduling.samples)
+    return math.prod(lengths), product(*map(range, lengths))
+
+
+def _sample(lengths: list[int], count: int) -> Iterator[tuple[int, ...]]:
     """One draw at a time from a fixed stream, so that a larger sample begins with a smaller one."""
     stream = random.Random(0)
     drawn: dict[tuple[int, ...], None] = {}
     while len(drawn) < count:
         drawn[tuple(map(stream.randrange, lengths))] = None
-    return list(drawn)
+    yield from drawn
 
 
 def _refuse_idle_axes(sweep: SweepFile, plans: list[RunPlan]) -> None:

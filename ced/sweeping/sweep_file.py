@@ -22,6 +22,9 @@ class Resources(Section):
 
 class Scheduling(Section):
     samples: Count | None = Field(None, description="the number of settings to draw from the grid, 1 or more")
+    one_at_a_time: bool = Field(
+        False, description="true to run the axes' first values, and each single change from them"
+    )
     resources: Resources = Resources()
 
 

@@ -20,7 +20,7 @@ _REPRESENTATIONS_PER_CLASS = 10
 def write_evidence(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
     test = labelled_split(corpus, "test", learner.types)
     predictions = predict(learner.detector, source, test)
-    folder.write_lines("predictions.jsonl", _by_sentence(corpus, test, predictions, learner.types))
+    folder.write_lines("predictions.jsonl", events_by_sentence(corpus, test, predictions, learner.types))
 
     sample = _sample_of_each_class(test)
     vectors = infer(learner.detector, source.passes(sample.rows), len(sample), lambda out: out.representation)
@@ -30,7 +30,9 @@ def write_evidence(folder: RunFolder, learner: Learner, corpus: Corpus, source: 
     )
 
 
-def _by_sentence(corpus: Corpus, test: Examples, predictions: np.ndarray, types: list[str]) -> Iterator[Json]:
+def events_by_sentence(
+    corpus: Corpus, test: Examples, predictions: np.ndarray, types: list[str]
+) -> Iterator[Json]:
     """Each test sentence that has a gold or a predicted event."""
     names = [None, *types]
     spans = defaultdict(list)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import dataclass
 
 import torch
 from accelerate import Accelerator
 
 from ced.data.tasks import Task
+from ced.extension import Method
+from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
-from ced.methods.contract import Lesson
+from ced.methods.contract import Lesson, Stage
 from ced.methods.learner import Learner
-from ced.model.detector import Detector
+from ced.methods.own import OwnLesson
 from ced.model.source import Source
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
@@ -20,9 +23,9 @@ from ced.training.step import Step
 from ced.training.totals import EpochTotals, Metrics
 
 
-def new_learner(inputs: int, settings: Settings) -> Learner:
+def new_learner(source: Source, settings: Settings) -> Learner:
     with Randomness(settings.seed, task=0).as_default("trunk", torch.device("cpu")):
-        return Learner(Detector(inputs, settings.head.width, settings.head.dropout))
+        return Learner(source.new_detector(settings))
 
 
 def learn_task(
@@ -32,36 +35,55 @@ def learn_task(
     settings: Settings,
     accelerator: Accelerator,
     on_epoch: Callable[[Metrics], None],
+    own_method: type[Method] | None = None,
 ) -> None:
-    """Train until dev F1 stops rising, and leave the learner as it was after its best epoch."""
-    number = len(learner.tasks) + 1
-    randomness = Randomness(settings.seed, number)
-    detector = learner.detector.to(accelerator.device)
-    lesson: Lesson = ComposedLesson(learner, task, source, settings, randomness)
-    optimizer = accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
-    step = Step(detector, lesson, optimizer, settings, accelerator)
-    shuffling = randomness.stream("batches")
-
-    best_f1, best_epoch, best_weights = -1.0, 0, {}
-    with randomness.as_default("dropout", accelerator.device):
-        for epoch in range(1, settings.train.epochs + 1):
-            detector.train()
-            batches = torch.randperm(len(task.train), generator=shuffling).split(settings.train.batch_size)
-            totals = EpochTotals(len(batches))
-            for positions in batches:
-                totals.add(step(lesson.draw(positions)))
-            metrics = totals.means(detector, where=f"task {number}, epoch {epoch}")
-
-            f1 = score(predict(detector, source, task.dev), task.dev.labels).f1
-            on_epoch({"task_epoch": epoch, **metrics, "train/dev_f1": f1})
-            if f1 > best_f1:
-                best_f1, best_epoch, best_weights = f1, epoch, deepcopy(detector.state_dict())
-                if settings.train.keep_optimizer:
-                    learner.moments = copy_moments(detector, optimizer)
-            elif epoch - best_epoch >= settings.train.patience:
-                break
-
-    detector.load_state_dict(best_weights)
+    """Train until dev F1 stops rising, go back to the best epoch, and let the method finish the task."""
+    room = Classroom(learner, task, source, settings, Randomness(settings.seed, len(learner.tasks) + 1))
+    learner.detector.to(accelerator.device)
+    lesson: Lesson = OwnLesson(room, own_method) if own_method else ComposedLesson(room)
+    loop = _Loop(room, lesson, accelerator, on_epoch)
+    loop.train(lesson.stage, stops_early=True)
     learner.tasks.append(task.new_types)
+    if further := lesson.remember():
+        loop.train(further, stops_early=False)
     lesson.end()
     accelerator.free_memory()
+
+
+@dataclass
+class _Loop:
+    room: Classroom
+    lesson: Lesson
+    accelerator: Accelerator
+    on_epoch: Callable[[Metrics], None]
+    epochs_done: int = 0
+
+    def train(self, stage: Stage, stops_early: bool) -> None:
+        learner, settings, randomness = self.room.learner, self.room.settings, self.room.randomness
+        detector, dev = learner.detector, self.room.task.dev
+        optimizer = self.accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
+        step = Step(detector, stage, optimizer, settings, self.accelerator)
+        purpose = "" if stops_early else "further "
+        shuffling = randomness.stream(f"{purpose}batches")
+
+        best_f1, best_epoch, best_weights = -1.0, 0, {}
+        with randomness.as_default(f"{purpose}dropout", self.accelerator.device):
+            for epoch in range(1, stage.epochs + 1):
+                self.epochs_done += 1
+                detector.train()
+                steps = stage.schedule.epoch(shuffling)
+                totals = EpochTotals(len(steps))
+                for positions in steps:
+                    totals.add(step(stage.schedule.draw(positions)))
+                metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
+
+                self.lesson.prepare_to_predict()
+                f1 = score(predict(detector, self.room.source, dev), dev.labels).f1
+                self.on_epoch({"task_epoch": self.epochs_done, **metrics, "train/dev_f1": f1})
+                if f1 > best_f1 or not stops_early:
+                    best_f1, best_epoch, best_weights = f1, epoch, deepcopy(detector.state_dict())
+                    if settings.train.keep_optimizer:
+                        learner.moments = copy_moments(detector, optimizer)
+                elif epoch - best_epoch >= settings.train.patience:
+                    break
+        detector.load_state_dict(best_weights)

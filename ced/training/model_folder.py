@@ -1,5 +1,7 @@
 """A learner on disk. A checkpoint and a finished model are the same thing: safetensors and JSON."""
 
+import json
+from collections import defaultdict
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from ced.errors import UserError
 from ced.files import read_versioned, write_bytes, write_json
+from ced.methods.autoencoder import Decoder
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
 from ced.model.detector import Detector
@@ -21,6 +24,11 @@ def save_model(folder: Path, learner: Learner, settings: Settings) -> None:
     state = {f"exemplars/inputs/{name}": rows for name, rows in learner.exemplars.items()}
     for name, mixture in learner.mixtures.items():
         state |= {f"mixtures/{part}/{name}": tensor for part, tensor in mixture._asdict().items()}
+    for names, decoder in learner.decoders.items():
+        state |= {
+            f"decoders/{part}/{json.dumps(names)}": tensor for part, tensor in decoder._asdict().items()
+        }
+    state |= {f"own/state/{name}": tensor for name, tensor in learner.own_state.items()}
     for name, moments in learner.moments.items():
         state |= {f"moments/{part}/{name}": tensor for part, tensor in moments.items()}
 
@@ -32,27 +40,24 @@ def save_model(folder: Path, learner: Learner, settings: Settings) -> None:
     )
 
 
-def load_model(folder: Path) -> tuple[Learner, Settings]:
-    """The learner is on the CPU, whatever trained it."""
+def load_model(folder: Path, detector: Detector) -> Learner:
+    """Fills a new detector on the CPU, whatever trained the model. No code of a user's method is run."""
     manifest = read_versioned(folder / "model.json", MODEL_FORMAT)
-    settings = Settings.model_validate(manifest["config"])
-    weights = _read_tensors(folder / "weights.safetensors")
-    width, inputs = weights["trunk.0.weight"].shape
-    detector = Detector(inputs, width, settings.head.dropout, types=len(weights["classifier"]))
-    detector.load_state_dict(weights)
+    detector.restore(_read_tensors(folder / "weights.safetensors"))
 
-    state: dict[str, dict[str, dict[str, Tensor]]] = {"exemplars": {}, "mixtures": {}, "moments": {}}
-    for key, tensor in _read_tensors(folder / "state.safetensors").items():
+    state: dict[str, dict[str, dict[str, Tensor]]] = defaultdict(dict)
+    for key, tensor in sorted(_read_tensors(folder / "state.safetensors").items()):
         kind, part, name = key.split("/", maxsplit=2)
         state[kind].setdefault(name, {})[part] = tensor
-    learner = Learner(
+    return Learner(
         detector,
         tasks=[tuple(task) for task in manifest["tasks"]],
         exemplars={name: parts["inputs"] for name, parts in state["exemplars"].items()},
         mixtures={name: Mixture(**parts) for name, parts in state["mixtures"].items()},
+        decoders={tuple(json.loads(names)): Decoder(**parts) for names, parts in state["decoders"].items()},
+        own_state={name: parts["state"] for name, parts in state["own"].items()},
         moments=state["moments"],
     )
-    return learner, settings
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:

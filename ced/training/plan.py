@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 
 from ced.data.corpus import Corpus, load_corpus
 from ced.data.groups import Groups, choose_groups, in_order
@@ -10,7 +11,8 @@ from ced.files import digest
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.runs import Json
 from ced.settings.entries import Entries
-from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.settings.method_file import MethodFile, read_method_file
+from ced.settings.relevance import ignored_keys, is_bookkeeping, names_file
 from ced.settings.resolve import blaming, resolve
 from ced.settings.schema import Settings
 
@@ -26,6 +28,7 @@ class RunPlan:
     task_types: Groups
     encoder: EncoderSpec
     data_hash: str
+    method_file: MethodFile | None = None
 
     @cached_property
     def identity(self) -> str:
@@ -34,9 +37,11 @@ class RunPlan:
         decisive = {
             key: value
             for key, value in self.settings.flat().items()
-            if value != _DEFAULTS[key]
+            if value != _DEFAULTS.get(key)
             and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
         }
+        if self.method_file:
+            decisive["method"] = self.method_file.hash
         return digest([decisive, self.task_types, self.data_hash])
 
     def manifest(self) -> Json:
@@ -45,22 +50,23 @@ class RunPlan:
             "config": self.settings.nested(),
             "data_hash": self.data_hash,
             "task_types": self.task_types,
-        }
+        } | ({"method_hash": self.method_file.hash} if self.method_file else {})
 
 
 class Planner:
-    """Reads each corpus and finds each encoder once, however many runs are planned."""
+    """Reads each corpus and method file, and finds each encoder once, however many runs are planned."""
 
     def __init__(self) -> None:
         self._load_corpus = cache(load_corpus)
         self._find_encoder = cache(find_encoder)
         self._choose_groups = cache(choose_groups)
+        self._read_method = cache(read_method_file)
 
     def corpus(self, settings: Settings) -> Corpus:
         return self._load_corpus(settings.data.path, settings.data.candidates)
 
     def plan(self, entries: Entries) -> RunPlan:
-        settings = resolve(entries)
+        settings = resolve(entries, self._read_method)
         if settings.data.path:
             with blaming(entries, "data.path"):
                 corpus_files(settings.data.path)
@@ -75,5 +81,9 @@ class Planner:
             encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
+        if settings.prompts.enabled:
+            with blaming(entries, "prompts.enabled", "method"):
+                encoder.require_room_for(sum(map(len, task_types)))
         settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
-        return RunPlan(settings, task_types, encoder, corpus.data_hash)
+        method_file = self._read_method(Path(settings.method)) if names_file(settings.method) else None
+        return RunPlan(settings, task_types, encoder, corpus.data_hash, method_file)

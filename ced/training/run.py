@@ -6,14 +6,11 @@ import time
 from collections.abc import Callable
 from importlib.metadata import version
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 
 from ced.data.corpus import Corpus
-from ced.data.tasks import labelled_split, oracle_task
-from ced.model.features import cached_features
-from ced.model.hardware import choose_device
+from ced.data.tasks import Task, alone, labelled_split, oracle_task, silver_task
 from ced.model.source import Source
 from ced.runs import Json, RunFolder
 from ced.training.accelerator import accelerated
@@ -22,17 +19,14 @@ from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.plan import RunPlan
 from ced.training.scoring import predict, score, score_by_type
+from ced.training.sources import open_source
 from ced.training.totals import Metrics
 from ced.training.tracking import Tracker
+from ced.training.transfer_scores import transfer_metrics, transfer_scores
 
 logger = logging.getLogger(__name__)
 
 _PACKAGES = ("ced-sweep", "torch", "transformers", "accelerate", "scikit-learn", "numpy")
-
-
-def features_for(plan: RunPlan, corpus: Corpus) -> np.ndarray:
-    encoder, device = plan.settings.encoder, choose_device(plan.settings.train.device)
-    return cached_features(corpus, plan.encoder, encoder.layers, encoder.precision, device)
 
 
 def execute(
@@ -50,14 +44,14 @@ def execute(
     if result := folder.result():
         logger.info("%s is already finished.", folder.path)
         return result
-    table = features_for(plan, corpus)
+    source = open_source(plan, corpus)
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
     with accelerated(plan.settings.train) as accelerator, folder.claimed(manifest) as stored:
         if result := folder.result():  # Another process has finished it while the corpus was encoded.
             return result
         with Tracker(folder.path, stored["wandb_id"], name, plan.settings) as tracker:
-            run = _Run(plan, corpus, Source(table, accelerator.device), folder, accelerator, tracker)
+            run = _Run(plan, corpus, source, folder, accelerator, tracker)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
@@ -85,22 +79,22 @@ class _Run:
             "precision": "bfloat16" if accelerator.mixed_precision == "bf16" else "float32",
             "threads": torch.get_num_threads(),
         }
+        self.own_method = plan.method_file.load() if plan.method_file else None
+        self.learner = new_learner(source, plan.settings)
         if self.tasks:
             logger.info("Resuming after task %d of %d.", len(self.tasks), len(plan.task_types))
             if (earlier := self.tasks[-1]["hardware"]) != self.hardware:
                 logger.warning(
                     "It ran on %s and goes on with %s, so rounding will differ.", earlier, self.hardware
                 )
-            self.learner, _ = load_model(folder.checkpoint(len(self.tasks)))
-        else:
-            self.learner = new_learner(source.width, plan.settings)
+            self.learner = load_model(folder.checkpoint(len(self.tasks)), self.learner.detector)
         self.learner.detector.to(source.device)
 
     def next_task(self) -> None:
         started = time.perf_counter()
         number, learner = len(self.tasks) + 1, self.learner
-        task = oracle_task(self.corpus, learner.types, self.plan.task_types[number - 1])
-        learn_task(learner, task, self.source, self.plan.settings, self.accelerator, self._log_epoch)
+        task, settings = self._task(number), self.plan.settings
+        learn_task(learner, task, self.source, settings, self.accelerator, self._log_epoch, self.own_method)
 
         test = labelled_split(self.corpus, "test", learner.types)
         predictions = predict(learner.detector, self.source, test)
@@ -121,9 +115,11 @@ class _Run:
                 "test_by_type": {name: counts.as_dict() for name, counts in by_type.items()},
             }
         )
+        if settings.scores.forward_transfer and number > 1:
+            self.tasks[-1]["alone"] = self._score_alone(task)
         measures = ("f1", "precision", "recall")
         row = {f"eval/{split}_{measure}": scores[split][measure] for split in scores for measure in measures}
-        self.history.append({"task": number, **row})
+        self.history.append({"task": number, **row, **transfer_metrics(self.tasks)})
 
         save_model(self.folder.checkpoint(number), learner, self.plan.settings)
         self.folder.commit_task(self.tasks, self.history)
@@ -141,6 +137,7 @@ class _Run:
                 **self.plan.manifest(),
                 "dev_f1": [task["dev"]["f1"] for task in self.tasks],
                 "test_f1": [task["test"]["f1"] for task in self.tasks],
+                **transfer_scores(self.tasks),
                 "seconds": sum(task["seconds"] for task in self.tasks),
                 "candidates": self.corpus.rule,
                 "counts": self.corpus.counts(),
@@ -150,6 +147,22 @@ class _Run:
                 "tasks": self.tasks,
             }
         )
+
+    def _task(self, number: int) -> Task:
+        groups, settings = self.plan.task_types, self.plan.settings
+        if settings.tasks.negatives == "silver" and len(groups) > 1:
+            return silver_task(self.corpus, groups, number - 1, settings.seed)
+        return oracle_task(self.corpus, self.learner.types, groups[number - 1])
+
+    def _score_alone(self, task: Task) -> Json:
+        """The test score of a fresh model that learns this task and no other."""
+        logger.info("For forward transfer, a fresh model learns task %d alone.", len(self.tasks))
+        settings, file = self.plan.settings, self.plan.method_file
+        learner, own_method = new_learner(self.source, settings), file.load() if file else None
+        task = alone(self.corpus, task)
+        learn_task(learner, task, self.source, settings, self.accelerator, lambda _: None, own_method)
+        test = labelled_split(self.corpus, "test", learner.types)
+        return score(predict(learner.detector, self.source, test), test.labels).as_dict()
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

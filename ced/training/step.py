@@ -1,17 +1,18 @@
 """One update: the objectives' gradients, taken where SAM says and weighed as the combiner says."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from ced.methods.contract import Batches, Lesson, Objective
+from ced.methods.contract import Batches, Objective, Stage, View
 from ced.model.detector import Detector, Output
+from ced.optim.combiners import combine
 from ced.optim.gradients import Gradient, combine_, gram_matrix
-from ced.optim.nash import nash_weights
 from ced.optim.sam import perturbed
 from ced.settings.schema import Settings
 
@@ -30,27 +31,28 @@ class Step:
     def __init__(
         self,
         detector: Detector,
-        lesson: Lesson,
+        stage: Stage,
         optimizer: torch.optim.Optimizer,
         settings: Settings,
         accelerator: Accelerator,
     ):
-        self._detector, self._lesson, self._optimizer = detector, lesson, optimizer
-        self._sam, self._accelerator = settings.sam, accelerator
+        self._detector, self._stage, self._optimizer = detector, stage, optimizer
+        self._sam, self._combiner, self._accelerator = settings.sam, settings.combiner.kind, accelerator
         self._theta: Point = dict(detector.named_parameters())
         self._in_trunk = [name.startswith("trunk.") for name in self._theta]
-        self._bargains = settings.combiner.kind == "nash" and len(lesson.objectives) > 1
+        self._combines = self._combiner != "fixed" and len(stage.objectives) > 1
 
     def __call__(self, batches: Batches) -> StepRecord:
         record = StepRecord()
-        if not self._bargains:
-            fixed = self._lesson.fixed_weights(batches)
-            record.weights = {objective.name: fixed[objective.name] for objective in self._lesson.objectives}
+        if not self._combines:
+            fixed = self._stage.schedule.fixed_weights(batches)
+            record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
         gradients = self._objective_gradients(batches, record)
 
         trunk_weights = weights = [1.0] * len(gradients)
-        if self._bargains:
-            trunk_weights, weights = self._bargain(gradients, record)
+        if self._combines:
+            alpha, trunk_weights, weights, solved = combine(self._combiner, self._trunk_gram(gradients))
+            record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
         for parameter, parts, in_trunk in zip(
             self._theta.values(), by_parameter, self._in_trunk, strict=True
@@ -65,14 +67,16 @@ class Step:
             losses = self._losses(point, objectives, batches, record)
             if summed and losses:
                 losses = {"+".join(losses): torch.stack(list(losses.values())).sum()}
-            leaves = list(point.values())
+            leaves, last = list(point.values()), len(losses) - 1
             return {
-                name: torch.autograd.grad(loss, leaves, retain_graph=True) for name, loss in losses.items()
+                name: torch.autograd.grad(loss, leaves, retain_graph=index < last, materialize_grads=True)
+                for index, (name, loss) in enumerate(losses.items())
             }
 
-        theta, everything, rho = self._theta, self._lesson.objectives, self._sam.rho
+        theta, rho = self._theta, self._sam.rho
+        everything = [objective for objective in self._stage.objectives if objective.batch in batches]
         # With weights known beforehand, one backward pass serves all the objectives at a point.
-        summed = not self._bargains
+        summed = not self._combines
         if self._sam.mode == "none":
             return gradients(theta, everything, summed)
 
@@ -90,35 +94,27 @@ class Step:
         self, point: Point, objectives: Sequence[Objective], batches: Batches, record: StepRecord
     ) -> dict[str, Tensor]:
         """One forward pass per batch. Batches are not joined, or each backward would cross all their rows."""
-        outputs: dict[str, Output] = {}
-        losses = {}
+        view, losses = View(batches, point, partial(self._forward, point)), {}
         for objective in objectives:
-            batch = batches[objective.batch]
-            if objective.batch not in outputs:
-                with self._accelerator.autocast():
-                    outputs[objective.batch] = self._forward(point, batch.inputs)
-            scaled = []
-            for term in objective.terms:
-                value = term.compute(outputs[objective.batch], batch).mean
-                record.terms[term.name] = value.detach()
-                if term.scale:
-                    scaled.append(term.scale * record.weights.get(objective.name, 1.0) * value)
+            batch, scaled = batches[objective.batch], []
+            for name, (loss, scale) in objective.terms(view).items():
+                # A share that is only logged must stay a share.
+                value = loss.reweighted(batch.shares, batch.emphasis if scale else None).mean
+                record.terms[name] = value.detach()
+                if scale:
+                    scaled.append(scale * record.weights.get(objective.name, 1.0) * value)
             losses[objective.name] = sum(scaled[1:], start=scaled[0])
         return losses
 
     def _forward(self, point: Point, inputs: Tensor) -> Output:
-        if point is self._theta:
-            return self._detector(inputs)
-        return torch.func.functional_call(self._detector, dict(point), (inputs,), tie_weights=False)
+        with self._accelerator.autocast():
+            if point is self._theta:
+                return self._detector(inputs)
+            return torch.func.functional_call(self._detector, dict(point), (inputs,), tie_weights=False)
 
-    def _bargain(self, gradients: dict[str, Gradient], record: StepRecord) -> tuple[list[float], list[float]]:
-        """Nash weights from the trunk's gradients: scaled to clip the trunk's to norm 1, and as they are."""
+    def _trunk_gram(self, gradients: dict[str, Gradient]) -> np.ndarray:
         trunks = [
             [part for part, in_trunk in zip(gradient, self._in_trunk, strict=True) if in_trunk]
             for gradient in gradients.values()
         ]
-        gram = gram_matrix(trunks).cpu().double().numpy()
-        alpha, solved = nash_weights(gram)
-        record.weights, record.fell_back = dict(zip(gradients, alpha.tolist(), strict=True)), not solved
-        squared_norm = alpha @ gram @ alpha if alpha.any() else 0
-        return (alpha / math.sqrt(max(1, squared_norm))).tolist(), alpha.tolist()
+        return gram_matrix(trunks).cpu().double().numpy()

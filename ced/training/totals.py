@@ -14,33 +14,34 @@ class EpochTotals:
 
     def __init__(self, steps: int):
         self._steps, self._taken, self._fallbacks = steps, 0, 0
-        self._names: list[str] = []
-        self._terms = torch.empty(0)
+        # For each set of terms that a step has had: [steps, terms], with 0 in the other steps.
+        self._tables: dict[tuple[str, ...], torch.Tensor] = {}
         self._weights: dict[str, float] = {}
 
     def add(self, record: StepRecord) -> None:
-        values = torch.stack(list(record.terms.values()))
-        if not self._taken:
-            self._names, self._terms = list(record.terms), values.new_empty(self._steps, len(values))
-        self._terms[self._taken] = values
+        names, values = tuple(record.terms), torch.stack(list(record.terms.values()))
+        if names not in self._tables:
+            self._tables[names] = values.new_zeros(self._steps, len(values))
+        self._tables[names][self._taken] = values
         self._taken += 1
         self._fallbacks += record.fell_back
         for name, weight in record.weights.items():
             self._weights[name] = self._weights.get(name, 0) + weight
 
     def means(self, detector: Detector, where: str) -> Metrics:
-        terms = self._terms.cpu()
+        names = list(dict.fromkeys(name for names in self._tables for name in names))
+        terms = torch.zeros(self._steps, len(names))
+        for own_names, table in self._tables.items():
+            terms[:, [names.index(name) for name in own_names]] += table.cpu()
         advice = "Lower train.learning_rate or sam.rho."
         # One bad step spoils every loss after it, so it is the first that names the cause.
         if len(broken := (~terms.isfinite()).nonzero()):
             step, term = broken[0].tolist()
-            raise TrainingError(
-                f"{self._names[term]} is {terms[step, term]} at {where}, step {step + 1}. {advice}"
-            )
+            raise TrainingError(f"{names[term]} is {terms[step, term]} at {where}, step {step + 1}. {advice}")
         if not all(parameter.isfinite().all() for parameter in detector.parameters()):
             raise TrainingError(f"the weights are not finite after {where}. {advice}")
         return {
-            **dict(zip(self._names, terms.mean(dim=0).tolist(), strict=True)),
+            **dict(zip(names, terms.mean(dim=0).tolist(), strict=True)),
             **{f"weight/{name}": total / self._steps for name, total in self._weights.items()},
-            "train/nash_fallbacks": self._fallbacks,
+            "train/combiner_fallbacks": self._fallbacks,
         }

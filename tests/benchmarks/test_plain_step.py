@@ -9,7 +9,7 @@ from tests.training.test_step import ROWS, SIZES, begin, our_direction
 
 def test_the_baseline_makes_the_same_update_as_our_step():
     """Otherwise the benchmark would compare two different pieces of work."""
-    settings, learner, _, lesson, batches = begin(method="sharpseq")
+    settings, learner, _, stage, batches = begin(method="sharpseq")
     new, replay = batches["new"], batches["replay"]
     events = int(new.labels.count_nonzero())
     student = deepcopy(learner.detector)
@@ -18,5 +18,5 @@ def test_the_baseline_makes_the_same_update_as_our_step():
     plain.optimizer = torch.optim.SGD(student.parameters(), lr=1)
 
     plain(list(new.inputs), new.labels, [torch.arange(3)] * ROWS)
-    our_direction(settings, learner, lesson, batches)
+    our_direction(settings, learner, stage, batches)
     torch.testing.assert_close(student.state_dict(), learner.detector.state_dict(), atol=1e-3, rtol=0)

@@ -9,8 +9,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.methods import losses
+from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
-from ced.model.source import Source
+from ced.model.source import VectorSource
 from ced.optim.nash import nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
@@ -31,9 +32,9 @@ def begin(**overrides):
     settings = authors_settings(**SMALL | {"method": "esco-sharpseq"} | overrides)
     learner, task = trained_learner(settings, SIZES), fifth_task(ROWS, SIZES)
     teacher = deepcopy(learner.detector)
-    source = Source(fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32)), torch.device("cpu"))
-    lesson = ComposedLesson(learner, task, source, settings, Randomness(0, 2))
-    return settings, learner, teacher, lesson, lesson.draw(torch.arange(ROWS))
+    source = VectorSource(fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32)), torch.device("cpu"))
+    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
+    return settings, learner, teacher, stage, stage.schedule.draw(torch.arange(ROWS))
 
 
 def plain_objectives(model, teacher, learner, batches):
@@ -90,29 +91,29 @@ def plain_direction(settings, learner, teacher, batches):
     return direction
 
 
-def our_direction(settings, learner, lesson, batches):
+def our_direction(settings, learner, stage, batches):
     """With plain gradient descent at the rate 1, the update is the direction."""
     before = parameters_to_vector(learner.detector.parameters()).detach()
     with accelerated(settings.train) as accelerator:
         optimizer = torch.optim.SGD(learner.detector.parameters(), lr=1)
-        record = Step(learner.detector, lesson, optimizer, settings, accelerator)(batches)
+        record = Step(learner.detector, stage, optimizer, settings, accelerator)(batches)
     return before - parameters_to_vector(learner.detector.parameters()).detach(), record
 
 
 @pytest.mark.parametrize("combiner", ["nash", "fixed"])
 @pytest.mark.parametrize("mode", ["none", "shared", "per_objective"])
 def test_the_step_equals_the_plain_one(mode, combiner):
-    settings, learner, teacher, lesson, batches = begin(**{"sam.mode": mode, "combiner.kind": combiner})
+    settings, learner, teacher, stage, batches = begin(**{"sam.mode": mode, "combiner.kind": combiner})
     expected = plain_direction(settings, learner, teacher, batches)
-    direction, record = our_direction(settings, learner, lesson, batches)
+    direction, record = our_direction(settings, learner, stage, batches)
     assert (direction - expected).norm() < 2e-3 * expected.norm()  # The teacher is cached in half precision.
     assert list(record.weights) == ["ed", "kt", "r", "d"]
     assert not record.fell_back
 
 
 def test_a_step_without_a_nash_solution_is_counted():
-    settings, learner, _, lesson, batches = begin()
+    settings, learner, _, stage, batches = begin()
     torch.nn.init.constant_(learner.detector.trunk[3].bias, -100)  # Distillation then has no gradient.
-    direction, record = our_direction(settings, learner, lesson, batches)
+    direction, record = our_direction(settings, learner, stage, batches)
     assert record.fell_back
     assert direction.isfinite().all()

@@ -1,0 +1,116 @@
+"""What a step sees: spans and a draw of every old type, or sentences and now and then one exemplar."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ced.data.corpus import NA
+from ced.data.tasks import Examples
+from ced.methods.contract import NEW, REPLAY, Batch, Batches
+from ced.methods.replay import Replay
+from ced.methods.teacher import Targets
+from ced.model.source import Source
+from ced.settings.schema import Prompts
+
+# Sentences are sorted by length within runs of this many batches, which leaves little padding.
+_BATCHES_PER_SORT = 32
+
+
+@dataclass(frozen=True)
+class NewRows:
+    source: Source
+    examples: Examples
+    targets: Targets | None
+
+    def batch(self, positions: Tensor) -> Batch:
+        chosen = positions.numpy()
+        labels = torch.from_numpy(self.examples.labels[chosen]).to(self.source.device)
+        batch = Batch(self.source.inputs(self.examples.rows[chosen]), labels)
+        return self.targets.added_to(batch, positions) if self.targets else batch
+
+
+@dataclass(frozen=True)
+class SpanSchedule:
+    new: NewRows
+    replay: Replay | None
+    batch_size: int
+    # K⁻/K for a method that distils, and otherwise 0.
+    eta: float
+
+    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+        return torch.randperm(len(self.new.examples), generator=stream).split(self.batch_size)
+
+    def draw(self, positions: Tensor) -> Batches:
+        return {NEW: self.new.batch(positions)} | ({REPLAY: self.replay.draw()} if self.replay else {})
+
+    def fixed_weights(self, batches: Batches) -> dict[str, float]:
+        """[n·(η·L_kt + (1−η)·L_ed) + m·(η·L_d + (1−η)·L_r)] / (n + m)."""
+        new, eta = len(batches[NEW].labels) / sum(len(batch.labels) for batch in batches.values()), self.eta
+        return {"ed": new * (1 - eta), "kt": new * eta, "r": (1 - new) * (1 - eta), "d": (1 - new) * eta}
+
+    def events_and_negatives(self) -> tuple[float, float]:
+        negatives = int((self.new.examples.labels == NA).sum())
+        return len(self.new.examples) - negatives, negatives
+
+
+class SentenceSchedule:
+    """EMP's: a step's loss is the mean over its sentences, and a sentence's is the mean over its spans."""
+
+    def __init__(self, new: NewRows, replay: Replay | None, settings: Prompts):
+        self._new, self._replay, self._settings = new, replay, settings
+        sentence_of, lengths = new.source.sentences(new.examples.rows)
+        _, starts, spans = np.unique(sentence_of, return_index=True, return_counts=True)
+        self._starts, self._spans, self._lengths = map(torch.from_numpy, (starts, spans, lengths[starts]))
+        self._seen, self._exemplars = 0, torch.empty(0, dtype=torch.long)
+
+    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+        self._seen = 0
+        if self._replay:
+            self._exemplars = self._replay.shuffled()
+        size = self._settings.batch_size
+        runs = torch.randperm(len(self._starts), generator=stream).split(size * _BATCHES_PER_SORT)
+        batches = [
+            batch for run in runs for batch in run[self._lengths[run].argsort(stable=True)].split(size)
+        ]
+        return [batches[index] for index in torch.randperm(len(batches), generator=stream).tolist()]
+
+    def draw(self, positions: Tensor) -> Batches:
+        starts, spans, device = self._starts[positions], self._spans[positions], self._new.source.device
+
+        def by_row(by_sentence: Tensor) -> Tensor:
+            return by_sentence.repeat_interleave(spans).to(device)
+
+        rows = (starts - spans.cumsum(dim=0) + spans).repeat_interleave(spans) + torch.arange(
+            int(spans.sum())
+        )
+        new = self._new.batch(rows)._replace(shares=by_row(1 / spans))
+        counts = self._seen + 1 + torch.arange(len(positions))
+        self._seen += len(positions)
+        replays = counts % self._settings.replay_every == 0
+        if not (self._replay and replays.any()):
+            return {NEW: new}
+
+        turns = counts[replays] // self._settings.replay_every - 1
+        replay = self._replay.batch(self._exemplars[turns % len(self._exemplars)])
+        lambda_2 = replays * self._settings.replay_spans / (spans + self._settings.replay_spans)
+        # This turns a mean over the replayed rows into Σ λ₂·loss over the number of sentences.
+        emphasis = lambda_2[replays] * len(turns) / len(positions)
+        return {
+            NEW: new._replace(
+                emphasis=by_row(1 - lambda_2) if self._settings.discount_new else None,
+                partners=by_row(replays * replays.cumsum(dim=0) - 1),
+            ),
+            REPLAY: replay._replace(emphasis=emphasis.to(device)),
+        }
+
+    def fixed_weights(self, batches: Batches) -> dict[str, float]:
+        return dict.fromkeys(("ed", "r", "d"), 1.0)
+
+    def events_and_negatives(self) -> tuple[float, float]:
+        """Each span counts as its share of its sentence, as it does in the loss."""
+        shares = (1 / self._spans.double()).repeat_interleave(self._spans).numpy()
+        is_event = self._new.examples.labels != NA
+        return float(shares[is_event].sum()), float(shares[~is_event].sum())

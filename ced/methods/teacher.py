@@ -1,0 +1,32 @@
+"""The teacher's outputs. They are taken before a task begins, so no copy of it is kept or run in training."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ced.methods.contract import Batch
+from ced.model.detector import Detector, Output
+from ced.model.source import infer
+
+
+@dataclass(frozen=True)
+class Targets:
+    # [rows, classes + width]: the logits, and then any h.
+    table: Tensor
+    classes: int
+
+    def added_to(self, batch: Batch, rows: Tensor) -> Batch:
+        chosen = self.table.index_select(0, rows.to(self.table.device)).float()
+        hidden = chosen[:, self.classes :] if chosen.shape[1] > self.classes else None
+        return batch._replace(teacher=chosen[:, : self.classes], teacher_hidden=hidden)
+
+
+def record_targets(
+    teacher: Detector, passes: Iterable[Tensor], rows: int, with_hidden: bool, dtype: torch.dtype
+) -> Targets:
+    def keep(output: Output) -> Tensor:
+        return (torch.cat([output.logits, output.hidden], dim=1) if with_hidden else output.logits).to(dtype)
+
+    return Targets(infer(teacher, passes, rows, keep), classes=1 + len(teacher.classifier))

@@ -1,0 +1,127 @@
+"""EMP's detector (Liu et al., COLING 2022): a prompt per type, trained through the frozen encoder."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from ced.errors import UserError
+from ced.model.detector import Detector, Dropout, layers
+from ced.model.encoder import Encoder, batches_within
+from ced.model.spans import Sentences, unpack
+from ced.settings.schema import Head, Prompts
+
+# Words end at punctuation, at an underscore, and where a capital follows a small letter.
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+
+
+class PromptDetector(Detector):
+    """Encodes [CLS] sentence [SEP] p_NA p₁ … p_K p_end, and scores type j as (wⱼ + φ(uⱼ))·h.
+
+    uⱼ is the encoder's output at pⱼ. The encoder is no submodule, so it is neither trained nor stored.
+    """
+
+    def __init__(self, encoder: Encoder, head: Head, settings: Prompts):
+        super().__init__(2 * encoder.width, head.width, head.dropout, depth=3)
+        self._encoder, self._settings = encoder, settings
+        self.phi = layers([encoder.width] + [head.width] * 3)
+        separator = self._embed([encoder.tokenizer.sep_token_id]).cpu()
+        self.na_prompt = nn.Parameter(torch.empty_like(separator).uniform_(-0.1, 0.1))
+        self.prompts = nn.Parameter(separator[:0].clone())
+        self.end_prompt = nn.Parameter(separator)
+        _prepare_for_training(encoder, settings.checkpointing)
+
+    def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
+        super().grow(new_rows)
+        old = self.prompts.detach()
+        if self._settings.init == "previous" and len(tasks) > 1:
+            new = old[-len(tasks[-2]) :][torch.arange(len(tasks[-1])) % len(tasks[-2])]
+        else:
+            new = torch.stack([self._name_embedding(name) for name in tasks[-1]])
+        self.prompts = nn.Parameter(torch.cat([old, new.to(old)]))
+
+    def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        self._encoder.model.train(self.training)  # Its dropout is on in training, as in EMP.
+        prompts = torch.cat([self.na_prompt, self.prompts, self.end_prompt])
+        sentences = unpack(inputs.cpu().numpy(), room=self._encoder.room - len(prompts))
+        lengths = sentences.lengths + 2 + len(prompts)
+        order = np.argsort(-lengths, kind="stable")
+        passes = [
+            order[part] for part in batches_within(self._settings.token_budget, lengths[order].tolist())
+        ]
+        # Keeping every pass's activations would defeat the budget, so they are made again one at a time.
+        recompute = len(passes) > 1 and prompts.requires_grad
+        rows, logits, representations = zip(
+            *(self._score_pass(sentences, np.sort(chosen), prompts, recompute) for chosen in passes),
+            strict=True,
+        )
+        as_given = self._tensor(np.concatenate(rows).argsort())
+        return torch.cat(logits)[as_given], torch.cat(representations)[as_given]
+
+    def _score_pass(
+        self, sentences: Sentences, chosen: np.ndarray, prompts: Tensor, recompute: bool
+    ) -> tuple[np.ndarray, Tensor, Tensor]:
+        """The rows that lie in the chosen sentences, with their logits and representations."""
+        rows = np.flatnonzero(np.isin(sentences.sentence_of, chosen))
+        sentence_of = np.searchsorted(chosen, sentences.sentence_of[rows])
+        place_in_sentence = np.arange(len(rows)) - np.searchsorted(sentence_of, sentence_of)
+        own = Sentences(sentences.pieces[chosen], sentence_of, sentences.span_ends[rows])
+        if recompute:
+            spans, at_prompts = checkpoint(self._encode, own, prompts, use_reentrant=False)
+        else:
+            spans, at_prompts = self._encode(own, prompts)
+
+        representation = self.trunk(spans)
+        # Each sentence has weights of its own, so its spans are laid side by side for one batched product.
+        weights = self.classifier + self.phi(at_prompts).relu()
+        slots = (self._tensor(sentence_of), self._tensor(place_in_sentence))
+        hidden = representation.new_zeros(len(chosen), place_in_sentence.max() + 1, representation.shape[1])
+        return rows, (hidden.index_put(slots, representation.relu()) @ weights.mT)[slots], representation
+
+    def _encode(self, sentences: Sentences, prompts: Tensor) -> tuple[Tensor, Tensor]:
+        """The spans' vectors, and for each sentence the outputs at the types' prompts."""
+        tokenizer, lengths = self._encoder.tokenizer, sentences.lengths
+        every = np.arange(len(lengths))[:, None]
+        # Prompts follow each sentence directly, and padding comes last, so positions need no adjusting.
+        prompt_positions = lengths[:, None] + 2 + np.arange(len(prompts))
+        ids = np.zeros((len(lengths), prompt_positions.max() + 1), dtype=np.int64)
+        ids[:, 1 : 1 + lengths.max()] = sentences.pieces[:, : lengths.max()].clip(min=0)
+        ids[:, 0], ids[every[:, 0], 1 + lengths] = tokenizer.cls_token_id, tokenizer.sep_token_id
+        mask = np.arange(ids.shape[1]) <= prompt_positions[:, -1:]
+
+        at_prompts = (self._tensor(every), self._tensor(prompt_positions))
+        with torch.autocast(prompts.device.type, enabled=False):  # It runs in encoder.precision.
+            words = self._encoder.model.get_input_embeddings()(self._tensor(ids))
+            embeddings = words.index_put(at_prompts, prompts.to(words.dtype))
+            states = self._encoder.states(self._tensor(mask), inputs_embeds=embeddings)
+        spans = states[self._tensor(sentences.sentence_of[:, None]), self._tensor(1 + sentences.span_ends)]
+        return spans.flatten(start_dim=1).float(), states[at_prompts][:, 1:-1].float()
+
+    def _name_embedding(self, name: str) -> Tensor:
+        """The mean over the pieces of the name's words, in lower case."""
+        words = [word.lower() for word in _WORD_BREAK.split(name) if word] or [name]
+        pieces_of = self._encoder.word_pieces(set(words))
+        return self._embed([piece for word in words for piece in pieces_of[word]]).mean(dim=0)
+
+    def _embed(self, pieces: list[int]) -> Tensor:
+        table = self._encoder.model.get_input_embeddings().weight
+        return functional.embedding(self._tensor(np.array(pieces)), table).float()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._encoder.device)
+
+
+def _prepare_for_training(encoder: Encoder, checkpointing: bool) -> None:
+    for module in list(encoder.model.modules()):
+        for name, child in list(module.named_children()):
+            if type(child) is nn.Dropout:
+                setattr(module, name, Dropout(child.p))
+    if checkpointing and not encoder.model.is_gradient_checkpointing:
+        if not encoder.model.supports_gradient_checkpointing:
+            raise UserError("this encoder has no gradient checkpointing. Lower prompts.token_budget instead.")
+        encoder.model.gradient_checkpointing_enable({"use_reentrant": False})
+        encoder.model.disable_input_require_grads()  # The prompts already make the input need a gradient.

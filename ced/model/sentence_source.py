@@ -1,0 +1,36 @@
+"""The prompt family's source. Text and prompts attend to each other, so no vector can be cached."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ced.data.corpus import Corpus
+from ced.model.encoder import Encoder
+from ced.model.prompts import PromptDetector
+from ced.model.source import Source
+from ced.model.spans import pack
+from ced.settings.schema import Settings
+
+# Every stored exemplar has this many columns at most, however long a text the encoder could take.
+_MOST_PIECES = 510
+
+
+class SentenceSource(Source):
+    def __init__(self, corpus: Corpus, encoder: Encoder):
+        self.device, self._encoder = encoder.device, encoder
+        sentences, rows, span_ends = zip(*encoder.pieces(corpus), strict=True)
+        lengths, spans = np.array([len(pieces) for pieces in sentences]), [len(own) for own in rows]
+        self._text, self._span_ends = np.concatenate(sentences), np.concatenate(span_ends)
+        self._starts = (lengths.cumsum() - lengths).repeat(spans)
+        self._sentence_of, self._lengths = corpus.spans[:, 0], lengths.repeat(spans)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        room = min(self._encoder.room, _MOST_PIECES)
+        packed = pack(self._text, self._starts[rows], self._lengths[rows], self._span_ends[rows], room)
+        return torch.from_numpy(packed).to(self.device)
+
+    def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._sentence_of[rows], self._lengths[rows]
+
+    def new_detector(self, settings: Settings) -> PromptDetector:
+        return PromptDetector(self._encoder, settings.head, settings.prompts)

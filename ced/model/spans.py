@@ -1,0 +1,54 @@
+"""A span as the prompt family passes it around: one row of whole numbers that holds its sentence too.
+
+A row is the span's first and last piece, then the sentence's pieces, then padding. So memory, replay and
+checkpoints treat it just as they treat a cached vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+PADDING = -1
+
+
+class Sentences(NamedTuple):
+    """Rows of spans, with each sentence once."""
+
+    # [sentences, any width], padded.
+    pieces: np.ndarray
+    # By row: its sentence, ascending; and its first and last piece there.
+    sentence_of: np.ndarray
+    span_ends: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return (self.pieces != PADDING).sum(axis=1)
+
+
+def pack(
+    text: np.ndarray, starts: np.ndarray, lengths: np.ndarray, ends: np.ndarray, room: int
+) -> np.ndarray:
+    """[rows, 2 + room], given where each row's sentence lies in `text` and where its span `ends` in that.
+
+    A sentence longer than `room` is cut into equal windows, and a span across two gets one of its own.
+    """
+    first, last = ends.T
+    size = -(-lengths // -(-lengths // room))
+    skipped = np.where(first // size == last // size, first // size * size, first)
+    kept = np.minimum(size, lengths - skipped)
+    columns = np.arange(kept.max(initial=0))
+    pieces = text.take((starts + skipped)[:, None] + columns, mode="clip")
+
+    rows = np.full((len(starts), 2 + room), PADDING, dtype=np.int32)
+    rows[:, 0], rows[:, 1] = first - skipped, np.minimum(last - skipped, kept - 1)
+    rows[:, 2 : 2 + len(columns)] = np.where(columns < kept[:, None], pieces, PADDING)
+    return rows
+
+
+def unpack(rows: np.ndarray, room: int) -> Sentences:
+    """Neighbouring rows share their sentence. The room shrinks as prompts arrive, so it is fitted here."""
+    lengths = (rows[:, 2:] != PADDING).sum(axis=1)
+    if lengths.max() > room:
+        rows = pack(rows.ravel(), 2 + rows.shape[1] * np.arange(len(rows)), lengths, rows[:, :2], room)
+    opens_sentence = np.append(True, (rows[1:, 2:] != rows[:-1, 2:]).any(axis=1))
+    return Sentences(rows[opens_sentence, 2:], opens_sentence.cumsum() - 1, rows[:, :2])

@@ -1,0 +1,92 @@
+"""Four checks on three runs of the real trainer: one unbroken, one repeated, and one stopped and resumed."""
+
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from ced.data.corpus import Corpus
+from ced.data.tasks import labelled_split
+from ced.files import read_text
+from ced.runs import Json, RunFolder
+from ced.settings.entries import Entries, read_overrides
+from ced.training.evidence import events_by_sentence
+from ced.training.loop import new_learner
+from ced.training.model_folder import load_model
+from ced.training.plan import Planner, RunPlan
+from ced.training.run import execute
+from ced.training.scoring import predict
+from ced.training.sources import open_source
+from ced.verification import mini
+
+_EPOCHS = {"train.epochs": 12, "train.patience": 6}
+_LEAST_F1 = 75
+
+
+class _Stop(Exception):
+    pass
+
+
+def run_checks(entries: Entries) -> dict[str, str | None]:
+    with tempfile.TemporaryDirectory() as scratch:
+        root, planner = Path(scratch), Planner()
+        paths = {
+            "data.path": mini.write_corpus(root / "corpus"),
+            "encoder.name": mini.write_encoder(root / "encoder"),
+        }
+        plan = planner.plan(read_overrides(mini.SETTINGS | _EPOCHS | paths) | entries)
+        corpus = planner.corpus(plan.settings)
+        unbroken, repeated, resumed = (RunFolder(root / name) for name in ("unbroken", "repeated", "resumed"))
+
+        result = execute(plan, corpus, unbroken, "unbroken")
+        execute(plan, corpus, repeated, "repeated")
+        while resumed.result() is None:
+            with suppress(_Stop):
+                execute(plan, corpus, resumed, "resumed", on_task=_stop)
+        return {
+            "learns the mini stream": _unlearnt(result),
+            "repeats under one seed": _difference(
+                unbroken, repeated, "Draw random numbers with torch alone."
+            ),
+            "resumes exactly": _difference(unbroken, resumed, "Keep all that outlasts a task in self.state."),
+            "predicts the same after loading": _changed_by_loading(plan, corpus, unbroken),
+        }
+
+
+def _stop(row: Json) -> None:
+    raise _Stop
+
+
+def _unlearnt(result: Json) -> str | None:
+    """Each task's types just after learning them. Forgetting them later is no breach."""
+    for number, row in enumerate(result["score_matrix"], start=1):
+        if row[-1] < _LEAST_F1:
+            return f"after task {number}, F1 on its own types is {row[-1]:.2f}, and {_LEAST_F1} is needed."
+    return None
+
+
+def _difference(first: RunFolder, second: RunFolder, advice: str) -> str | None:
+    for file in ("weights.safetensors", "state.safetensors"):
+        ours, theirs = load_file(first.model / file), load_file(second.model / file)
+        for name in sorted(ours.keys() | theirs.keys()):
+            if not (name in ours and name in theirs and _same(ours[name], theirs[name])):
+                return f"the two runs differ in '{name}' of {file}. {advice}"
+    return None if first.history() == second.history() else f"the two runs log other figures. {advice}"
+
+
+def _same(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first, second, rtol=0, atol=0, equal_nan=True)
+
+
+def _changed_by_loading(plan: RunPlan, corpus: Corpus, run: RunFolder) -> str | None:
+    source = open_source(plan, corpus)
+    learner = load_model(run.model, new_learner(source, plan.settings).detector)
+    test = labelled_split(corpus, "test", learner.types)
+    predictions = predict(learner.detector.to(source.device), source, test)
+    now = [json.dumps(line) for line in events_by_sentence(corpus, test, predictions, learner.types)]
+    if now == read_text(run.path / "predictions.jsonl").splitlines():
+        return None
+    return "the loaded model predicts other events than the trained one did."
