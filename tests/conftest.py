@@ -73,3 +73,15 @@ def stop_at(monkeypatch):
         monkeypatch.setattr(owner, name, stopping)
 
     return install
+
+
+@pytest.fixture
+def method_file(tmp_path):
+    """Write a method whose class has these lines. The first of them is line 3."""
+
+    def write(*lines, name="mine.py"):
+        head = ["import random, torch, ced", "class Mine(ced.Method):"]
+        (tmp_path / name).write_text("\n".join([*head, *(f"    {line}" for line in lines)]), "utf-8")
+        return tmp_path / name
+
+    return write

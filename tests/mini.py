@@ -3,6 +3,7 @@
 from ced.verification.mini import (
     GROUPS,
     SETTINGS,
+    TO_CONVERGENCE,
     VOCABULARY,
     window,
     write_corpus,
@@ -13,6 +14,7 @@ from ced.verification.mini import (
 __all__ = [
     "GROUPS",
     "SETTINGS",
+    "TO_CONVERGENCE",
     "VOCABULARY",
     "maven_document",
     "window",

@@ -120,8 +120,8 @@ def _prepare_for_training(encoder: Encoder, checkpointing: bool) -> None:
         for name, child in list(module.named_children()):
             if type(child) is nn.Dropout:
                 setattr(module, name, Dropout(child.p))
-    if checkpointing and not encoder.model.is_gradient_checkpointing:
+    if checkpointing and not encoder.model.is_activation_checkpointing:
         if not encoder.model.supports_gradient_checkpointing:
             raise UserError("this encoder has no gradient checkpointing. Lower prompts.token_budget instead.")
-        encoder.model.gradient_checkpointing_enable({"use_reentrant": False})
+        encoder.model.activation_checkpointing_enable()
         encoder.model.disable_input_require_grads()  # The prompts already make the input need a gradient.

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,14 @@ SETTINGS: dict[str, Any] = {
     "encoder.precision": "float32",
     "wandb.mode": "disabled",
 }
+# With these on top, every preset learns the stream.
+TO_CONVERGENCE = {
+    "head.width": 96,
+    "train.epochs": 8,
+    "train.patience": 8,
+    "train.batch_size": 16,
+    "train.learning_rate": 0.004,
+}
 
 
 def window(words: str | list[str], *triggers: tuple[int, int, str], document: str = "d1") -> dict[str, Any]:
@@ -52,11 +60,12 @@ def write_lines(path: Path, records: Iterable[Any]) -> Path:
     return path
 
 
-def write_corpus(folder: Path) -> Path:
-    stream = random.Random(0)
-    for split, per_type in (("train", 24), ("dev", 8), ("test", 8)):
+def write_corpus(folder: Path, dev_types: Sequence[str] = tuple(TRIGGERS) * 8) -> Path:
+    """Each sentence has one trigger. `dev_types` has the type of each dev sentence."""
+    stream, types = random.Random(0), list(TRIGGERS)
+    for split, names in (("train", types * 24), ("dev", dev_types), ("test", types * 8)):
         records = []
-        for number, name in enumerate(list(TRIGGERS) * per_type):
+        for number, name in enumerate(names):
             words, place = stream.choices(FILLERS, k=3), stream.randrange(4)
             words.insert(place, stream.choice(TRIGGERS[name]))
             records.append(window([*words, "."], (place, place + 1, name), document=f"{split}-{number}"))

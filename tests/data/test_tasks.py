@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from ced import UserError
 from ced.data.corpus import load_corpus
 from ced.data.groups import balanced_groups, choose_groups, in_order, published_groups
-from ced.data.tasks import oracle_task
+from ced.data.tasks import oracle_task, silver_task
 from tests.mini import window, write_lines
 
 
@@ -73,3 +75,30 @@ def test_oracle_negatives(tmp_path):
     task = oracle_task(load_corpus(tmp_path), ["Old"], ("New",))
     assert (task.train.rows.tolist(), task.train.labels.tolist()) == ([1, 2, 3], [2, 0, 0])
     assert (task.dev.rows.tolist(), task.dev.labels.tolist()) == ([4, 5, 6, 7], [1, 2, 0, 0])
+
+
+def test_silver_negatives_put_each_row_in_one_task(tmp_path):
+    counts, groups = {"A": 50, "B": 25, "C": 30, "D": 1}, [("A", "B"), ("C",), ("D",)]
+    records = [window("met rain", (0, 1, name)) for name, count in counts.items() for _ in range(count)]
+    for split in ("train", "dev", "test"):
+        write_lines(tmp_path / f"{split}.jsonl", records)
+    corpus = load_corpus(tmp_path)
+    tasks = [silver_task(corpus, groups, index, seed=0) for index in range(3)]
+
+    assert sorted(row for task in tasks for row in task.train.rows) == list(corpus.rows["train"])
+    assert [Counter(task.train.labels[task.train.labels > 0]) for task in tasks] == [
+        {1: 45, 2: 22},
+        {3: 27},
+        {},
+    ]
+    assert [len(task.true_negatives) for task in tasks] == [35, 35, 36]
+    # The groups have 8, 3 and 1 mentions to deal out as NA, and the last task to get any has the remainder.
+    assert [(task.train.labels == 0).sum() - len(task.true_negatives) for task in tasks] == [
+        1 + 0,
+        4 + 1,
+        4 + 2,
+    ]
+    assert all(
+        (task.train.labels == corpus.labels[task.train.rows])[task.train.labels > 0].all() for task in tasks
+    )
+    assert list(silver_task(corpus, groups, 0, seed=1).train.rows) != list(tasks[0].train.rows)

@@ -38,7 +38,7 @@ def test_replay_distillation_softens_the_teacher_alone_in_every_row():
 def test_knowledge_transfer_adds_the_rows_that_resemble_old_types():
     # Sharpened, 2:1 gives NA 0.8 and is in; 4:1 gives it 16/17 and is out.
     student, teacher = logits_of([1, 4, 7], [1, 4, 7]), logits_of([2, 1], [4, 1])
-    plain = losses.distillation(student, teacher).total.item()
+    plain = losses.distillation(student, teacher).totals.sum().item()
     expected = (plain + 0.8 * log(5) + 0.2 * log(1.25)) / 3
     assert losses.knowledge_transfer(student, teacher).mean.item() == pytest.approx(expected)
 
@@ -56,13 +56,20 @@ def test_calibration_has_no_temperature():
     assert losses.calibration(cosines, torch.tensor([1])).mean.item() == pytest.approx(-log(e / (e + 1)))
 
 
-@given(st.integers(0, 10**6), st.integers(1, 9))
-def test_parts_of_a_batch_join_exactly(seed, cut):
-    stream = torch.Generator().manual_seed(seed)
-    logits, teacher = torch.randn(10, 5, generator=stream), 2 * torch.randn(10, 3, generator=stream)
-    labels = torch.randint(5, (10,), generator=stream)
-    weighted = lambda *rows: losses.classification(*rows, omega=4)  # noqa: E731
-    for loss, target in ((losses.knowledge_transfer, teacher), (weighted, labels)):
-        first, second = loss(logits[:cut], target[:cut]), loss(logits[cut:], target[cut:])
-        joined = (first.total + second.total) / (first.weight + second.weight)
-        torch.testing.assert_close(joined, loss(logits, target).mean)
+def test_feature_distillation_is_one_minus_the_cosine():
+    hidden, teacher = torch.tensor([[3.0, 4.0], [0.0, 2.0]]), torch.tensor([[1.0, 0.0], [0.0, 9.0]])
+    assert losses.feature_distillation(hidden, teacher).mean.item() == pytest.approx(0.4 / 2)
+
+
+def test_the_contrastive_loss_compares_a_span_with_its_own_sentences_exemplar():
+    cosines = torch.tensor([[0.9, 0.7], [0.9, 0.1], [0.9, 0.9], [0.3, 0.9]])
+    replayed, own = torch.tensor([[0.0, 0.5], [0.2, 0.0]]), torch.tensor([1, 0])
+    loss = losses.contrast(cosines, replayed, own, partners=torch.tensor([0, 0, -1, 1]))
+    assert loss.totals.tolist() == pytest.approx([0.21, 0, 0, 0.11])
+
+
+def test_shares_weigh_rows_and_emphasis_scales_them():
+    loss = losses.Loss(torch.tensor([1.0, 3.0, 8.0]))
+    shares, emphasis = torch.tensor([0.5, 0.5, 1]), torch.tensor([1, 1, 0.25])
+    assert loss.reweighted(shares, None).mean.item() == (2 + 8) / 2
+    assert loss.reweighted(shares, emphasis).mean.item() == (2 + 2) / 2

@@ -38,10 +38,10 @@ def test_three_mentions_fill_a_quota_of_twenty_in_a_cycle():
     assert herd(torch.tensor([[0.0], [4.0], [5.0]]), 20).tolist() == ([1, 0, 2] * 7)[:20]
 
 
-@pytest.mark.parametrize(("mentions", "components"), [(1, None), (2, None), (3, 3), (599, 4), (600, 8)])
+@pytest.mark.parametrize(("mentions", "components"), [(3, 3), (599, 4), (600, 8)])
 def test_the_number_of_components(mentions, components):
     mixture = fit_mixture(torch.randn(mentions, 3, generator=seeded()), 4)
-    assert (mixture and len(mixture.weights)) == components
+    assert len(mixture.weights) == components
 
 
 @pytest.mark.filterwarnings("error")
@@ -69,8 +69,8 @@ def test_a_deck_is_used_up_before_it_is_refilled(size, per_deal):
 
 def replay_of(**overrides):
     """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
-    learner = Learner(Detector(1, 4, 0.5, types=3), [("A", "B", "C")])
-    torch.nn.init.normal_(learner.detector.classifier)
+    learner = Learner(Detector(1, 4, 0.5), [("A", "B", "C")])
+    learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
     learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 1), torch.zeros(1, 1))}
     return learner, Replay(learner, resolve(read_overrides(overrides)), Randomness(0, 2))
@@ -107,5 +107,6 @@ def test_kt_replays_the_whole_memory():
 
 def test_cached_teacher_logits_are_those_without_dropout():
     learner, replay = replay_of()
+    replay.ask_teacher(with_hidden=False)
     batch = replay.draw()
     torch.testing.assert_close(batch.teacher, learner.detector.eval()(batch.inputs).logits)

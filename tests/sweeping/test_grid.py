@@ -24,6 +24,13 @@ def test_cells_that_come_to_the_same_run_are_run_once(sweep_file):
     assert cells(file) == [{"method": "kt"}, *({"method": "sharpseq", "loss.nu": nu} for nu in (0.8, 0.9))]
 
 
+def test_one_at_a_time_runs_the_first_values_and_each_change_in_every_seed(sweep_file):
+    file = sweep_file("one_at_a_time: true", "grid: {sam.rho: [1, 2, 3], memory.size: [4, 5], seed: [0, 1]}")
+    assert [tuple(cell.values()) for cell in cells(file)] == [
+        (*setting, seed) for setting in [(1, 4), (2, 4), (3, 4), (1, 5)] for seed in (0, 1)
+    ]
+
+
 def test_an_override_fixes_an_axis(sweep_file):
     file = sweep_file("grid:", "  sam.rho: [0.1, 0.2]", "  seed: [1, 2]")
     assert cells(file, "sam.rho=0.3") == [{"seed": 1}, {"seed": 2}]

@@ -1,8 +1,13 @@
 """A real sweep through the command, with a Ray of its own."""
 
 import shutil
+from pathlib import Path
 
-from tests.support import offline_wandb_run, python, read_json, read_lines, same_weights, snapshot
+import pytest
+
+import ced
+from ced.training import run as running
+from tests.support import ROOT, offline_wandb_run, python, read_json, read_lines, same_weights, snapshot
 
 
 def sweep(file, out, *overrides):
@@ -51,3 +56,24 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     other = sweep(file, moved, "seed=1")
     assert (other.returncode, snapshot(moved)) == (2, whole)
     assert "holds a different sweep" in other.stderr
+
+
+def test_a_method_of_ones_own_and_prompts_are_swept_and_resumed(sweep_file, train, stop_at, tmp_path):
+    example, out = shutil.copy(ROOT / "examples" / "dark_replay.py", tmp_path), tmp_path / "out"
+    file = sweep_file("grid: {method: [dark_replay.py, esco], options.weight: [0.1, 1]}")
+    assert sweep(file, out, "options.weight=1", "method=esco").returncode == 0
+    planned = ced.sweep(file, out=out, dry_run=True)["trials"]
+    assert [trial["status"] for trial in planned] == ["pending", "pending", "finished"]
+    expected = [train(example), train(example, {"options.weight": 1}), train("esco")]
+
+    stop_at(running, "learn_task", call=3)
+    with pytest.raises(KeyboardInterrupt):
+        train(example, out=Path(planned[0]["folder"]))
+    first_task = read_json(Path(planned[0]["folder"], "progress.json"))["tasks"][0]
+
+    done = sweep(file, out)
+    assert done.returncode == 0, done.stderr
+    assert all(
+        same_weights(Path(trial["folder"]), plain) for trial, plain in zip(planned, expected, strict=True)
+    )
+    assert read_json(Path(planned[0]["folder"], "result.json"))["tasks"][0] == first_task

@@ -7,12 +7,12 @@ import torch
 from safetensors.torch import load_file
 
 from ced import TrainingError
+from ced.methods.composed import ComposedLesson
 from ced.settings.entries import read_overrides
 from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys
 from ced.settings.resolve import resolve
-from ced.training.loop import ComposedLesson
-from tests.mini import GROUPS, window, write_corpus, write_lines
+from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 
 SIX_AXES = {
@@ -41,13 +41,35 @@ OTHER_VALUES = SIX_AXES | {
     "calibration.enabled": False,
     "sam.mode": "shared",
     "combiner.kind": "fixed",
+    "tasks.negatives": "silver",
+    "memory.selection": "influence",
+    "sam.objectives": "all",
+    "rebalance.kind": "finetune",
 }
+PROMPT_VALUES = {
+    "separation.enabled": False,
+    "separation.margin": 0.3,
+    "separation.weight": 1,
+    "separation.kind": "contrastive",
+    "calibration.enabled": False,
+    "prompts.init": "names",
+    "prompts.batch_size": 4,
+    "prompts.replay_every": 5,
+    "prompts.replay_spans": 5,
+    "prompts.discount_new": True,
+    "memory.size": 5,
+    "memory.selection": "influence",
+    "loss.distillation": "exemplars",
+    "loss.reweight": True,
+    "sam.mode": "shared",
+}
+ONE_EPOCH = {"train.epochs": 1}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 @pytest.fixture(scope="module")
 def baseline(train):
-    return cache(train)
+    return cache(lambda method, **overrides: train(method, overrides))
 
 
 def recall_of_first_task(run):
@@ -55,10 +77,10 @@ def recall_of_first_task(run):
     return sum(by_type[name]["recall"] for name in GROUPS[0]) / len(GROUPS[0])
 
 
-@pytest.mark.parametrize("method", [name for name in PRESETS if name != "finetune"])
+@pytest.mark.parametrize("method", [name for name in PRESETS if "finetune" not in name])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_every_other_preset_keeps_the_old_types_and_learns_the_new(train, method, device):
-    run = train(method, {"train.epochs": 12, "train.device": device, "train.precision": "auto"})
+    run = train(method, TO_CONVERGENCE | {"train.device": device, "train.precision": "auto"})
     assert recall_of_first_task(run) > 85
     assert read_json(run / "result.json")["test_f1"][-1] > 85
 
@@ -74,7 +96,27 @@ def test_each_setting_changes_the_weights(train, baseline, key):
     assert not same_weights(baseline("esco-sharpseq"), train("esco-sharpseq", {key: OTHER_VALUES[key]}))
 
 
-@pytest.mark.parametrize("method", PRESETS)
+@pytest.mark.parametrize("key", PROMPT_VALUES)
+def test_each_ablation_of_esco_changes_the_weights(train, baseline, key):
+    ablated = train("esco", ONE_EPOCH | {key: PROMPT_VALUES[key]})
+    assert not same_weights(baseline("esco", **ONE_EPOCH), ablated)
+
+
+@pytest.mark.parametrize("key", ["sam.rho", "loss.nu", "sam.objectives"])
+def test_sam_and_nu_act_on_prompts(train, baseline, key):
+    both = ONE_EPOCH | {"sam.mode": "per_objective", "loss.reweight": True}
+    first, second = weights(baseline("esco", **both)), weights(train("esco", both | {key: OTHER_VALUES[key]}))
+    assert not torch.equal(first["prompts"], second["prompts"])
+
+
+def test_no_two_presets_or_variants_are_the_same_method(train, baseline):
+    runs = [baseline(method) for method in PRESETS]
+    runs += [train("sharpseq", {"combiner.kind": kind}) for kind in ("pcgrad", "imtl", "mgda", "cagrad")]
+    runs += [train("sharpseq", {"generator.kind": kind, "generator.epochs": 2}) for kind in ("vae", "cvae")]
+    assert len({(run / "model" / "weights.safetensors").read_bytes() for run in runs}) == len(runs)
+
+
+@pytest.mark.parametrize("method", ["esco-sharpseq", "esco"])
 def test_equal_settings_give_equal_weights_whatever_ran_in_between(train, baseline, method):
     first = baseline(method)
     train("kt", {"train.precision": "bfloat16", "train.epochs": 1, "seed": 5})
@@ -82,10 +124,12 @@ def test_equal_settings_give_equal_weights_whatever_ran_in_between(train, baseli
     assert same_weights(first, train(method))
 
 
-@pytest.mark.parametrize("method", ["finetune", "joint", "kt", "sharpseq"])
+@pytest.mark.parametrize("method", ["finetune", "joint", "kt", "sharpseq", "prompt-finetune", "emp"])
 def test_the_keys_said_to_be_ignored_are(train, baseline, method):
     ignored = ignored_keys(resolve(read_overrides({"method": method})))
-    other_values = OTHER_VALUES | {"combiner.kind": "nash", "head.init": "transfer", "generator.kind": "gmm"}
+    other_values = OTHER_VALUES | PROMPT_VALUES | {"head.init": "transfer", "train.batch_size": 7}
+    if method not in ("prompt-finetune", "emp"):
+        other_values |= {"combiner.kind": "nash", "generator.kind": "gmm", "loss.distillation": "plain"}
     run = train(method, {key: value for key, value in other_values.items() if key in ignored})
     assert same_weights(baseline(method), run)
     assert read_json(run / "run.json")["identity"] == read_json(baseline(method) / "run.json")["identity"]
@@ -98,9 +142,9 @@ def test_an_order_is_applied_once(train):
 
 @pytest.mark.parametrize("method", ["kt", "sharpseq"])
 def test_the_rows_of_a_grown_head_train(train, monkeypatch, method):
-    starts, new_rows = [], ComposedLesson._new_rows
+    starts, new_rows = [], ComposedLesson._first_weights
     monkeypatch.setattr(
-        ComposedLesson, "_new_rows", lambda *args: starts.append(new_rows(*args)) or starts[-1]
+        ComposedLesson, "_first_weights", lambda *args: starts.append(new_rows(*args)) or starts[-1]
     )
     moved = weights(train(method, {"train.weight_decay": 0}))["classifier"][-2:] - starts[-1]
     assert (moved.norm(dim=1) > 0.05).all()

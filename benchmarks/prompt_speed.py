@@ -1,0 +1,96 @@
+"""Sentences trained per second with prompts, at the prompt counts of MAVEN's five tasks: plain, and ours.
+
+    python -m benchmarks.prompt_speed [key=value ...]
+
+The encoder has bert-base's shape. Exits with 1 if our rates sum to under 4 times the plain ones.
+"""
+
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks.plain_prompts import plain_output
+from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
+from ced.methods.contract import NEW, Batch
+from ced.model.prompts import PromptDetector
+from ced.model.spans import unpack
+from ced.training.accelerator import accelerated
+from ced.training.optimizer import build_optimizer
+from ced.training.plan import RunPlan
+
+TARGET = 4.0
+KNOWN_TYPES = (33, 63, 102, 137, MAVEN_TYPES)
+STEPS = {"cpu": 2, "cuda": 24}
+LENGTHS = random.Random(0).choices(range(10, 51), k=256)
+
+
+def plain_step(
+    detector: PromptDetector, model: Any, tokenizer: Any, optimizer: torch.optim.Optimizer, batch: Batch
+) -> None:
+    sentences, device = unpack(batch.inputs.cpu().numpy(), room=512), batch.labels.device
+    for index, length in enumerate(sentences.lengths):
+        own = sentences.sentence_of == index
+        pieces = torch.tensor(sentences.pieces[index, :length], device=device).long()
+        span_ends = torch.tensor(sentences.span_ends[own], device=device)
+        logits, _ = plain_output(detector, model, tokenizer, pieces, span_ends, MAVEN_TYPES)
+        (functional.cross_entropy(logits, batch.labels[own]) / len(sentences.lengths)).backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    started = time.perf_counter()
+    work()
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def rates(plan: RunPlan) -> Tensor:
+    """Plain and ours. They take turns on the same sentences, after warming up on one."""
+    with accelerated(plan.settings.train) as accelerator:
+        device, (room, stage, ours) = accelerator.device, second_task(plan, accelerator)
+        detector = room.learner.detector
+        assert isinstance(detector, PromptDetector)
+        model = transformers.AutoModel.from_pretrained(plan.encoder.name).to(device).requires_grad_(False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(plan.encoder.name)
+        optimizer = build_optimizer(detector, plan.settings.train, {})
+        plain = partial(plain_step, detector, model.train(), tokenizer, optimizer)
+
+        steps = stage.schedule.epoch(torch.Generator().manual_seed(0))[: STEPS[device.type]]
+        times = []
+        for batches in map(stage.schedule.draw, [steps[0][:1], *steps]):
+            times.append(
+                [seconds(partial(plain, batches[NEW]), device), seconds(partial(ours, batches), device)]
+            )
+        return sum(map(len, steps)) / torch.tensor(times[1:]).sum(dim=0)
+
+
+def main() -> int:
+    overrides = {"method": "prompt-finetune"} | dict(pair.split("=") for pair in sys.argv[1:])
+    total = torch.zeros(2)
+    print(f"{torch.get_num_threads()} thread(s)\ntypes    plain     ours  (sentences per second)")
+    with tempfile.TemporaryDirectory() as scratch:
+        encoder = write_bert(Path(scratch, "encoder"), width=768, layers=12)
+        for types in KNOWN_TYPES:
+            corpus = write_corpus(Path(scratch, str(types)), LENGTHS, types)
+            plain, ours = found = rates(plan_run(corpus, encoder, types, overrides))
+            total += found
+            print(f"{types:5} {plain:8.2f} {ours:8.2f}", flush=True)
+    speedup = float(total[1] / total[0])
+    print(f"  sum {total[0]:8.2f} {total[1]:8.2f}\nours / plain {speedup:.2f} (target {TARGET})")
+    return int(speedup < TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+import re
+
+import pytest
+from safetensors.torch import load_file
+
+import ced
+from tests.support import ROOT, read_json, read_lines, same_weights
+
+EXAMPLE = ROOT / "examples" / "dark_replay.py"
+
+
+@pytest.mark.parametrize("base", ["kt", "esco-sharpseq", "esco"])
+def test_a_method_that_adds_nothing_is_its_base(train, method_file, base):
+    assert same_weights(train(method_file(f"base = '{base}'")), train(base))
+
+
+def test_a_loss_with_a_built_in_name_takes_its_place(train, method_file):
+    loss = "torch.nn.functional.cross_entropy(rows.logits, rows.labels, reduction='none')"
+    same, added = (
+        train(method_file(f"def losses(self, rows): return {{'{name}': {loss}}}")) for name in ("ed", "again")
+    )
+    assert same_weights(same, train("finetune"))
+    assert all(
+        row["loss/again"] == row["loss/ed"] for row in read_lines(added / "history.jsonl") if "epoch" in row
+    )
+    assert not same_weights(same, added)
+
+
+@pytest.mark.parametrize("prompts", [False, True])
+def test_an_option_changes_the_weights_in_either_family(train, prompts):
+    first, second = (train(EXAMPLE, {"options.weight": w, "prompts.enabled": prompts}) for w in (0.1, "1/2"))
+    assert read_json(second / "result.json")["config"]["options"] == {"weight": 0.5, "stiffness": 0.01}
+    assert not same_weights(first, second)
+
+
+def test_hooks_see_the_tasks_types_and_rows(train, method_file):
+    file = method_file(
+        "settings = {'memory.size': 5}",
+        "def note(self, name, rows): self.state[name] = torch.tensor([*rows.logits.shape, rows.labels[0]])",
+        "def begin_task(self, task): self.note('begin', task.mentions(task.new_types[0]))",
+        "def end_task(self, task): self.note('end', task.exemplars(task.new_types[1]))",
+    )
+    state = load_file(train(file) / "model" / "state.safetensors")
+    assert state["own/state/begin"].tolist() == [24, 5, 5]
+    assert state["own/state/end"].tolist() == [5, 7, 6]
+
+
+def test_a_runs_identity_follows_the_files_text_and_not_its_place(train, method_file, tmp_path):
+    out = train(method_file("base = 'finetune'"))
+    train(method_file("base = 'finetune'", name="moved.py"), out=out)
+    with pytest.raises(ced.UserError, match="different run"):
+        train(method_file("base = 'finetune'", "def end_task(self, task): pass"), out=out)
+
+
+def test_a_file_saved_on_windows_is_the_same_method(train, tmp_path):
+    (tmp_path / "mine.py").write_bytes(EXAMPLE.read_text("utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
+    runs = [read_json(train(file) / "run.json") for file in (EXAMPLE, tmp_path / "mine.py")]
+    assert runs[0]["identity"] == runs[1]["identity"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("def losses(self rows): pass", "mine.py:3: SyntaxError"),
+        ("import no_such_module", "mine.py:3: ModuleNotFoundError"),
+        ("base = 'sharpsec'", "Did you mean 'sharpseq'"),
+        ("settings = {'memory.sise': 2}", "Did you mean 'memory.size'"),
+        ("settings = {'memory.size': -2}", "memory.size cannot be '-2'"),
+        ("settings = {'data.path': 'x'}", "cannot set data.path"),
+        ("options = {'sizes': [1]}", "a number, text or bool"),
+        ("def losses(self, rows): pass", "losses must return a dict"),
+        ("def losses(self, rows): return {'x': rows.logits}", "a scalar, or one value per row"),
+        ("def replay_losses(self, rows): return {}", "memory.size is 0"),
+        ("def end_task(self, task): self.state['x'] = 1", "state['x'] cannot be saved"),
+        ("def end_task(self, task): task.mentions('Atack')", "Did you mean 'Attack'"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(train, method_file, line, message):
+    with pytest.raises(ced.UserError, match=re.escape(message)):
+        train(method_file(line))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [({"options.wieght": 1}, "Did you mean 'weight'"), ({"options.weight": "x"}, "a number")],
+)
+def test_a_mistake_in_an_option_is_named(train, option, message):
+    with pytest.raises(ced.UserError, match=message):
+        train(EXAMPLE, option)
