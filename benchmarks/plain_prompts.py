@@ -1,4 +1,4 @@
-"""EMP's pass as its authors run it: one sentence at a time, with a slot for every type that will ever come."""
+"""EMP's pass as its authors run it: one sentence at a time, with a slot for every type to come."""
 
 from typing import Any
 

@@ -2,35 +2,89 @@
 
 import json
 import re
+from collections import Counter
 from importlib.resources import files
 
 import jsonschema
 import pytest
 import yaml
 
-from ced.settings.entries import read_file
+from ced.data.groups import published_groups
+from ced.settings.entries import read_file, read_overrides
 from ced.settings.relevance import ignored_keys
-from ced.settings.resolve import resolve
 from ced.settings.schema import DESCRIPTIONS, Settings
+from ced.sweeping.grid import plan_trials
 from ced.sweeping.sweep_file import read_sweep
+from ced.training.plan import Planner
+from tests import mini
 from tests.support import ROOT
 
 SIX_AXES = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
+# Per corpus and order. A cell that came to the same run as another would lower its count.
+ROWS = {
+    "sharpseq-main": 11,
+    "sharpseq-generators": 6,
+    "sharpseq-combiners": 10,
+    "sharpseq-ratio": 4,
+    "sharpseq-components": 4,
+    "sharpseq-reweighting": 4,
+    "esco-main": 7,
+    "esco-transfer": 2,
+    "esco-ablations": 4,
+    "esco-memory": 14,
+    "esco-selection": 4,
+    "esco-contrastive": 2,
+    "six-axes": 32,
+}
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
-def test_a_config_sets_only_what_its_method_uses(path):
+def each_file(pattern):
+    return pytest.mark.parametrize("path", sorted(ROOT.glob(pattern)), ids=lambda p: str(p.relative_to(ROOT)))
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    """Overrides for a corpus with the published type names, and an encoder with room for their prompts."""
+    folder = tmp_path_factory.mktemp("stand-ins")
+    types = {name for corpus in ("maven", "ace05") for group in published_groups(corpus) for name in group}
+    for split in ("train", "dev", "test"):
+        records = [mini.window("rain again", (0, 1, name), document=split) for name in sorted(types)]
+        mini.write_lines(folder / "corpus" / f"{split}.jsonl", records)
+    encoder = mini.write_encoder(folder / "encoder", max_position_embeddings=512)
+    return {"data.path": str(folder / "corpus"), "encoder.name": str(encoder)}
+
+
+def expand(path, overrides):
+    return plan_trials(read_sweep(path, read_overrides(overrides)), Planner())
+
+
+@each_file("configs/**/*.yaml")
+def test_a_config_can_be_planned_and_sets_only_what_its_method_uses(path, stand_ins):
     entries = read_file(path)
-    assert entries.keys().isdisjoint(ignored_keys(resolve(entries)))
+    plan = Planner().plan(entries | read_overrides(stand_ins))
+    assert len(plan.task_types) == 5
+    assert entries.keys().isdisjoint(ignored_keys(plan.settings))
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("tune/*.yaml")), ids=lambda path: path.name)
-def test_every_value_of_a_sweep_is_valid_and_the_six_axes_vary(path):
-    sweep = read_sweep(path, {})
-    first = sweep.base | {key: sweep.values(key)[0] for key in sweep.grid}
-    for key in sweep.grid:
-        assert all(key not in ignored_keys(resolve(first | {key: value})) for value in sweep.values(key))
-    assert all(len(sweep.values(key)) > 1 for key in SIX_AXES.split())
+@each_file("tune/*/*.yaml")
+def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
+    plans = [trial.plan for trial in expand(path, stand_ins)]
+    # Joint training has no order, and runs once.
+    orders = Counter(plan.settings.tasks.order for plan in plans if len(plan.task_types) == 5)
+    joint = sum(len(plan.task_types) == 1 for plan in plans)
+    assert orders == dict.fromkeys(range(5), ROWS[path.stem] - joint)
+    assert {plan.settings.tasks.groups for plan in plans} == {path.parent.name}
+
+
+def test_both_corpora_have_every_sweep():
+    shipped = {path.relative_to(ROOT / "tune").as_posix() for path in ROOT.glob("tune/**/*.yaml")}
+    assert shipped == {"demo.yaml", *(f"{c}/{name}.yaml" for c in ("maven", "ace05") for name in ROWS)}
+
+
+@pytest.mark.parametrize("name", ["tune/demo.yaml", "tune/maven/six-axes.yaml", "benchmarks/six_axes.yaml"])
+def test_all_six_axes_vary(name, stand_ins):
+    trials = expand(ROOT / name, stand_ins)
+    assert all(len({trial.values[key] for trial in trials}) > 1 for key in SIX_AXES.split())
 
 
 def test_the_cluster_file_fits_rays_schema():

@@ -34,8 +34,9 @@ def pack(
     """
     first, last = ends.T
     size = -(-lengths // -(-lengths // room))
-    skipped = np.where(first // size == last // size, first // size * size, first)
-    kept = np.minimum(size, lengths - skipped)
+    fits = first // size == last // size
+    skipped = np.where(fits, first // size * size, first)
+    kept = np.minimum(np.where(fits, size, room), lengths - skipped)
     columns = np.arange(kept.max(initial=0))
     pieces = text.take((starts + skipped)[:, None] + columns, mode="clip")
 

@@ -1,7 +1,7 @@
-# All six axes on ACE 2005: 32 sampled settings, each in the five published orders.
+# All six axes on MAVEN: 32 sampled settings, each in the five published orders.
 # ν, the generation ratio, the components and the epochs take SharpSeq's own grids. Neither paper has one
 # for the margin, λ or ρ, nor this combination of their methods.
-base: ../configs/ace05.yaml
+base: ../../configs/maven.yaml
 samples: 32
 grid:
   method: [esco-sharpseq]

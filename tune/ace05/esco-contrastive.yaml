@@ -1,0 +1,5 @@
+# ESCO's comparison of its margin loss with a contrastive one, on ACE 2005.
+base: ../../configs/ace05-esco.yaml
+grid:
+  separation.kind: [margin, contrastive]
+  tasks.order: [0, 1, 2, 3, 4]

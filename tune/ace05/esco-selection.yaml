@@ -1,0 +1,6 @@
+# ESCO's comparison of herding with selection by example influence, on ACE 2005.
+base: ../../configs/ace05-esco.yaml
+grid:
+  method: [emp, esco]
+  memory.selection: [herding, influence]
+  tasks.order: [0, 1, 2, 3, 4]

@@ -1,0 +1,5 @@
+# SharpSeq's main table on ACE 2005. Its EMP row is in esco-main.yaml.
+base: ../../configs/ace05.yaml
+grid:
+  method: [finetune, icarl, eeil, bic, kcn, kt, nash-mtl, sharpseq-g-a, sharpseq-g, sharpseq, joint]
+  tasks.order: [0, 1, 2, 3, 4]
