@@ -1,6 +1,7 @@
 """The package's mini stream, and the records that tests add to it."""
 
 from ced.verification.mini import (
+    FILLERS,
     GROUPS,
     SETTINGS,
     TO_CONVERGENCE,
@@ -12,6 +13,7 @@ from ced.verification.mini import (
 )
 
 __all__ = [
+    "FILLERS",
     "GROUPS",
     "SETTINGS",
     "TO_CONVERGENCE",

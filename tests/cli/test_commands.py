@@ -35,9 +35,9 @@ def test_help_loads_nothing_heavy():
 
 def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(config, tmp_path):
     pause = "import ced.training.loop as l; real = l.ComposedLesson\n"
-    pause += "def lesson(learner, task, *rest): breakpoint(); return real(learner, task, *rest)\n"
+    pause += "def lesson(room): breakpoint(); return real(room)\n"
     pause += "l.ComposedLesson = lesson"
-    commands = "p task.new_types\ncontinue\n" * 3
+    commands = "p room.task.new_types\ncontinue\n" * 3
     done = python("-c", pause + WITH_IMPORTS, "train", config, input=commands, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "('Meet', 'Pay')" in done.stdout
