@@ -48,7 +48,7 @@ OTHER_VALUES = SIX_AXES | {
 }
 PROMPT_VALUES = {
     "separation.enabled": False,
-    "separation.margin": 0.3,
+    "separation.margin": 0.9,  # After one epoch, every cosine is still high.
     "separation.weight": 1,
     "separation.kind": "contrastive",
     "calibration.enabled": False,

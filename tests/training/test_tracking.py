@@ -27,7 +27,7 @@ def test_without_a_key_the_whole_history_is_logged_offline(train, caplog):
     by_task = [row for row in logged["rows"] if "eval/test_f1" in row]
     assert [(row["task"], row["eval/test_f1"]) for row in by_task] == list(enumerate(result["test_f1"], 1))
     measures = {f"eval/{split}_{name}" for split in ("dev", "test") for name in ("f1", "precision", "recall")}
-    assert by_task[0].keys() == {"task", *measures}
+    assert by_task[0].keys() == {"task", "eval/test_f1_on_task_1", *measures}
     per_epoch = {f"loss/{name}" for name in ("ed", "kt", "r", "d", "sim", "cal")}
     per_epoch |= {f"weight/{name}" for name in ("ed", "kt", "r", "d")} | {"train/active_hinges"}
     assert logged["rows"][-2].keys() >= per_epoch
