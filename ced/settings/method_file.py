@@ -35,7 +35,8 @@ class MethodFile:
 
     @property
     def hash(self) -> str:
-        return digest(self.source)
+        """Without blank lines and trailing spaces, which editors change unasked."""
+        return digest([line.rstrip() for line in self.source.splitlines() if line.strip()])
 
     def load(self) -> type[Method]:
         """Run the file anew, so that no run sees what another left in its globals."""

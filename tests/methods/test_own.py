@@ -52,8 +52,9 @@ def test_a_runs_identity_follows_the_files_text_and_not_its_place(train, method_
         train(method_file("base = 'finetune'", "def end_task(self, task): pass"), out=out)
 
 
-def test_a_file_saved_on_windows_is_the_same_method(train, tmp_path):
-    (tmp_path / "mine.py").write_bytes(EXAMPLE.read_text("utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
+def test_a_file_saved_by_another_editor_is_the_same_method(train, tmp_path):
+    text = EXAMPLE.read_text("utf-8").replace("\n", " \r\n") + "\r\n"
+    (tmp_path / "mine.py").write_bytes(text.encode("utf-8-sig"))
     runs = [read_json(train(file) / "run.json") for file in (EXAMPLE, tmp_path / "mine.py")]
     assert runs[0]["identity"] == runs[1]["identity"]
 
