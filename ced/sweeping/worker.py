@@ -1,5 +1,7 @@
 """What a Ray worker runs for one trial."""
 
+import atexit
+import signal
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,3 +38,5 @@ def run_trial(config: dict[str, Any], jobs: "list[ray.ObjectRef[Job]]") -> None:
     finally:
         # Left until exit, this would find W&B's helper process killed by Ray, and print a traceback.
         end_wandb_service()
+        # Ray also signals a worker that is already exiting, and its handler would then print a traceback.
+        atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)

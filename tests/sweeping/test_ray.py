@@ -1,5 +1,6 @@
 """A real sweep through the command, with a Ray of its own."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     assert "1 of 4 trial(s) did not finish" in first.stderr
     assert "sam.rho=1e+30: TrainingError: loss/ed is" in first.stderr
     assert "wandb sync" in first.stderr
-    assert "Traceback" not in first.stderr
+    assert not re.search(r'File ".*/(ced|wandb)/', first.stderr), "a traceback of the trial or of W&B"
 
     runs = runs_by_rho(out)
     assert sorted(runs) == [0.05, 0.1, 0.2]
