@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,8 @@ os.environ.update(
     WANDB_ERROR_REPORTING="false",
     WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL="http://127.0.0.1:9",
 )
+# A shell's background job ignores Ctrl-C, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import ced  # noqa: E402
 from tests import mini  # noqa: E402
