@@ -99,7 +99,7 @@ class PlainStep:
             losses.classification(logits, labels, self.omega).mean,
             losses.knowledge_transfer(logits, teacher).mean,
             losses.classification(replay_logits, replay_labels.to(self.device)).mean,
-            losses.replay_distillation(replay_logits, replay_teacher).mean,
+            losses.replay_distillation(replay_logits, replay_teacher, temperature=2).mean,
         ]
 
     def replay(self) -> tuple[Tensor, Tensor]:

@@ -58,9 +58,9 @@ def knowledge_transfer(logits: Tensor, teacher: Tensor) -> Loss:
     return Loss(plain.totals + resembles_old * _old_class_entropy(logits, sharpened), 1 + resembles_old)
 
 
-def replay_distillation(logits: Tensor, teacher: Tensor) -> Loss:
-    """L_d = mean H(σ(s⁻/2), σ(s[:K⁻])). Only the teacher is softened."""
-    return Loss(_old_class_entropy(logits, (teacher / 2).softmax(dim=1)))
+def replay_distillation(logits: Tensor, teacher: Tensor, temperature: float) -> Loss:
+    """L_d = mean H(σ(s⁻/T), σ(s[:K⁻])). Only the teacher is softened."""
+    return Loss(_old_class_entropy(logits, (teacher / temperature).softmax(dim=1)))
 
 
 def feature_distillation(hidden: Tensor, teacher_hidden: Tensor) -> Loss:

@@ -89,8 +89,8 @@ class Objectives:
         output, batch = view[REPLAY]
         assert batch.teacher is not None
         _, share = self._exemplar_shares()
-        terms = {"loss/d": Term(losses.replay_distillation(output.logits, batch.teacher), share)}
-        return terms | _feature_term("loss/d_features", output, batch, share)
+        loss = losses.replay_distillation(output.logits, batch.teacher, self.settings.loss.replay_temperature)
+        return {"loss/d": Term(loss, share)} | _feature_term("loss/d_features", output, batch, share)
 
     def _exemplar_shares(self) -> tuple[float, float]:
         """EMP's L_ex = (10·(K−K⁻)·L_mem + K⁻·L_dist) / (10·(K−K⁻) + K⁻). Other methods weigh objectives."""

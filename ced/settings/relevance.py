@@ -14,10 +14,10 @@ _PROMPTS = (
 )
 _ACROSS_TASKS = (
     *("tasks.order", "tasks.negatives", "head.init", "train.keep_optimizer", "loss.distillation"),
-    *("prompts.init", *_PROMPT_REPLAY, "memory.draw", "sam.objectives"),
+    *("prompts.init", *_PROMPT_REPLAY, "memory.draw", "sam.objectives", "loss.replay_temperature"),
     *("generator.", "separation.", "calibration.", "combiner.", "scores."),
 )
-_MEMORY = ("memory.draw", "memory.selection", "sam.objectives", *_PROMPT_REPLAY)
+_MEMORY = ("memory.draw", "memory.selection", "sam.objectives", "loss.replay_temperature", *_PROMPT_REPLAY)
 _GENERATOR = ("generator.ratio", "generator.components", "generator.epochs", "generator.mix")
 _HINGE = ("separation.margin", "separation.spans")
 _SEPARATION = (*_HINGE, "separation.kind")
@@ -28,6 +28,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
     one_task, prompts = learns_one_task(settings), settings.prompts.enabled
     generator, separation = settings.generator.kind, settings.separation
     has_memory, is_own = bool(settings.memory.size), names_file(settings.method)
+    distils = settings.loss.distillation != "none"
     rules: list[tuple[bool, tuple[str, ...], str]] = [
         (one_task, _ACROSS_TASKS, "there is one task"),
         (
@@ -41,6 +42,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         (prompts, ("memory.draw",), "with prompts, replay follows prompts.replay_every"),
         (prompts and not has_memory, ("loss.distillation",), "memory.size is 0"),
         (not settings.loss.reweight, ("loss.nu",), "loss.reweight is false"),
+        (not distils, ("loss.replay_temperature",), "loss.distillation is none"),
         (not has_memory, _MEMORY, "memory.size is 0"),
         (generator == "none", _GENERATOR, "generator.kind is none"),
         (generator != "gmm", ("generator.components",), f"generator.kind is {generator}"),
@@ -49,7 +51,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         (not separation.weight, _HINGE, "separation.weight is 0"),
         (separation.kind == "contrastive", _HINGE, "separation.kind is contrastive"),
         (settings.sam.mode == "none", ("sam.rho", "sam.objectives"), "sam.mode is none"),
-        (not has_memory and settings.loss.distillation == "none", ("combiner.",), "there is one objective"),
+        (not has_memory and not distils, ("combiner.",), "there is one objective"),
     ]
     keys, ignored = settings.flat(), dict[str, str]()
     for applies, prefixes, reason in rules:

@@ -102,6 +102,11 @@ class Loss(Section):
     distillation: Literal["none", "plain", "transfer", "features", "exemplars"] = Field(
         "none", description="none, plain, transfer (KT's), features (KCN's) or exemplars (EMP's)"
     )
+    replay_temperature: Number = Field(
+        2,
+        gt=0,
+        description="the teacher's temperature on replayed rows: above 0, and 1 in the SharpSeq paper",
+    )
 
 
 class Memory(Section):

@@ -32,7 +32,15 @@ def test_distillation_softens_both_sides_and_sees_only_old_classes():
 def test_replay_distillation_softens_the_teacher_alone_in_every_row():
     student, teacher = logits_of(*[[1, 4, 1000]] * 2, [1, 1, 5]), logits_of(*[[9, 1]] * 3)
     expected = (2 * (0.75 * log(5) + 0.25 * log(1.25)) + log(2)) / 3
-    assert losses.replay_distillation(student, teacher).mean.item() == pytest.approx(expected)
+    assert losses.replay_distillation(student, teacher, 2).mean.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("temperature", [1, 2])
+def test_replay_distillation_rests_where_the_teachers_logits_are_divided_by_the_temperature(temperature):
+    teacher = logits_of([1, 9, 4])
+    student = (teacher / temperature).requires_grad_()
+    losses.replay_distillation(student, teacher, temperature).mean.backward()
+    assert student.grad.abs().max() < 1e-6
 
 
 def test_knowledge_transfer_adds_the_rows_that_resemble_old_types():

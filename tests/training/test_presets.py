@@ -32,6 +32,7 @@ OTHER_VALUES = SIX_AXES | {
     "train.precision": "bfloat16",
     "loss.reweight": False,
     "loss.distillation": "plain",
+    "loss.replay_temperature": 1,
     "memory.size": 5,
     "memory.draw": 1,
     "generator.kind": "none",
@@ -175,9 +176,7 @@ def test_a_nan_names_its_loss(train, monkeypatch, tmp_path):
     from ced.methods import losses
 
     real = losses.replay_distillation
-    monkeypatch.setattr(
-        losses, "replay_distillation", lambda logits, teacher: real(logits * torch.nan, teacher)
-    )
+    monkeypatch.setattr(losses, "replay_distillation", lambda logits, *rest: real(logits * torch.nan, *rest))
     with pytest.raises(TrainingError, match=r"loss/d is nan at task 2, epoch 1, step 1\."):
         train("sharpseq", out=tmp_path)
     assert len(read_json(tmp_path / "progress.json")["tasks"]) == 1

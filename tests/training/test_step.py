@@ -54,7 +54,7 @@ def plain_objectives(model, teacher, learner, batches):
         losses.knowledge_transfer(logits, teacher(new.inputs).logits.detach()).mean,
         losses.classification(replayed, old.labels).mean
         + torch.nn.functional.cross_entropy(cosines[1], old.labels - 1),
-        losses.replay_distillation(replayed, teacher(old.inputs).logits.detach()).mean,
+        losses.replay_distillation(replayed, teacher(old.inputs).logits.detach(), 2).mean,
     ]
 
 
