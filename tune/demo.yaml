@@ -2,7 +2,9 @@
 base:
   method: esco-sharpseq
   head.width: 128
-  train.epochs: 4
+  train.epochs: 3
+  train.batch_size: 256
+  train.learning_rate: 5e-3
   wandb.mode: offline
 grid:
   separation.margin: [-0.1, 0.5]
