@@ -18,6 +18,7 @@ from ced.model.source import Source
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
 from ced.training.optimizer import build_optimizer, copy_moments
+from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score
 from ced.training.step import Step
 from ced.training.totals import EpochTotals, Metrics
@@ -60,14 +61,15 @@ class _Loop:
 
     def train(self, stage: Stage, stops_early: bool) -> None:
         learner, settings, randomness = self.room.learner, self.room.settings, self.room.randomness
-        detector, dev = learner.detector, self.room.task.dev
+        detector, dev, ranks = learner.detector, self.room.task.dev, Ranks(self.accelerator)
+        ranks.equalise(detector)
         optimizer = self.accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
         step = Step(detector, stage, optimizer, settings, self.accelerator)
         purpose = "" if stops_early else "further "
         shuffling = randomness.stream(f"{purpose}batches")
 
         best_f1, best_epoch, best_weights = -1.0, 0, {}
-        with randomness.as_default(f"{purpose}dropout", self.accelerator.device):
+        with randomness.as_default(ranks.own(f"{purpose}dropout"), self.accelerator.device):
             for epoch in range(1, stage.epochs + 1):
                 self.epochs_done += 1
                 detector.train()
@@ -78,7 +80,7 @@ class _Loop:
                 metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
 
                 self.lesson.prepare_to_predict()
-                f1 = score(predict(detector, self.room.source, dev), dev.labels).f1
+                f1 = ranks.agree(score(predict(detector, self.room.source, dev), dev.labels).f1)
                 self.on_epoch({"task_epoch": self.epochs_done, **metrics, "train/dev_f1": f1})
                 if f1 > best_f1 or not stops_early:
                     best_f1, best_epoch, best_weights = f1, epoch, deepcopy(detector.state_dict())

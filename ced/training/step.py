@@ -15,6 +15,7 @@ from ced.optim.combiners import combine
 from ced.optim.gradients import Gradient, combine_, gram_matrix
 from ced.optim.sam import perturbed
 from ced.settings.schema import Settings
+from ced.training.ranks import Ranks
 
 Point = Mapping[str, Tensor]
 
@@ -38,6 +39,7 @@ class Step:
     ):
         self._detector, self._stage, self._optimizer = detector, stage, optimizer
         self._sam, self._combiner, self._accelerator = settings.sam, settings.combiner.kind, accelerator
+        self._ranks = Ranks(accelerator)
         self._theta: Point = dict(detector.named_parameters())
         self._in_trunk = [name.startswith("trunk.") for name in self._theta]
         self._combines = self._combiner != "fixed" and len(stage.objectives) > 1
@@ -47,7 +49,7 @@ class Step:
         if not self._combines:
             fixed = self._stage.schedule.fixed_weights(batches)
             record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
-        gradients = self._objective_gradients(batches, record)
+        gradients = self._objective_gradients(self._ranks.share(batches), record)
 
         trunk_weights = weights = [1.0] * len(gradients)
         if self._combines:
@@ -68,10 +70,11 @@ class Step:
             if summed and losses:
                 losses = {"+".join(losses): torch.stack(list(losses.values())).sum()}
             leaves, last = list(point.values()), len(losses) - 1
-            return {
+            own: dict[str, Gradient] = {
                 name: torch.autograd.grad(loss, leaves, retain_graph=index < last, materialize_grads=True)
                 for index, (name, loss) in enumerate(losses.items())
             }
+            return self._ranks.summed(own)
 
         theta, rho = self._theta, self._sam.rho
         everything = [objective for objective in self._stage.objectives if objective.batch in batches]
@@ -96,10 +99,15 @@ class Step:
         """One forward pass per batch. Batches are not joined, or each backward would cross all their rows."""
         view, losses = View(batches, point, partial(self._forward, point)), {}
         for objective in objectives:
-            batch, scaled = batches[objective.batch], []
-            for name, (loss, scale) in objective.terms(view).items():
-                # A share that is only logged must stay a share.
-                value = loss.reweighted(batch.shares, batch.emphasis if scale else None).mean
+            batch, terms, scaled = batches[objective.batch], objective.terms(view), []
+            # A share that is only logged must stay a share.
+            values = self._ranks.means(
+                [
+                    loss.reweighted(batch.shares, batch.emphasis if scale else None)
+                    for loss, scale in terms.values()
+                ]
+            )
+            for (name, (_, scale)), value in zip(terms.items(), values, strict=True):
                 record.terms[name] = value.detach()
                 if scale:
                     scaled.append(scale * record.weights.get(objective.name, 1.0) * value)
