@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -20,13 +21,29 @@ _START_SECONDS = 30
 _FINISH_SECONDS = 30
 _FINISH_SECONDS_AFTER_CTRL_C = 2
 _OFFLINE_RUNS = "wandb/offline-run-*"
+# Variables that name this host, its files or its processes.
+_LOCAL_VARIABLE = re.compile(
+    r".*_(DIR|FILE|PATHS?|ROOT|EXECUTABLE|PID)|WANDB_(SERVICE|HOST|PROGRAM.*|SETTINGS_SYSTEM)"
+)
+
+# What a run has besides its settings and history. The dashboard's panels name these.
+SETTING = "setting"
+STATUS = "status"
+FINAL_DEV_F1 = "final/dev_f1"
+FINAL_TEST_F1 = "final/test_f1"
 
 
 class Tracker:
-    """A context with one W&B run. Row n of the history is its step n, so a resumed run logs nothing twice."""
+    """A context with one W&B run. Row n of the history is its step n, so a resumed run logs nothing twice.
 
-    def __init__(self, folder: Path, run_id: str, name: str, settings: Settings):
+    `setting` is the name that the run shares with its repeats in other orders and seeds. Leaving through
+    `GeneratorExit` means that a scheduler has stopped the run, which is no failure.
+    """
+
+    def __init__(self, folder: Path, run_id: str, name: str, settings: Settings, setting: str | None = None):
         self._folder, self._id, self._name, self._settings = folder, run_id, name, settings
+        self._setting = setting or name
+        self._is_finished = False
         self._run: Any = None
         self._next_step = 0
 
@@ -47,11 +64,16 @@ class Tracker:
             with _harmless("W&B did not start, so this run is only in its folder"):
                 # After a failed start, W&B holds that id as in use.
                 self._init(id=f"{self._id}-offline", mode="offline")
+        # A continued run inherits its summary, which may say "stopped".
+        self._update_summary({STATUS: "unfinished"})
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is GeneratorExit and not self._is_finished:
+            self._update_summary({STATUS: "stopped"})
         if self._run:
-            finishing = threading.Thread(target=self._finish, args=[kind is not None], daemon=True)
+            failed = kind not in (None, GeneratorExit)
+            finishing = threading.Thread(target=self._finish, args=[failed], daemon=True)
             finishing.start()
             finishing.join(_FINISH_SECONDS_AFTER_CTRL_C if kind is KeyboardInterrupt else 2 * _FINISH_SECONDS)
 
@@ -62,6 +84,17 @@ class Tracker:
         with _harmless("W&B missed some metrics, which history.jsonl still has"):
             for step in steps:
                 self._run.log(history[step], step=step, commit=True)
+
+    def summarize(self, result: Json) -> None:
+        """Only a finished run gets final scores, so no panel can rank a stopped one by an early task's F1."""
+        self._is_finished = True
+        scores = {FINAL_DEV_F1: result["dev_f1"][-1], FINAL_TEST_F1: result["test_f1"][-1]}
+        self._update_summary({STATUS: "finished", **scores})
+
+    def _update_summary(self, values: Json) -> None:
+        if self._run:
+            with _harmless("W&B missed the run's summary, which its folder still has"):
+                self._run.summary.update(values)
 
     def _finish(self, failed: bool) -> None:
         files = shlex.quote(str(Path(self._run.dir).parent))
@@ -86,7 +119,7 @@ class Tracker:
             project=names.project,
             entity=names.entity,
             group=names.group,
-            config=self._settings.nested(),
+            config=self._settings.nested() | {SETTING: self._setting},
             reinit="create_new",
             settings=wandb.Settings(
                 console="off",  # Capturing the console would take it from a debugger.
@@ -100,6 +133,36 @@ class Tracker:
         self._run.define_metric("eval/*", step_metric="task")
         for section in ("loss", "weight", "train"):
             self._run.define_metric(f"{section}/*", step_metric="epoch")
+
+
+def credentials() -> dict[str, str]:
+    """The environment variables with which a process on another host logs as this one would."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("WANDB_") and not _LOCAL_VARIABLE.fullmatch(name)
+    }
+    netrc_files = [os.environ.get("NETRC") or "~/.netrc", "~/_netrc"]
+    # Importing wandb takes seconds, and with no key it has nothing to add.
+    if variables.get("WANDB_API_KEY") or any(Path(file).expanduser().exists() for file in netrc_files):
+        with _harmless("W&B's login could not be read, so trials on other hosts may log offline"):
+            variables |= _stored_login()
+    return variables
+
+
+def _stored_login() -> dict[str, str]:
+    """What `wandb login` and `wandb offline` keep in files. A key must travel with the server it is for."""
+    from wandb.sdk import wandb_setup
+    from wandb.sdk.lib import wbauth
+
+    settings = wandb_setup.singleton().settings  # The public `wandb.setup()` also starts a process.
+    login = {
+        "WANDB_API_KEY": os.environ.get("WANDB_API_KEY") or wbauth.read_netrc_auth(host=settings.base_url),
+        "WANDB_BASE_URL": settings.base_url,
+        "WANDB_ENTITY": settings.entity,
+        "WANDB_MODE": None if settings.mode == "online" else settings.mode,
+    }
+    return {name: value for name, value in login.items() if value}
 
 
 def end_wandb_service() -> None:

@@ -20,7 +20,7 @@ def test_without_a_key_the_whole_history_is_logged_offline(train, caplog):
     run = train("esco-sharpseq", {"wandb.mode": "online"})
     logged, result = offline_wandb_run(run), read_json(run / "result.json")
     assert logged["rows"] == read_lines(run / "history.jsonl")
-    assert logged["config"] == {**result["config"], "_wandb": {}}
+    assert logged["config"] == {**result["config"], "setting": run.name, "_wandb": {}}
     assert logged["axes"] == {"eval/*": "task", "loss/*": "epoch", "weight/*": "epoch", "train/*": "epoch"}
     assert f"wandb sync {run}/wandb/offline-run-*" in caplog.text
 
