@@ -11,6 +11,7 @@ VARIANTS = [
     "generated-replay generator.kind=cvae generator.epochs=30 combiner.kind=cagrad",
     "nash-mtl combiner.kind=pcgrad memory.selection=influence",
     "nash-mtl combiner.kind=imtl tasks.negatives=silver scores.forward_transfer=true",
+    "retain memory.size=0 train.min_steps=0",
 ]
 
 

@@ -1,5 +1,7 @@
 """The lesson that the settings compose. Every preset, from `finetune` to `esco`, is this one."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from ced.data.tasks import Examples
 from ced.methods import transfer
 from ced.methods.classroom import Classroom
 from ced.methods.contract import Stage
+from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.herding import herd
 from ced.methods.losses import event_weight
 from ced.methods.memory import remember
@@ -16,6 +19,7 @@ from ced.methods.replay import Replay
 from ced.methods.schedules import NewRows, SentenceSchedule, SpanSchedule
 from ced.methods.teacher import record_targets
 from ced.model.detector import Output
+from ced.settings.relevance import replays_by_frequency
 
 
 class ComposedLesson:
@@ -25,20 +29,24 @@ class ComposedLesson:
         self._rebalancer = REBALANCERS[room.settings.rebalance.kind](room)
         settings, learner, task = room.settings, room.learner, room.task
         old_classes, classes = task.first_class, task.first_class + len(task.new_types)
+        if settings.head.standardise and not room.old_types:
+            learner.detector.standardise_by(room.source.passes(task.train.rows))
 
         # Until it grows, the detector is the teacher.
         new, replay = self._new_rows(self._rebalancer.training_examples()), self._replay()
         schedule: SentenceSchedule | SpanSchedule
         if settings.prompts.enabled:
+            assert not isinstance(replay, FrequencyReplay)
             schedule = SentenceSchedule(new, replay, settings.prompts)
         else:
-            eta = old_classes / classes if room.old_types and settings.loss.distillation != "none" else 0
-            schedule = SpanSchedule(new, replay, settings.train.batch_size, eta)
+            distils = room.old_types and settings.loss.distillation not in ("none", "background")
+            schedule = SpanSchedule(new, replay, settings.train, eta=old_classes / classes if distils else 0)
         omega = (
             event_weight(*schedule.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
         )
         objectives = Objectives(settings, omega, old_classes, classes, self._prototypes())
-        self.stage = Stage(schedule, objectives.build(replays=bool(replay)), settings.train.epochs)
+        epochs = max(settings.train.epochs, math.ceil(settings.train.min_steps / schedule.steps_per_epoch))
+        self.stage = Stage(schedule, objectives.build(replays=bool(replay)), epochs)
         learner.detector.grow(self._first_weights(), [*learner.tasks, task.new_types])
 
     def prepare_to_predict(self) -> None:
@@ -60,11 +68,12 @@ class ComposedLesson:
         targets = record_targets(room.learner.detector, passes, len(examples), with_hidden, torch.float16)
         return NewRows(room.source, examples, targets)
 
-    def _replay(self) -> Replay | None:
+    def _replay(self) -> Replay | FrequencyReplay | None:
         room, distillation = self._room, self._room.settings.loss.distillation
-        if not room.learner.exemplars:
+        if not (room.learner.exemplars or room.learner.mixtures):
             return None
-        replay = Replay(room.learner, room.settings, room.randomness, self._rebalancer.held_out)
+        kind = FrequencyReplay if replays_by_frequency(room.settings) else Replay
+        replay = kind(room.learner, room.settings, room.randomness, self._rebalancer.held_out)
         if self._shows_teacher or distillation != "none":
             replay.ask_teacher(with_hidden=distillation in ("features", "exemplars"))
         return replay

@@ -92,13 +92,13 @@ class Lesson(Protocol):
 
     @property
     def stage(self) -> Stage:
-        """The task's training, which the loop stops early on dev."""
+        """The task's training, which the loop may stop early on dev."""
 
     def prepare_to_predict(self) -> None:
         """Called after each epoch, before dev is scored."""
 
     def remember(self) -> Stage | None:
-        """Store what later tasks need, from the best epoch's weights. May ask for a further stage."""
+        """Store what later tasks need, from the trained weights. May ask for a further stage."""
 
     def end(self) -> None:
         """The weights are final."""

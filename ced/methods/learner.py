@@ -18,6 +18,8 @@ class Learner:
     # By type name. A type without a training mention has no entry.
     exemplars: dict[str, Tensor] = field(default_factory=dict)
     mixtures: dict[str, Mixture] = field(default_factory=dict)
+    # How many training mentions each type had, where replay follows that.
+    mentions: dict[str, int] = field(default_factory=dict)
     # By the types that each decodes: one for a VAE, and a task's for a cVAE.
     decoders: dict[tuple[str, ...], Decoder] = field(default_factory=dict)
     # The `state` of a user's method.

@@ -45,6 +45,19 @@ def classification(logits: Tensor, labels: Tensor, omega: float = 1.0) -> Loss:
     return Loss(weights * functional.cross_entropy(logits, labels, reduction="none"), weights)
 
 
+def background_classification(logits: Tensor, labels: Tensor, teacher: Tensor, omega: float = 1.0) -> Loss:
+    """`classification`, but an NA row's target is σ(s⁻): it may be an old type's unlabelled mention."""
+    is_event = labels != NA
+    own = functional.cross_entropy(logits, labels, reduction="none")
+    weights = torch.where(is_event, omega, 1.0)
+    return Loss(weights * torch.where(is_event, own, imitation(logits, teacher).totals), weights)
+
+
+def imitation(logits: Tensor, teacher: Tensor) -> Loss:
+    """mean H(σ(s⁻), σ(s)) over all K classes, in which the new types' target is 0."""
+    return Loss(-(teacher.softmax(dim=1) * logits.log_softmax(dim=1)[:, : teacher.shape[1]]).sum(dim=1))
+
+
 def distillation(logits: Tensor, teacher: Tensor) -> Loss:
     """L_kd = mean H(σ(s⁻/2), σ(s[:K⁻]/2))."""
     return Loss(_old_class_entropy(logits / 2, (teacher / 2).softmax(dim=1)))

@@ -39,17 +39,22 @@ class Objectives:
         distillation = self.settings.loss.distillation if self.old_classes > 1 else "none"
         perturb_all = self.settings.sam.objectives == "all"
         objectives = [Objective("ed", NEW, self._detection, sharpness_aware=True)]
-        if distillation not in ("none", "exemplars"):
+        # The background-aware targets take the labels' place, and add no objective.
+        if distillation not in ("none", "exemplars", "background"):
             objectives.append(Objective("kt", NEW, self._new_distillation, sharpness_aware=True))
         if replays:
             objectives.append(Objective("r", REPLAY, self._recall, perturb_all))
-            if distillation != "none":
+            if distillation not in ("none", "background"):
                 objectives.append(Objective("d", REPLAY, self._replay_distillation, perturb_all))
         return objectives
 
     def _detection(self, view: View) -> Terms:
         output, batch = view[NEW]
-        terms = {"loss/ed": Term(losses.classification(output.logits, batch.labels, self.omega))}
+        if (teacher := self._soft_targets(batch)) is None:
+            loss = losses.classification(output.logits, batch.labels, self.omega)
+        else:
+            loss = losses.background_classification(output.logits, batch.labels, teacher, self.omega)
+        terms = {"loss/ed": Term(loss)}
         if self.prototypes and self.settings.separation.enabled:
             terms |= self._separation(view, self.prototypes)
         return terms
@@ -79,7 +84,11 @@ class Objectives:
     def _recall(self, view: View) -> Terms:
         output, batch = view[REPLAY]
         recall_share, _ = self._exemplar_shares()
-        terms = {"loss/r": Term(losses.classification(output.logits, batch.labels), recall_share)}
+        if (teacher := self._soft_targets(batch)) is None:
+            loss = losses.classification(output.logits, batch.labels)
+        else:
+            loss = losses.imitation(output.logits, teacher)
+        terms = {"loss/r": Term(loss, recall_share)}
         if self.prototypes and self.settings.calibration.enabled:
             cosines, own = self.prototypes.cosines(output), self.prototypes.own(batch)
             terms["loss/cal"] = Term(losses.calibration(cosines, own))
@@ -91,6 +100,9 @@ class Objectives:
         _, share = self._exemplar_shares()
         loss = losses.replay_distillation(output.logits, batch.teacher, self.settings.loss.replay_temperature)
         return {"loss/d": Term(loss, share)} | _feature_term("loss/d_features", output, batch, share)
+
+    def _soft_targets(self, batch: Batch) -> Tensor | None:
+        return batch.teacher if self.settings.loss.distillation == "background" else None
 
     def _exemplar_shares(self) -> tuple[float, float]:
         """EMP's L_ex = (10·(K−K⁻)·L_mem + K⁻·L_dist) / (10·(K−K⁻) + K⁻). Other methods weigh objectives."""

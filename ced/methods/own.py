@@ -13,6 +13,7 @@ from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
 from ced.methods.contract import Objective, Stage, Term, Terms, View
 from ced.methods.losses import Loss
+from ced.settings.relevance import replays
 
 LossHook = Callable[[Rows], Mapping[str, Tensor]]
 
@@ -24,7 +25,7 @@ class OwnLesson:
         self._method.state = {
             name: tensor.to(room.source.device) for name, tensor in room.learner.own_state.items()
         }
-        if kind.replay_losses is not Method.replay_losses and not room.settings.memory.size:
+        if kind.replay_losses is not Method.replay_losses and not replays(room.settings):
             raise self._error("it has replay_losses, but memory.size is 0. Keep some exemplars.")
         self._call(self._method.begin_task)
         self._base = ComposedLesson(room, shows_teacher=True)

@@ -46,7 +46,7 @@ class Replay:
         self._detector = learner.detector
         self._targets: Targets | None = None
 
-        count = real if settings.memory.draw == "all" else settings.memory.draw
+        count = settings.memory.draw if isinstance(settings.memory.draw, int) else real
         if not generated:
             hands = [(range(real), count)]
         elif generator.mix == "even":

@@ -1,5 +1,6 @@
 """What a step sees: spans and a draw of every old type, or sentences and now and then one exemplar."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,11 @@ from torch import Tensor
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
 from ced.methods.contract import NEW, REPLAY, Batch, Batches
+from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.replay import Replay
 from ced.methods.teacher import Targets
 from ced.model.source import Source
-from ced.settings.schema import Prompts
+from ced.settings.schema import Prompts, Train
 
 # Sentences are sorted by length within runs of this many batches, which leaves little padding.
 _BATCHES_PER_SORT = 32
@@ -32,28 +34,49 @@ class NewRows:
         return self.targets.added_to(batch, positions) if self.targets else batch
 
 
-@dataclass(frozen=True)
 class SpanSchedule:
-    new: NewRows
-    replay: Replay | None
-    batch_size: int
-    # K⁻/K for a method that distils, and otherwise 0.
-    eta: float
+    def __init__(self, new: NewRows, replay: Replay | FrequencyReplay | None, settings: Train, eta: float):
+        """`eta` is K⁻/K for a method that has the objectives `kt` and `d`, and otherwise 0."""
+        self._new, self._replay, self._eta = new, replay, eta
+        is_negative = torch.from_numpy(new.examples.labels == NA)
+        self._events, self._negatives = (~is_negative).nonzero()[:, 0], is_negative.nonzero()[:, 0]
+        self._drawn_negatives = math.ceil(settings.negative_share * len(self._negatives))
+        self._thins = self._drawn_negatives < len(self._negatives)
+        self._rows = len(self._events) + self._drawn_negatives
+        self._batch_size = settings.batch_size
+        if isinstance(replay, FrequencyReplay):
+            # The two kinds of row share a step, so its size does not grow with all that was ever learnt.
+            new_share = self._rows / (self._rows + replay.rows_per_epoch)
+            self._batch_size = max(1, math.ceil(new_share * settings.batch_size))
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return max(1, math.ceil(self._rows / self._batch_size))
 
     def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
-        return torch.randperm(len(self.new.examples), generator=stream).split(self.batch_size)
+        if isinstance(self._replay, FrequencyReplay):
+            self._replay.begin_epoch(self.steps_per_epoch)
+        order = torch.randperm(self._rows, generator=stream)
+        if self._thins:
+            drawn = torch.randperm(len(self._negatives), generator=stream)[: self._drawn_negatives]
+            order = torch.cat([self._events, self._negatives[drawn]])[order]
+        return order.split(self._batch_size)
 
     def draw(self, positions: Tensor) -> Batches:
-        return {NEW: self.new.batch(positions)} | ({REPLAY: self.replay.draw()} if self.replay else {})
+        new = self._new.batch(positions)
+        if self._thins:
+            stands_for = len(self._negatives) / self._drawn_negatives
+            new = new._replace(shares=torch.where(new.labels == NA, stands_for, 1.0))
+        return {NEW: new} | ({REPLAY: self._replay.draw()} if self._replay else {})
 
     def fixed_weights(self, batches: Batches) -> dict[str, float]:
-        """[n·(η·L_kt + (1−η)·L_ed) + m·(η·L_d + (1−η)·L_r)] / (n + m)."""
-        new, eta = len(batches[NEW].labels) / sum(len(batch.labels) for batch in batches.values()), self.eta
+        """[n·(η·L_kt + (1−η)·L_ed) + m·(η·L_d + (1−η)·L_r)] / (n + m). n counts the NA rows left out too."""
+        n = len(batches[NEW].labels) * (len(self._new.examples) / self._rows if self._thins else 1)
+        new, eta = n / (n + (len(batches[REPLAY].labels) if REPLAY in batches else 0)), self._eta
         return {"ed": new * (1 - eta), "kt": new * eta, "r": (1 - new) * (1 - eta), "d": (1 - new) * eta}
 
     def events_and_negatives(self) -> tuple[float, float]:
-        negatives = int((self.new.examples.labels == NA).sum())
-        return len(self.new.examples) - negatives, negatives
+        return len(self._events), len(self._negatives)
 
 
 class SentenceSchedule:
@@ -65,6 +88,10 @@ class SentenceSchedule:
         _, starts, spans = np.unique(sentence_of, return_index=True, return_counts=True)
         self._starts, self._spans, self._lengths = map(torch.from_numpy, (starts, spans, lengths[starts]))
         self._seen, self._exemplars = 0, torch.empty(0, dtype=torch.long)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return max(1, math.ceil(len(self._starts) / self._settings.batch_size))
 
     def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
         self._seen = 0

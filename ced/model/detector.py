@@ -1,12 +1,15 @@
 """The trainable part: from a batch of inputs, one row per span, to logits and span representations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+# A dimension that hardly varies in the first task may vary later, and must not be blown up.
+_LEAST_SHARE_OF_MEAN_VARIANCE = 1e-4
 
 
 class Output(NamedTuple):
@@ -46,13 +49,17 @@ class Detector(nn.Module):
     class_means: Tensor | None
     # BiC's: [2, 1 + types], a scale and a shift for each logit.
     correction: Tensor | None
+    # [2, inputs], a scale and a shift for each dimension of a span vector.
+    standardisation: Tensor | None
 
-    def __init__(self, inputs: int, width: int, dropout: float, depth: int = 2):
+    def __init__(self, inputs: int, width: int, dropout: float, depth: int = 2, input_dropout: float = 0):
         super().__init__()
+        self.input_dropout = Dropout(input_dropout) if input_dropout else nn.Identity()
         self.trunk = layers([inputs] + [width] * depth, dropout)
         self.classifier = nn.Parameter(torch.zeros(0, width))
         self.register_buffer("class_means", None)
         self.register_buffer("correction", None)
+        self.register_buffer("standardisation", None)
 
     def forward(self, inputs: Tensor) -> Output:
         type_logits, representation = self.score(inputs)
@@ -63,8 +70,24 @@ class Detector(nn.Module):
 
     def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The types' logits and the representation."""
-        representation = self.trunk(inputs)
+        representation = self.represent(inputs)
         return functional.linear(representation.relu(), self.classifier), representation
+
+    def represent(self, spans: Tensor) -> Tensor:
+        if self.standardisation is not None:
+            spans = torch.addcmul(self.standardisation[1], spans, self.standardisation[0])
+        return self.trunk(self.input_dropout(spans))
+
+    def standardise_by(self, passes: Iterable[Tensor]) -> None:
+        """From now on, scale and shift span vectors as gives these ones the mean 0 and the variance 1."""
+        parts = [(len(rows), *torch.var_mean(rows, dim=0, correction=0)) for rows in passes]
+        counts, variances, means = zip(*parts, strict=True)
+        shares = means[0].new_tensor(counts) / sum(counts)
+        mean = shares @ torch.stack(means)
+        variance = shares @ (torch.stack(variances) + (torch.stack(means) - mean).square())
+        least = _LEAST_SHARE_OF_MEAN_VARIANCE * variance.mean()
+        scale = variance.clamp(min=least).rsqrt() if least else torch.ones_like(mean)
+        self.standardisation = torch.stack([scale, -mean * scale])
 
     def decide(self, output: Output) -> Tensor:
         """The class of each row. By the logits, it is an event exactly when some type's is above 0."""
@@ -84,4 +107,5 @@ class Detector(nn.Module):
         for name, _ in list(self.named_parameters(recurse=False)):
             setattr(self, name, nn.Parameter(torch.empty_like(weights[name])))
         self.class_means, self.correction = weights.get("class_means"), weights.get("correction")
+        self.standardisation = weights.get("standardisation")
         self.load_state_dict(weights)

@@ -1,7 +1,9 @@
 """Finding an encoder and pinning exactly which one it is, without loading its weights."""
 
 import hashlib
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from ced.errors import UserError
@@ -30,15 +32,18 @@ class EncoderSpec:
                 f"{self.name}. Use an encoder with more positions, or a method without prompts."
             )
 
-    def absolute_layers(self, layers: tuple[int, ...]) -> tuple[int, ...]:
-        """Layer 0 is the embeddings' output, and -1 the last layer's."""
-        for layer in layers:
+    def absolute_layers(self, layers: tuple[int | str, ...]) -> tuple[int, ...]:
+        """Layer 0 is the embeddings' output, and -1 the last layer's. A share of the depth is rounded up."""
+        numbers = [
+            math.ceil(Fraction(layer) * self.depth) if isinstance(layer, str) else layer for layer in layers
+        ]
+        for layer in numbers:
             if not -self.depth - 1 <= layer <= self.depth:
                 raise UserError(
                     f"{self.name} has no layer {layer}. Choose from 0 (the embeddings) to {self.depth}, "
                     "or -1 for the last."
                 )
-        return tuple(layer % (self.depth + 1) for layer in layers)
+        return tuple(layer % (self.depth + 1) for layer in numbers)
 
 
 def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:

@@ -26,7 +26,9 @@ class PromptDetector(Detector):
     """
 
     def __init__(self, encoder: Encoder, head: Head, settings: Prompts):
-        super().__init__(2 * encoder.width, head.width, head.dropout, depth=3)
+        super().__init__(
+            2 * encoder.width, head.width, head.dropout, depth=3, input_dropout=head.input_dropout
+        )
         self._encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)
         separator = self._embed([encoder.tokenizer.sep_token_id]).cpu()
@@ -75,7 +77,7 @@ class PromptDetector(Detector):
         else:
             spans, at_prompts = self._encode(own, prompts)
 
-        representation = self.trunk(spans)
+        representation = self.represent(spans)
         # Each sentence has weights of its own, so its spans are laid side by side for one batched product.
         weights = self.classifier + self.phi(at_prompts).relu()
         slots = (self._tensor(sentence_of), self._tensor(place_in_sentence))

@@ -46,7 +46,8 @@ class VectorSource(Source):
         return torch.from_numpy(self.table[rows]).to(self.device).float()
 
     def new_detector(self, settings: Settings) -> Detector:
-        return Detector(self.table.shape[1], settings.head.width, settings.head.dropout)
+        head = settings.head
+        return Detector(self.table.shape[1], head.width, head.dropout, input_dropout=head.input_dropout)
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ced.settings.relevance import ignored_keys, learns_one_task
+from ced.settings.relevance import ignored_keys, learns_one_task, replays
 from ced.settings.schema import Settings
 
 # The keys to blame, and the reason with its fix.
@@ -13,7 +13,7 @@ def conflicts(settings: Settings) -> Iterator[Conflict]:
     yield from _with_prompts(settings) if settings.prompts.enabled else _without_prompts(settings)
 
     needing_exemplars = {
-        "generator.kind": settings.generator.kind != "none",
+        "generator.kind": settings.generator.kind != "none" and not replays(settings),
         "separation.enabled": settings.separation.enabled,
         "calibration.enabled": settings.calibration.enabled,
         "rebalance.kind": settings.rebalance.kind != "none",
@@ -41,15 +41,33 @@ def _with_prompts(settings: Settings) -> Iterator[Conflict]:
             "a combiner weighs a replay gradient in every step, but with prompts a step replays about one "
             "exemplar, and often none. Set combiner.kind=fixed, or use esco-sharpseq.",
         )
-    if (distillation := settings.loss.distillation) not in ("none", "exemplars"):
+    if (distillation := settings.loss.distillation) not in ("none", "exemplars", "background"):
         yield (
             ("loss.distillation", "prompts.enabled"),
             f"loss.distillation={distillation} is weighed against a replay of every old type, which a step "
             "with prompts does not have. Set it to exemplars or none.",
         )
+    if settings.head.standardise:
+        yield (
+            ("head.standardise", "prompts.enabled"),
+            "standardisation keeps the statistics of fixed span vectors, but prompts change them at every "
+            "step. Set head.standardise=false.",
+        )
+    if settings.train.negative_share < 1:
+        yield (
+            ("train.negative_share", "prompts.enabled"),
+            "with prompts a whole sentence is encoded, so leaving out NA rows saves nothing. "
+            "Set train.negative_share=1.",
+        )
 
 
 def _without_prompts(settings: Settings) -> Iterator[Conflict]:
+    if settings.memory.draw == "frequency" and settings.generator.kind in ("vae", "cvae"):
+        yield (
+            ("generator.kind", "memory.draw"),
+            "memory.draw=frequency samples every old type afresh in each step, which only mixtures do "
+            "cheaply. Set generator.kind=gmm, or memory.draw to a number.",
+        )
     if settings.loss.distillation == "exemplars":
         yield (
             ("loss.distillation", "prompts.enabled"),

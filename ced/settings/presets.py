@@ -15,6 +15,24 @@ _NASH_MTL = _FOUR_OBJECTIVES | {"combiner.kind": "nash"}
 _SHARPSEQ_G = _NASH_MTL | {"sam.mode": "per_objective"}
 _PROTOTYPES = {"separation.enabled": True, "calibration.enabled": True}
 _PROMPTS = {"prompts.enabled": True, "train.epochs": 20}
+_RETAIN = {
+    "encoder.layers": ["1/3"],
+    "head.standardise": True,
+    "train.epochs": 6,
+    "train.min_steps": 300,
+    "train.early_stopping": False,
+    "train.batch_size": 512,
+    "train.negative_share": 0.25,
+    "train.learning_rate": 1.5e-3,
+    "train.rate_schedule": "one_cycle",
+    "train.weight_decay": 0.1,
+    "train.keep_optimizer": False,
+    "loss.distillation": "background",
+    "memory.size": 20,
+    "memory.draw": "frequency",
+    "generator.kind": "gmm",
+    "generator.mix": "even",
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "finetune": {},
@@ -30,6 +48,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "sharpseq-g": _SHARPSEQ_G,
     "sharpseq": _SHARPSEQ_G | _GENERATION,
     "esco-sharpseq": _SHARPSEQ_G | _GENERATION | _PROTOTYPES,
+    "retain": _RETAIN,
     "prompt-finetune": _PROMPTS,
     "prompt-joint": _PROMPTS | {"tasks.joint": True},
     "emp": _PROMPTS | {"memory.size": 20, "loss.distillation": "exemplars", "prompts.discount_new": True},

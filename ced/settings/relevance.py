@@ -17,7 +17,7 @@ _ACROSS_TASKS = (
     *("prompts.init", *_PROMPT_REPLAY, "memory.draw", "sam.objectives", "loss.replay_temperature"),
     *("generator.", "separation.", "calibration.", "combiner.", "scores."),
 )
-_MEMORY = ("memory.draw", "memory.selection", "sam.objectives", "loss.replay_temperature", *_PROMPT_REPLAY)
+_REPLAY = ("memory.draw", "sam.objectives", "loss.replay_temperature", *_PROMPT_REPLAY)
 _GENERATOR = ("generator.ratio", "generator.components", "generator.epochs", "generator.mix")
 _HINGE = ("separation.margin", "separation.spans")
 _SEPARATION = (*_HINGE, "separation.kind")
@@ -28,7 +28,8 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
     one_task, prompts = learns_one_task(settings), settings.prompts.enabled
     generator, separation = settings.generator.kind, settings.separation
     has_memory, is_own = bool(settings.memory.size), names_file(settings.method)
-    distils = settings.loss.distillation != "none"
+    distillation, by_frequency = settings.loss.distillation, replays_by_frequency(settings)
+    distils = distillation not in ("none", "background")
     rules: list[tuple[bool, tuple[str, ...], str]] = [
         (one_task, _ACROSS_TASKS, "there is one task"),
         (
@@ -40,10 +41,21 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         (not prompts, _PROMPTS, "prompts.enabled is false"),
         (prompts, ("train.batch_size",), "with prompts, a step has prompts.batch_size sentences"),
         (prompts, ("memory.draw",), "with prompts, replay follows prompts.replay_every"),
-        (prompts and not has_memory, ("loss.distillation",), "memory.size is 0"),
+        (
+            prompts and not has_memory and distillation != "background",
+            ("loss.distillation",),
+            "memory.size is 0",
+        ),
+        (not settings.train.early_stopping, ("train.patience",), "train.early_stopping is false"),
         (not settings.loss.reweight, ("loss.nu",), "loss.reweight is false"),
-        (not distils, ("loss.replay_temperature",), "loss.distillation is none"),
-        (not has_memory, _MEMORY, "memory.size is 0"),
+        (not distils, ("loss.replay_temperature",), f"loss.distillation is {distillation}"),
+        (not replays(settings), _REPLAY, "memory.size is 0"),
+        (not has_memory, ("memory.selection", "generator.ratio", "generator.mix"), "memory.size is 0"),
+        (
+            by_frequency and settings.generator.mix == "even",
+            ("generator.ratio",),
+            "memory.draw=frequency keeps no pool, and generator.mix is even",
+        ),
         (generator == "none", _GENERATOR, "generator.kind is none"),
         (generator != "gmm", ("generator.components",), f"generator.kind is {generator}"),
         (generator == "gmm", ("generator.epochs",), "generator.kind is gmm"),
@@ -51,7 +63,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         (not separation.weight, _HINGE, "separation.weight is 0"),
         (separation.kind == "contrastive", _HINGE, "separation.kind is contrastive"),
         (settings.sam.mode == "none", ("sam.rho", "sam.objectives"), "sam.mode is none"),
-        (not has_memory and not distils, ("combiner.",), "there is one objective"),
+        (not replays(settings) and not distils, ("combiner.",), "there is one objective"),
     ]
     keys, ignored = settings.flat(), dict[str, str]()
     for applies, prefixes, reason in rules:
@@ -63,6 +75,15 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
 def learns_one_task(settings: Settings) -> bool:
     groups = settings.tasks.groups
     return settings.tasks.joint or groups == 1 or (isinstance(groups, tuple) and len(groups) == 1)
+
+
+def replays_by_frequency(settings: Settings) -> bool:
+    return settings.memory.draw == "frequency" and not settings.prompts.enabled
+
+
+def replays(settings: Settings) -> bool:
+    """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics alone."""
+    return bool(settings.memory.size) or (replays_by_frequency(settings) and settings.generator.kind == "gmm")
 
 
 def names_file(method: str) -> bool:

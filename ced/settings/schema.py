@@ -10,7 +10,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 
 def _read_fraction(value: Any) -> Any:
@@ -20,10 +20,21 @@ def _read_fraction(value: Any) -> Any:
     return value
 
 
+def _read_layer(value: Any) -> int | str:
+    if not (isinstance(value, str) and "/" in value):
+        return TypeAdapter(int).validate_python(value)
+    share = _read_fraction(value)
+    if isinstance(share, str) or not 0 <= share <= 1:
+        raise ValueError("a share of the depth lies between 0 and 1")
+    return value.replace(" ", "")
+
+
 Number = Annotated[float, BeforeValidator(_read_fraction)]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
-Layers = Annotated[tuple[int, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
+# A number, or a share of the depth such as "1/3". Planning a run turns each into a number.
+Layer = Annotated[Any, BeforeValidator(_read_layer)]
+Layers = Annotated[tuple[Layer, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
 Precision = Literal["auto", "float32", "bfloat16"]
 Option = bool | int | float | str
 
@@ -56,7 +67,9 @@ class Encoder(Section):
     name: Name = Field("bert-base-cased", description="a Hugging Face hub name, or a folder")
     revision: Name | None = Field(None, description="a branch, tag or commit on the hub; null for the latest")
     layers: Layers = Field(
-        (-1,), min_length=1, description="the layers to join: 0 is the embeddings and -1 the last layer"
+        (-1,),
+        min_length=1,
+        description="the layers to join: 0 is the embeddings, -1 the last, and 1/3 a third of the way up",
     )
     precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
 
@@ -79,6 +92,12 @@ class Prompts(Section):
 class Head(Section):
     width: Count = Field(512, description="the size of each hidden layer, 1 or more")
     dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
+    standardise: bool = Field(
+        False, description="true to standardise span vectors with the statistics of the first task's rows"
+    )
+    input_dropout: Number = Field(
+        0.0, ge=0, lt=1, description="the dropout rate on span vectors, from 0 to below 1"
+    )
     init: Literal["uniform", "transfer"] = Field(
         "uniform", description="how a new type's weights start: uniform, or by transfer from old types"
     )
@@ -86,9 +105,19 @@ class Head(Section):
 
 class Train(Section):
     epochs: Count = Field(15, description="the most epochs per task, 1 or more")
+    min_steps: int = Field(
+        0, ge=0, description="the steps that a task's epochs must come to, or more are added: 0 or more"
+    )
+    early_stopping: bool = Field(True, description="true to end a task on its best epoch by dev F1")
     patience: Count = Field(5, description="the epochs without a better dev F1 that end a task, 1 or more")
     batch_size: Count = Field(128, description="the new spans per step, 1 or more")
-    learning_rate: Number = Field(1e-4, gt=0, description="AdamW's constant rate, above 0")
+    negative_share: Number = Field(
+        1.0, gt=0, le=1, description="the share of NA rows that an epoch draws, above 0 and up to 1"
+    )
+    learning_rate: Number = Field(1e-4, gt=0, description="AdamW's rate, or its peak, above 0")
+    rate_schedule: Literal["constant", "one_cycle"] = Field(
+        "constant", description="constant, or one_cycle (up to the peak and down to 0 in each task)"
+    )
     weight_decay: Number = Field(0.01, ge=0, description="AdamW's decay, 0 or more")
     epsilon: Number = Field(1e-6, gt=0, description="AdamW's epsilon, above 0")
     keep_optimizer: bool = Field(True, description="true to carry AdamW's moments from task to task")
@@ -99,8 +128,9 @@ class Train(Section):
 class Loss(Section):
     reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
     nu: Number = Field(0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5")
-    distillation: Literal["none", "plain", "transfer", "features", "exemplars"] = Field(
-        "none", description="none, plain, transfer (KT's), features (KCN's) or exemplars (EMP's)"
+    distillation: Literal["none", "plain", "transfer", "features", "exemplars", "background"] = Field(
+        "none",
+        description="none, plain, transfer (KT's), features (KCN's), exemplars (EMP's) or background",
     )
     replay_temperature: Number = Field(
         2,
@@ -111,8 +141,9 @@ class Loss(Section):
 
 class Memory(Section):
     size: int = Field(0, ge=0, description="the exemplars kept per type, 0 or more")
-    draw: Literal["all"] | Count = Field(
-        "all", description="the exemplars per type and step: all or a number"
+    draw: Literal["all", "frequency"] | Count = Field(
+        "all",
+        description="the exemplars per type and step: all, a number, or frequency (its mentions per epoch)",
     )
     selection: Literal["herding", "influence"] = Field(
         "herding", description="how exemplars are chosen: herding or influence"

@@ -17,7 +17,7 @@ from ced.methods.own import OwnLesson
 from ced.model.source import Source
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
-from ced.training.optimizer import build_optimizer, copy_moments
+from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score
 from ced.training.step import Step
@@ -38,15 +38,15 @@ def learn_task(
     on_epoch: Callable[[Metrics], None],
     own_method: type[Method] | None = None,
 ) -> None:
-    """Train until dev F1 stops rising, go back to the best epoch, and let the method finish the task."""
+    """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
     room = Classroom(learner, task, source, settings, Randomness(settings.seed, len(learner.tasks) + 1))
     learner.detector.to(accelerator.device)
     lesson: Lesson = OwnLesson(room, own_method) if own_method else ComposedLesson(room)
     loop = _Loop(room, lesson, accelerator, on_epoch)
-    loop.train(lesson.stage, stops_early=True)
+    loop.train(lesson.stage, purpose="", stops_early=settings.train.early_stopping)
     learner.tasks.append(task.new_types)
     if further := lesson.remember():
-        loop.train(further, stops_early=False)
+        loop.train(further, purpose="further ", stops_early=False)
     lesson.end()
     accelerator.free_memory()
 
@@ -59,13 +59,12 @@ class _Loop:
     on_epoch: Callable[[Metrics], None]
     epochs_done: int = 0
 
-    def train(self, stage: Stage, stops_early: bool) -> None:
+    def train(self, stage: Stage, purpose: str, stops_early: bool) -> None:
         learner, settings, randomness = self.room.learner, self.room.settings, self.room.randomness
         detector, dev, ranks = learner.detector, self.room.task.dev, Ranks(self.accelerator)
         ranks.equalise(detector)
         optimizer = self.accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
         step = Step(detector, stage, optimizer, settings, self.accelerator)
-        purpose = "" if stops_early else "further "
         shuffling = randomness.stream(f"{purpose}batches")
 
         best_f1, best_epoch, best_weights = -1.0, 0, {}
@@ -75,7 +74,9 @@ class _Loop:
                 detector.train()
                 steps = stage.schedule.epoch(shuffling)
                 totals = EpochTotals(len(steps))
-                for positions in steps:
+                for index, positions in enumerate(steps):
+                    progress = (epoch - 1 + (index + 0.5) / len(steps)) / stage.epochs
+                    set_rate(optimizer, settings.train, progress)
                     totals.add(step(stage.schedule.draw(positions)))
                 metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
 

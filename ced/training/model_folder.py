@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -24,6 +25,7 @@ def save_model(folder: Path, learner: Learner, settings: Settings) -> None:
     state = {f"exemplars/inputs/{name}": rows for name, rows in learner.exemplars.items()}
     for name, mixture in learner.mixtures.items():
         state |= {f"mixtures/{part}/{name}": tensor for part, tensor in mixture._asdict().items()}
+    state |= {f"mentions/count/{name}": torch.tensor(count) for name, count in learner.mentions.items()}
     for names, decoder in learner.decoders.items():
         state |= {
             f"decoders/{part}/{json.dumps(names)}": tensor for part, tensor in decoder._asdict().items()
@@ -54,6 +56,7 @@ def load_model(folder: Path, detector: Detector) -> Learner:
         tasks=[tuple(task) for task in manifest["tasks"]],
         exemplars={name: parts["inputs"] for name, parts in state["exemplars"].items()},
         mixtures={name: Mixture(**parts) for name, parts in state["mixtures"].items()},
+        mentions={name: int(parts["count"]) for name, parts in state["mentions"].items()},
         decoders={tuple(json.loads(names)): Decoder(**parts) for names, parts in state["decoders"].items()},
         own_state={name: parts["state"] for name, parts in state["own"].items()},
         moments=state["moments"],

@@ -1,5 +1,7 @@
 """AdamW for a detector that grows between tasks."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,8 @@ from ced.model.detector import Detector
 from ced.settings.schema import Train
 
 Moments = dict[str, dict[str, Tensor]]
+
+_RISING_SHARE = 0.3
 
 
 def build_optimizer(detector: Detector, settings: Train, carried: Moments) -> torch.optim.Optimizer:
@@ -25,6 +29,19 @@ def build_optimizer(detector: Detector, settings: Train, carried: Moments) -> to
                 moment = torch.cat([moment, torch.zeros_like(parameter[len(moment) :])])
             optimizer.state[parameter][key] = moment
     return optimizer
+
+
+def one_cycle(progress: float) -> float:
+    """The rate as a share of its peak: half a cosine up from 0, and a longer one back down."""
+    height = min(progress / _RISING_SHARE, (1 - progress) / (1 - _RISING_SHARE))
+    return (1 - math.cos(math.pi * height)) / 2
+
+
+def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float) -> None:
+    """`progress` runs from 0 to 1 over a stage."""
+    if settings.rate_schedule == "one_cycle":
+        for group in optimizer.param_groups:
+            group["lr"] = settings.learning_rate * one_cycle(progress)
 
 
 def copy_moments(detector: Detector, optimizer: torch.optim.Optimizer) -> Moments:

@@ -81,3 +81,9 @@ def test_shares_weigh_rows_and_emphasis_scales_them():
     shares, emphasis = torch.tensor([0.5, 0.5, 1]), torch.tensor([1, 1, 0.25])
     assert loss.reweighted(shares, None).mean.item() == (2 + 8) / 2
     assert loss.reweighted(shares, emphasis).mean.item() == (2 + 2) / 2
+
+
+def test_a_background_row_takes_the_teachers_word_and_an_event_keeps_its_label():
+    student, teacher = logits_of(*[[1, 2, 5]] * 2), logits_of(*[[3, 1]] * 2)
+    loss = losses.background_classification(student, torch.tensor([0, 2]), teacher, omega=3)
+    assert loss.mean.item() == pytest.approx((0.75 * log(8) + 0.25 * log(4) + 3 * log(8 / 5)) / 4)

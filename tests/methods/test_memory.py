@@ -110,3 +110,16 @@ def test_cached_teacher_logits_are_those_without_dropout():
     replay.ask_teacher(with_hidden=False)
     batch = replay.draw()
     torch.testing.assert_close(batch.teacher, learner.detector.eval()(batch.inputs).logits)
+
+
+def test_a_summary_has_no_component_that_copies_a_mention():
+    rows = torch.randn(21, 6, generator=seeded())
+    rows[:10] += 20
+    rows[-1] -= 50
+
+    def copies(mixture):
+        return int((torch.cdist(mixture.means, rows).min(dim=1).values < 0.1).sum())
+
+    summary = fit_mixture(rows, 4, summarises=True)
+    assert copies(fit_mixture(rows, 4)) > copies(summary) == 0
+    assert len(summary.weights) > 1

@@ -16,6 +16,10 @@ from ced.settings.resolve import resolve
         ("esco-sharpseq", "separation.kind=contrastive", "needs prompts.enabled=true"),
         ("esco", "memory.size=0", "separation.enabled needs exemplars"),
         ("icarl", "memory.size=0", "rebalance.kind needs exemplars"),
+        ("esco", "head.standardise=true", "statistics of fixed span vectors"),
+        ("esco", "train.negative_share=0.5", "saves nothing"),
+        ("retain", "prompts.enabled=true", "a generator models fixed span vectors"),
+        ("retain", "generator.kind=vae", "only mixtures do cheaply"),
         ("bic", "memory.size=1", "2 or more"),
     ],
 )

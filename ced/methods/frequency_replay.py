@@ -1,0 +1,69 @@
+"""Replay at the true frequencies: an epoch has as many rows of each old type as it had mentions."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+
+from ced.methods.contract import Batch
+from ced.methods.learner import Learner
+from ced.methods.mixture import Mixture
+from ced.model.detector import Detector
+from ced.randomness import Randomness
+from ced.settings.schema import Generator, Settings
+
+
+class FrequencyReplay:
+    """One table of Gaussians, so that a draw needs no loop over types. An exemplar is one of variance 0."""
+
+    def __init__(self, learner: Learner, settings: Settings, randomness: Randomness, held_out: int = 0):
+        labels, parts = zip(*_gaussians(learner, settings.generator, held_out), strict=True)
+        rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
+        self._detector, self._stream = learner.detector, randomness.stream("replay")
+        device = learner.detector.classifier.device
+        self._means, self._deviations = means.to(device), variances.sqrt().to(device)
+        sizes = torch.tensor([len(part.weights) for part in parts])
+        self._labels = torch.tensor(labels).repeat_interleave(sizes).to(device)
+        self._boundaries = rows_per_epoch.double().cumsum(dim=0)
+        self.rows_per_epoch = round(float(self._boundaries[-1]))
+        self._teacher: Detector | None = None
+        self._with_hidden = False
+        self._draws: Iterator[Tensor] = iter(())
+
+    def ask_teacher(self, with_hidden: bool) -> None:
+        """Call this before the detector grows. Rows are new at every draw, so it takes a copy."""
+        self._teacher, self._with_hidden = deepcopy(self._detector).eval(), with_hidden
+
+    def begin_epoch(self, steps: int) -> None:
+        """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""
+        count = steps * -(-self.rows_per_epoch // steps)
+        picks = torch.randperm(count, generator=self._stream).double() + torch.rand(1, generator=self._stream)
+        chosen = torch.searchsorted(self._boundaries[:-1], picks * self._boundaries[-1] / count, right=True)
+        self._draws = iter(chosen.view(steps, -1).to(self._means.device))
+
+    @torch.no_grad()
+    def draw(self) -> Batch:
+        chosen = next(self._draws)
+        noise = torch.randn(len(chosen), self._means.shape[1], generator=self._stream).to(self._means.device)
+        inputs = self._means.index_select(0, chosen).addcmul_(noise, self._deviations.index_select(0, chosen))
+        if self._teacher is None:
+            return Batch(inputs, self._labels[chosen])
+        output = self._teacher(inputs)
+        return Batch(
+            inputs, self._labels[chosen], output.logits, output.hidden if self._with_hidden else None
+        )
+
+
+def _gaussians(learner: Learner, generator: Generator, held_out: int) -> Iterator[tuple[int, Mixture]]:
+    """Each old type's exemplars and mixture, with its class. The weights are rows per epoch."""
+    generated_share = 0.5 if generator.mix == "even" else generator.ratio / (1 + generator.ratio)
+    for label, name in enumerate(learner.types, start=1):
+        exemplars, mixture = learner.exemplars.get(name), learner.mixtures.get(name)
+        share = 0 if mixture is None else 1 if exemplars is None else generated_share
+        if exemplars is not None:
+            rows = exemplars[: len(exemplars) - held_out]
+            weights = torch.full([len(rows)], learner.mentions[name] * (1 - share) / len(rows))
+            yield label, Mixture(weights, rows, torch.zeros_like(rows))
+        if mixture is not None:
+            yield label, mixture._replace(weights=learner.mentions[name] * share * mixture.weights)

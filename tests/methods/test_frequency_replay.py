@@ -1,0 +1,112 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from ced.data.tasks import Examples
+from ced.methods.contract import NEW, REPLAY
+from ced.methods.frequency_replay import FrequencyReplay
+from ced.methods.learner import Learner
+from ced.methods.mixture import Mixture
+from ced.methods.schedules import NewRows, SpanSchedule
+from ced.model.detector import Detector
+from ced.model.source import VectorSource
+from ced.randomness import Randomness
+from ced.settings.entries import read_overrides
+from ced.settings.resolve import resolve
+from ced.settings.schema import Train
+
+
+def old_learner(variance=0.0):
+    """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
+    learner = Learner(Detector(1, 4, 0.5), [("A", "B", "C")], mentions={"A": 118, "C": 2})
+    learner.detector.grow(torch.randn(3, 4))
+    learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
+    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 1), torch.full((1, 1), variance))}
+    return learner
+
+
+def replay_of(learner, held_out=0, **overrides):
+    settings = resolve(read_overrides({"method": "retain", "generator.mix": "even", **overrides}))
+    return FrequencyReplay(learner, settings, Randomness(0, 2), held_out)
+
+
+def an_epoch(replay, steps=4):
+    replay.begin_epoch(steps)
+    batches = [replay.draw() for _ in range(steps)]
+    return torch.cat([b.labels for b in batches]), torch.cat([b.inputs[:, 0] for b in batches])
+
+
+def tally(replay):
+    return Counter(zip(*(column.tolist() for column in an_epoch(replay)), strict=True))
+
+
+def test_an_epoch_has_each_types_mentions_half_real_and_half_generated():
+    assert tally(replay_of(old_learner())) == {(1, 1): 59, (1, -1): 59, (3, 3): 2}
+
+
+def test_a_mix_by_ratio_has_r_generated_rows_to_each_real_one():
+    replay = replay_of(old_learner(), **{"generator.mix": "by_ratio", "generator.ratio": 58})
+    assert tally(replay) == {(1, 1): 2, (1, -1): 116, (3, 3): 2}
+
+
+def test_without_exemplars_every_row_is_generated():
+    learner = old_learner()
+    learner.exemplars = {}
+    assert an_epoch(replay_of(learner), steps=2)[1].tolist() == [-1] * 118
+
+
+def test_held_out_exemplars_are_not_replayed():
+    learner = old_learner()
+    learner.exemplars["A"][-2:] = 9
+    assert (1, 9) in tally(replay_of(learner))
+    assert (1, 9) not in tally(replay_of(learner, held_out=2))
+
+
+def test_samples_are_fresh_and_have_their_components_spread():
+    learner = old_learner(variance=9)
+    learner.exemplars, learner.mentions = {}, {"A": 5000}
+    replay = replay_of(learner)
+    first, second = an_epoch(replay)[1], an_epoch(replay)[1]
+    assert (first.mean().item(), first.std().item()) == pytest.approx((-1, 3), abs=0.15)
+    assert not torch.equal(first.sort().values, second.sort().values)
+
+
+def test_the_teacher_stays_as_it_was_asked_and_has_no_dropout():
+    learner = old_learner(variance=1)
+    replay = replay_of(learner)
+    replay.ask_teacher(with_hidden=False)
+    replay.begin_epoch(1)
+    before = Detector(1, 4, 0)
+    before.restore({name: weight.clone() for name, weight in learner.detector.state_dict().items()})
+    learner.detector.grow(torch.randn(2, 4))
+    learner.detector.trunk[0].weight.data += 1
+    batch = replay.draw()
+    torch.testing.assert_close(batch.teacher, before(batch.inputs).logits)
+
+
+def schedule_of(replay=None, **train):
+    """40 events and 400 negatives. A row's vector holds its number."""
+    source = VectorSource(np.arange(440.0)[:, None], torch.device("cpu"))
+    examples = Examples(np.arange(440), np.where(np.arange(440) % 11 == 0, 4, 0))
+    return SpanSchedule(NewRows(source, examples, None), replay, Train(**train), eta=0)
+
+
+def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_all():
+    schedule, stream = schedule_of(negative_share=0.25, batch_size=500), torch.Generator().manual_seed(0)
+    first, second = (schedule.draw(*schedule.epoch(stream))[NEW] for _ in range(2))
+    assert Counter(zip(first.labels.tolist(), first.shares.tolist(), strict=True)) == {
+        (4, 1): 40,
+        (0, 4): 100,
+    }
+    assert len(first.inputs.unique()) == 140
+    assert len(torch.cat([first.inputs, second.inputs]).unique()) > 200
+
+
+def test_new_and_replayed_rows_share_a_step_and_weigh_as_in_the_whole_corpus():
+    schedule = schedule_of(replay_of(old_learner()), negative_share=0.25, batch_size=65)
+    steps = [schedule.draw(positions) for positions in schedule.epoch(torch.Generator().manual_seed(0))]
+    assert [(len(step[NEW].labels), len(step[REPLAY].labels)) for step in steps] == [(35, 30)] * 4
+    weights = schedule.fixed_weights(steps[0])
+    assert (weights["ed"], weights["r"]) == pytest.approx((440 / 560, 120 / 560))
