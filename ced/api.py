@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ced.errors import UserError
 from ced.files import absolute
 from ced.settings.entries import Overrides, read_file, read_overrides
 
@@ -33,7 +34,11 @@ def train(
     for key, reason in ignored_keys(plan.settings).items():
         if key in entries:
             logger.warning("%s: %s has no effect, as %s.", entries[key].origin, key, reason)
-    folder = _output_folder(out, Path(config).stem if config else plan.settings.method)
+    if out is None:
+        out = _new_folder(Path(config or plan.settings.method).stem)
+    elif os.fspath(out).startswith("s3:/"):
+        raise UserError("a single run is stored in a folder, and only a sweep on S3. Give --out a folder.")
+    folder = absolute(out)
 
     from ced.training.run import execute
     from ced.training.tracking import explain_syncing
@@ -48,15 +53,31 @@ def sweep(
 ) -> dict[str, Any]:
     """Run the trials of a sweep file that `out` does not yet hold, and return a summary.
 
-    The summary has `folder`, `axes`, `trials` and `ranking`. A failed trial raises nothing: its `status`
-    is "failed", with an `error`. Raises `UserError` for bad input, before Ray starts.
+    `out` is a folder or s3://BUCKET/FOLDER. The summary has `folder`, `axes`, `trials` and `ranking`, and
+    for a dry run `resources`. A failed trial raises nothing: its `status` is "failed", with an `error`.
+    Raises `UserError` for bad input or an unfit cluster, and `TrainingError` if a trial fills the disk.
     """
     from ced.sweeping.driver import run_sweep
     from ced.sweeping.folder import SweepFolder
     from ced.sweeping.sweep_file import read_sweep
 
     content = read_sweep(Path(file), read_overrides(overrides))
-    return run_sweep(content, SweepFolder(_output_folder(out, Path(file).stem)), dry_run)
+    return run_sweep(content, SweepFolder.at(_new_folder(Path(file).stem) if out is None else out), dry_run)
+
+
+def dashboard(sweep_folder: PathLike) -> str:
+    """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
+    from ced.sweeping.folder import SweepFolder
+
+    folder = SweepFolder.at(sweep_folder)
+    folder.storage.require_usable("sweep.json")
+    if not (manifest := folder.manifest()):
+        raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` had as --out.")
+
+    from ced.sweeping.dashboard import save_dashboard
+
+    names = {"entity": manifest.get("wandb_entity"), "project": manifest.get("wandb_project", "ced")}
+    return save_dashboard(**names, group=manifest["wandb_group"], axes=manifest["axes"])
 
 
 def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]:
@@ -69,8 +90,7 @@ def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]
     return run_checks(read_overrides({"method": os.fspath(method)}) | read_overrides(overrides))
 
 
-def _output_folder(out: PathLike | None, stem: str) -> Path:
-    if out is None:
-        out = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-        logger.info("The output folder is %s. To resume, give it as --out.", out)
-    return absolute(out)
+def _new_folder(stem: str) -> Path:
+    folder = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    logger.info("The output folder is %s. To resume, give it as --out.", folder)
+    return folder

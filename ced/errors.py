@@ -1,6 +1,7 @@
 """The errors that are reported as a message, without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -10,6 +11,28 @@ class UserError(Exception):
 
 class TrainingError(Exception):
     """Training could not go on. The tasks finished before it are kept."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explanation(error: BaseException) -> str | None:
+    """The cause and the fix of a failure that is no bug, and None for any other."""
+    if isinstance(error, UserError | TrainingError):
+        return str(error)
+    if isinstance(error, OSError):
+        if is_disk_full(error):
+            where = f" while writing {error.filename}" if error.filename else ""
+            return f"the disk became full{where}. Nothing stored is lost: free some space, and resume."
+        return f"{error}. Check the path and its permissions."
+    # By name, as torch and Ray each have such a class. torch's CPU allocator has only its message.
+    if type(error).__name__ in ("MemoryError", "OutOfMemoryError") or "can't allocate memory" in str(error):
+        return (
+            "memory ran out. Run fewer trials at once by raising resources.gpu or resources.cpu, lower "
+            "train.batch_size or prompts.token_budget, or set prompts.checkpointing=true."
+        )
+    return None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

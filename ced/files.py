@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ced.errors import UserError
+from ced.errors import UserError, is_disk_full
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -35,6 +35,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if is_disk_full(error):
+            error.filename = str(path)  # A failed write names no file.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -45,13 +49,21 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
+    write_bytes(path, json_bytes(content))
+
+
+def json_bytes(content: Any) -> bytes:
+    return json.dumps(content, indent=1).encode() + b"\n"
 
 
 def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
-    """Read a JSON file of ours, whose `format` must be one that this release knows."""
+    return parse_versioned(read_text(path), path, newest_format)
+
+
+def parse_versioned(text: str | bytes, path: Path | str, newest_format: int) -> dict[str, Any]:
+    """A JSON file of ours, whose `format` must be one that this release knows."""
     try:
-        content: dict[str, Any] = json.loads(read_text(path))
+        content: dict[str, Any] = json.loads(text)
         is_newer = content["format"] > newest_format
     except (ValueError, KeyError, TypeError):
         raise UserError(

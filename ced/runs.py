@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ced.errors import UserError
+from ced.errors import UserError, is_disk_full
 from ced.files import PARTIAL_SUFFIX, read_text, read_versioned, write_bytes, write_json
 from ced.settings.relevance import is_bookkeeping
 from ced.settings.schema import flatten
@@ -39,9 +39,9 @@ def require_usable(folder: Path, manifest: str, kind: str) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience: float = 0) -> Iterator[None]:
     """Create the folder and keep other processes from writing to it. A killed holder frees it."""
-    lock = FileLock(folder / _LOCK, blocking=False)
+    lock = FileLock(folder / _LOCK, timeout=patience)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -50,6 +50,8 @@ def locked(folder: Path) -> Iterator[None]:
             f"another process is writing to {folder}. Wait for it, or use another --out."
         ) from None
     except OSError as error:
+        if is_disk_full(error):
+            raise
         raise UserError(f"{folder} cannot be written: {error.strerror}. Use another --out.") from None
     try:
         yield
@@ -62,6 +64,8 @@ class RunFolder:
     """A task counts once progress.json names it, and the run once result.json is in place."""
 
     path: Path
+    # The seconds to wait for another writer to end.
+    patience: float = 0
 
     @property
     def model(self) -> Path:
@@ -83,7 +87,7 @@ class RunFolder:
     def claimed(self, manifest: Json) -> Iterator[Json]:
         """Start or resume the run that the manifest describes. Yields the manifest as first stored."""
         self.require_same_run(manifest)
-        with locked(self.path):
+        with locked(self.path, self.patience):
             self.require_same_run(manifest)
             stored = self._read("run.json")
             if stored is None:

@@ -11,13 +11,14 @@ from hypothesis import settings
 # reach past loopback.
 _HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 Path(_HOME.name, "ray_bootstrap_config.yaml").write_text("{}")  # Keeps Ray from probing cloud metadata.
-for name in [name for name in os.environ if name.startswith(("WANDB_", "RAY_", "NETRC", "XDG_"))]:
+for name in [name for name in os.environ if name.startswith(("WANDB_", "RAY_", "AWS_", "NETRC", "XDG_"))]:
     del os.environ[name]
 os.environ.update(
     HOME=_HOME.name,
     HF_HOME=f"{_HOME.name}/hub",
     CED_CACHE=f"{_HOME.name}/cache",
     HF_HUB_OFFLINE="1",
+    AWS_EC2_METADATA_DISABLED="true",
     OMP_NUM_THREADS="1",
     WANDB_BASE_URL="http://127.0.0.1:9",
     WANDB_ERROR_REPORTING="false",

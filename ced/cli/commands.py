@@ -12,6 +12,7 @@ import typer
 import ced
 from ced.cli import tables
 from ced.console import stderr
+from ced.errors import explanation
 
 app = typer.Typer(
     help="Continual event detection: train one run, or sweep a grid of them.",
@@ -22,9 +23,12 @@ app = typer.Typer(
 )
 
 Out = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
-        help="The folder to write, or to resume. By default, a new one under runs/.", show_default=False
+        help="The folder to write, or to resume; for a sweep also s3://BUCKET/FOLDER. "
+        "By default, a new one under runs/.",
+        metavar="DIR",
+        show_default=False,
     ),
 ]
 
@@ -38,8 +42,12 @@ def train(
     overrides = list(arguments or [])
     names_config = overrides and ("=" not in overrides[0] or overrides[0].endswith((".yaml", ".yml")))
     config = overrides.pop(0) if names_config else None
-    with _reporting():
-        tables.print_run(ced.train(config, overrides, out=out))
+    # Under `accelerate launch`, every rank runs this command.
+    leads = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    with _reporting(logging.INFO if leads else logging.ERROR):
+        result = ced.train(config, overrides, out=out)
+    if leads:
+        tables.print_run(result)
 
 
 @app.command()
@@ -56,12 +64,19 @@ def sweep(
         tables.print_trials(summary)
         return
     tables.print_ranking(summary)
-    if unfinished := [trial for trial in summary["trials"] if trial["status"] != "finished"]:
+    if unfinished := [trial for trial in summary["trials"] if trial["status"] in ("failed", "pending")]:
         stderr.print(f"Error: {len(unfinished)} of {len(summary['trials'])} trial(s) did not finish.")
         for trial in unfinished:
             stderr.print(f"  {trial['name']}: {trial.get('error', 'it was cut short.')}")
         stderr.print(f"The tracebacks are in {summary['folder']}/errors. The same --out tries these again.")
         raise typer.Exit(1)
+
+
+@app.command()
+def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
+    """Save a W&B workspace for the sweep in DIR, and print its address."""
+    with _reporting():
+        print(ced.dashboard(folder))
 
 
 @app.command()
@@ -91,12 +106,11 @@ def _reporting(level: int = logging.INFO) -> Iterator[None]:
     logger.addHandler(handler)
     try:
         yield
-    except (ced.UserError, ced.TrainingError) as error:
-        stderr.print(f"Error: {error}", style="red")
+    except Exception as error:
+        if not (message := explanation(error)):
+            raise
+        stderr.print(f"Error: {message}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
-    except OSError as error:
-        stderr.print(f"Error: {error}. Check the path, its permissions and the free space.", style="red")
-        raise typer.Exit(1) from None
     except KeyboardInterrupt:
         stderr.print("Interrupted. The finished tasks are kept, and the same --out resumes.")
         os._exit(130)  # An ordinary exit would wait for W&B, whose server may not be answering.

@@ -27,9 +27,18 @@ def print_run(result: Json) -> None:
 def print_trials(summary: Json) -> None:
     axes = summary["axes"]
     _print([*map(_heading, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
+    resources = summary["resources"]
+    ranks, gpu, at_once = resources["ranks"], resources["gpu"], resources["at_once"]
+    gpus = f"{ranks} GPU if the cluster has any" if gpu is None else f"{gpu:g} GPU"
+    room = "" if at_once is None else f" This machine runs {at_once} at once."
+    print(f"Each trial takes {resources['cpu']:g} CPU and {gpus}, in {ranks} process(es).{room}")
 
 
 def print_ranking(summary: Json) -> None:
+    if stopped := sum(trial["status"] == "stopped" for trial in summary["trials"]):
+        print(
+            f"ASHA stopped {stopped} trial(s), whose settings are not ranked. scheduler=none finishes them."
+        )
     if not (ranking := summary["ranking"]):
         return
     axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranking)]

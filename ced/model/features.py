@@ -54,7 +54,15 @@ def _encode_into(
     dtype = np.float32 if precision == "float32" else np.float16
     with replacing(path) as partial:
         table = np.lib.format.open_memmap(partial, mode="w+", dtype=dtype, shape=shape)
+        _reserve_space(partial)
         encoder.encode(corpus, table)
         table.flush()
     del encoder
     torch.cuda.empty_cache()
+
+
+def _reserve_space(path: Path) -> None:
+    """Make a full disk an error now. Behind a memory map it would be a SIGBUS, and after much encoding."""
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)

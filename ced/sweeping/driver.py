@@ -2,15 +2,17 @@
 
 import logging
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from ced.files import read_text
 from ced.runs import Json
-from ced.sweeping.folder import SweepFolder
+from ced.sweeping.credentials import Credentials
+from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.grid import Trial, plan_trials
+from ced.sweeping.halving import Halving
 from ced.sweeping.ranking import rank
 from ced.sweeping.ray_session import joins_cluster, ray_session
-from ced.sweeping.resources import per_trial, require_available
+from ced.sweeping.resources import Node, per_trial, require_room
+from ced.sweeping.storage import Disk
 from ced.sweeping.sweep_file import Resources, SweepFile
 from ced.training.plan import Planner
 from ced.training.tracking import explain_syncing
@@ -19,68 +21,83 @@ logger = logging.getLogger(__name__)
 
 
 def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
-    planner = Planner()
+    planner, scheduling = Planner(), sweep.scheduling
     trials = plan_trials(sweep, planner)
     folder.require_same_sweep(trials)
-    pending = [trial for trial in trials if folder.run(trial.plan.identity).result() is None]
+    outcomes = folder.outcomes(trials)
+
+    # Without the scheduler, the trials that it stopped go on.
+    halving = Halving(scheduling.asha) if scheduling.scheduler == "asha" else None
+    pending = []
+    for trial, outcome in zip(trials, outcomes, strict=True):
+        if halving and "dev_f1" in outcome:
+            halving.record(trial.plan, outcome["dev_f1"])
+        elif outcome["status"] != "finished":
+            pending.append(trial)
     logger.info("%d trial(s), of which %d finished earlier.", len(trials), len(trials) - len(pending))
 
-    if not dry_run:
-        resources = sweep.scheduling.resources
-        if (
-            pending and not joins_cluster()
-        ):  # A cluster's nodes encode for themselves: its head may have no GPU.
-            _prepare_locally(pending, resources, planner)
-        with folder.claimed(list(sweep.grid), trials) as group:
+    summary: Json = {"folder": str(folder), "axes": list(sweep.grid)}
+    if dry_run:
+        summary["resources"] = _foreseen(scheduling.resources, trials[0].plan.settings.train.device)
+    else:
+        # A cluster's nodes encode for themselves: its head may have no GPU.
+        if pending and not joins_cluster():
+            _prepare_locally(pending, scheduling.resources, planner)
+        with folder.claimed(list(sweep.grid), trials) as claim:
             if pending:
-                _schedule(pending, folder, group, resources, planner)
-        explain_syncing(folder.path, run_folders="trials/*/")
-    outcomes = [_outcome(trial, folder) for trial in trials]
-    return {
-        "folder": str(folder.path),
-        "axes": list(sweep.grid),
-        "trials": outcomes,
-        "ranking": rank(outcomes),
-    }
+                _schedule(pending, folder, claim, scheduling.resources, halving, planner)
+                outcomes = folder.outcomes(trials)
+        if isinstance(folder.storage, Disk):
+            explain_syncing(folder.storage.path, run_folders="trials/*/")
+    return summary | {"trials": outcomes, "ranking": rank(outcomes)}
+
+
+def _this_machine() -> Node:
+    import torch
+
+    return {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}
+
+
+def _foreseen(resources: Resources, device: str) -> Json:
+    """None stands for what only the cluster can tell."""
+    if not joins_cluster():
+        request = per_trial(resources, device, [machine := _this_machine()])
+        return asdict(request) | {"at_once": request.slots([machine])}
+    with_gpus, without = (per_trial(resources, device, [{"GPU": gpus}]) for gpus in (1, 0))
+    return asdict(without) | {"gpu": without.gpu if with_gpus == without else None, "at_once": None}
 
 
 def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> None:
-    import torch
-
     from ced.training.sources import warm_up
 
-    present = {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}
-    require_available(per_trial(resources, trials[0].plan.settings.train.device, present), present)
-    plans = [trial.plan for trial in trials]
+    plans, nodes = [trial.plan for trial in trials], [_this_machine()]
+    require_room(per_trial(resources, plans[0].settings.train.device, nodes), nodes)
     for plan in {(p.data_hash, p.settings.encoder, p.settings.prompts.enabled): p for p in plans}.values():
         warm_up(plan, planner.corpus(plan.settings))
 
 
 def _schedule(
-    trials: list[Trial], folder: SweepFolder, group: str, resources: Resources, planner: Planner
+    trials: list[Trial],
+    folder: SweepFolder,
+    claim: Claim,
+    resources: Resources,
+    halving: Halving | None,
+    planner: Planner,
 ) -> None:
-    for trial in trials:
-        folder.error_file(trial.plan.identity).unlink(missing_ok=True)
-    settings, is_local = trials[0].plan.settings, not joins_cluster()
-    with ray_session() as available:
+    device, credentials = trials[0].plan.settings.train.device, Credentials.of_this_process()
+    on_cluster = joins_cluster()
+    with ray_session():
+        from ced.sweeping.nodes import fit_to_nodes, require_shared
         from ced.sweeping.tuner import run_trials
+        from ced.sweeping.worker import Work
 
-        request = per_trial(resources, settings.train.device, available)
-        if is_local:  # In a container, Ray may count fewer cores than the host has.
-            require_available(request, available)
-        logger.info("Each trial takes %(CPU)g CPU and %(GPU)g GPU.", request)
+        request, slots = fit_to_nodes(resources, device, may_grow=on_cluster)
+        if on_cluster:
+            require_shared(folder, claim, request, credentials)
+        logger.info("Each trial takes %s.", request)
+        folder.reopen(trials)
         # Ray hides no GPU from a trial that asked for none.
-        device = settings.train.device if request["GPU"] else "cpu"
-        changes = {"wandb.group": settings.wandb.group or group, "train.device": device}
+        changes = {"wandb.group": claim.wandb_group, "train.device": device if request.gpu else "cpu"}
         placed = [replace(t, plan=replace(t.plan, settings=t.plan.settings.replace(changes))) for t in trials]
-        run_trials(placed, folder, request, planner.corpus)
-
-
-def _outcome(trial: Trial, folder: SweepFolder) -> Json:
-    run, error_file = folder.run(trial.plan.identity), folder.error_file(trial.plan.identity)
-    outcome = {"name": trial.name, "values": trial.values, "folder": str(run.path), "status": "pending"}
-    if result := run.result():
-        return outcome | {"status": "finished", "dev_f1": result["dev_f1"], "test_f1": result["test_f1"]}
-    if error_file.exists():
-        return outcome | {"status": "failed", "error": read_text(error_file).partition("\n")[0]}
-    return outcome
+        corpora = {trial.plan.data_hash: planner.corpus(trial.plan.settings) for trial in trials}
+        run_trials(Work(placed, corpora, folder, claim, request, credentials), slots, halving)

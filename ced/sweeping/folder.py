@@ -1,62 +1,174 @@
 """A sweep's folder: sweep.json, and a run folder for each trial. It holds no path, so it can be moved."""
 
+import logging
+import os
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
+from typing import TYPE_CHECKING
 
-from ced.errors import UserError
-from ced.files import read_versioned, write_bytes, write_json
-from ced.runs import Json, RunFolder, locked, require_usable
-from ced.sweeping.grid import Trial
+from ced.errors import UserError, explanation
+from ced.files import absolute, json_bytes, parse_versioned
+from ced.runs import RUN_FORMAT, Json
+from ced.sweeping.storage import Disk, Storage
+
+if TYPE_CHECKING:
+    from ced.sweeping.grid import Trial
+
+logger = logging.getLogger(__name__)
 
 SWEEP_FORMAT = 1
+_MANIFEST = "sweep.json"
+_SECONDS_FOR_NFS_TO_SHOW_A_FILE = 5
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A driver's hold on a folder."""
+
+    wandb_group: str
+    # A file that exists only while this driver runs. A node that cannot read it has some other folder.
+    marker: str
 
 
 @dataclass(frozen=True)
 class SweepFolder:
-    path: Path
+    storage: Storage
 
-    def run(self, identity: str) -> RunFolder:
-        return RunFolder(self.path / "trials" / identity)
+    @staticmethod
+    def at(location: str | os.PathLike[str]) -> "SweepFolder":
+        scheme, is_uri, rest = os.fspath(location).partition(":/")
+        if not (is_uri and scheme.isalnum() and len(scheme) > 1):
+            return SweepFolder(Disk(absolute(location)))
+        if scheme.lower() != "s3":
+            raise UserError(f"a sweep cannot be stored at {scheme}://. Give a folder, or s3://BUCKET/FOLDER.")
+        from ced.sweeping.bucket import Bucket
 
-    def error_file(self, identity: str) -> Path:
-        return self.path / "errors" / f"{identity}.txt"
+        return SweepFolder(Bucket(f"s3://{rest.lstrip('/')}"))  # A pathlib.Path has lost one of the slashes.
 
-    def record_error(self, identity: str, report: str) -> None:
-        self.error_file(identity).parent.mkdir(exist_ok=True)
-        write_bytes(self.error_file(identity), report.encode(errors="backslashreplace"))
+    def __str__(self) -> str:
+        return self.storage.location()
 
-    def require_same_sweep(self, trials: list[Trial]) -> None:
+    def manifest(self) -> Json:
+        """Empty if the sweep has not begun."""
+        return self._read(_MANIFEST, SWEEP_FORMAT) or {}
+
+    def require_same_sweep(self, trials: Sequence["Trial"]) -> None:
         """A grid may grow or shrink, but one with no trial in common with the stored one is another sweep."""
-        require_usable(self.path, "sweep.json", "sweep")
-        stored = self._stored().get("trials", {})
-        if stored.keys().isdisjoint(trial.plan.identity for trial in trials) and any(
-            map(self._started, stored)
-        ):
+        self.storage.require_usable(_MANIFEST)
+        stored = self.manifest().get("trials", {}).keys()
+        if stored.isdisjoint(trial.plan.identity for trial in trials) and stored & self._started():
             raise UserError(
-                f"{self.path} holds a different sweep: none of its trials is in this grid. "
+                f"{self} holds a different sweep: none of its trials is in this grid. "
                 "Use another --out, or the same file and overrides to resume."
             )
 
     @contextmanager
-    def claimed(self, axes: list[str], trials: list[Trial]) -> Iterator[str]:
-        """Record the grid, and yield the name of the sweep's W&B group."""
-        self.require_same_sweep(trials)
-        with locked(self.path):
-            stored = self._stored()
-            group = stored.get("wandb_group") or f"{self.path.name}-{uuid.uuid4().hex[:6]}"
-            earlier = {key: values for key, values in stored.get("trials", {}).items() if self._started(key)}
-            listed = earlier | {t.plan.identity: earlier.get(t.plan.identity, {}) | t.values for t in trials}
-            axes = list(dict.fromkeys([*(key for values in earlier.values() for key in values), *axes]))
-            manifest = {"format": SWEEP_FORMAT, "wandb_group": group, "axes": axes, "trials": listed}
-            write_json(self.path / "sweep.json", manifest)
-            yield group
+    def claimed(self, axes: list[str], trials: Sequence["Trial"]) -> Iterator[Claim]:
+        """Record the grid, for as long as its trials run."""
+        with self.storage.exclusive():
+            self.require_same_sweep(trials)
+            names = trials[0].plan.settings.wandb
+            group = names.group or self.manifest().get("wandb_group")
+            claim = Claim(
+                group or f"{PurePath(str(self)).name}-{uuid.uuid4().hex[:6]}", f"drivers/{uuid.uuid4().hex}"
+            )
+            wandb = {
+                "wandb_group": claim.wandb_group,
+                "wandb_project": names.project,
+                "wandb_entity": names.entity,
+            }
+            self._list(axes, trials, wandb)
+            self.storage.write(claim.marker, b"")
+            try:
+                yield claim
+                self._list(axes, trials, wandb)  # Without a lock, another driver may have replaced the list.
+            finally:
+                with suppress(OSError):
+                    self.storage.remove(claim.marker)
 
-    def _started(self, identity: str) -> bool:
-        return self.run(identity).path.exists()
+    def require_shared(self, claim: Claim, host: str) -> None:
+        """For a node to call. Opening the folder, unlike asking for one name, refreshes NFS's cache of it."""
+        parent, _, name = claim.marker.partition("/")
+        deadline = time.monotonic() + _SECONDS_FOR_NFS_TO_SHOW_A_FILE
+        while name not in self.storage.children(parent):
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"the node {host} does not share {self} with the driver. Give --out a folder that every "
+                    "node mounts at the same path, or s3://BUCKET/FOLDER."
+                )
+            time.sleep(0.5)
 
-    def _stored(self) -> Json:
-        path = self.path / "sweep.json"
-        return read_versioned(path, SWEEP_FORMAT) if path.exists() else {}
+    def outcome(self, identity: str) -> Json:
+        """A trial's `status` and `folder`, with its scores if it is finished or stopped, or its `error`."""
+        if run := self.storage.finished_run(identity):
+            result = self._read(f"{run}/result.json", RUN_FORMAT) or {}
+            scores = {key: result[key] for key in ("dev_f1", "test_f1")}
+            return {"folder": self.storage.location(run), "status": "finished", **scores}
+        outcome = {"folder": self.storage.location(f"trials/{identity}"), "status": "pending"}
+        if stop := self._read(_stop_file(identity), SWEEP_FORMAT):
+            return outcome | {"status": "stopped", "dev_f1": stop["dev_f1"]}
+        if error := self.storage.read(_error_file(identity)):
+            return outcome | {"status": "failed", "error": error.decode(errors="replace").partition("\n")[0]}
+        return outcome
+
+    def outcomes(self, trials: Sequence["Trial"]) -> list[Json]:
+        with ThreadPoolExecutor(max_workers=8) as threads:  # On S3, each takes several round trips.
+            found = threads.map(self.outcome, [trial.plan.identity for trial in trials])
+            return [
+                {"name": trial.name, "values": trial.values} | outcome
+                for trial, outcome in zip(trials, found, strict=True)
+            ]
+
+    def record_stop(self, identity: str, dev_f1: list[float]) -> None:
+        self._note(_stop_file(identity), json_bytes({"format": SWEEP_FORMAT, "dev_f1": dev_f1}))
+
+    def record_error(self, identity: str, report: str) -> None:
+        """The report's first line is the cause."""
+        self._note(_error_file(identity), report.encode(errors="backslashreplace"))
+
+    def reopen(self, trials: Sequence["Trial"]) -> None:
+        """Forget that these were stopped or failed."""
+        identities = {trial.plan.identity for trial in trials}
+        for kind in ("stopped", "errors"):
+            for name in self.storage.children(kind):
+                if PurePath(name).stem in identities:
+                    self.storage.remove(f"{kind}/{name}")
+
+    def _list(self, axes: list[str], trials: Sequence["Trial"], wandb: Json) -> None:
+        started = self._started()
+        earlier = {key: values for key, values in self.manifest().get("trials", {}).items() if key in started}
+        listed = earlier | {t.plan.identity: earlier.get(t.plan.identity, {}) | t.values for t in trials}
+        axes = list(dict.fromkeys([*(key for values in earlier.values() for key in values), *axes]))
+        manifest = {"format": SWEEP_FORMAT, **wandb, "axes": axes, "trials": listed}
+        self.storage.write(_MANIFEST, json_bytes(manifest))
+
+    def _started(self) -> set[str]:
+        return {
+            PurePath(name).stem for kind in ("trials", "checkpoints") for name in self.storage.children(kind)
+        }
+
+    def _note(self, name: str, content: bytes) -> None:
+        """A lost note only makes its trial pending again, so the running trials are not ended over it."""
+        try:
+            self.storage.write(name, content)
+        except OSError as error:
+            logger.warning("%s was not written: %s", self.storage.location(name), explanation(error))
+
+    def _read(self, name: str, newest_format: int) -> Json | None:
+        content = self.storage.read(name)
+        return (
+            None if content is None else parse_versioned(content, self.storage.location(name), newest_format)
+        )
+
+
+def _stop_file(identity: str) -> str:
+    return f"stopped/{identity}.json"
+
+
+def _error_file(identity: str) -> str:
+    return f"errors/{identity}.txt"

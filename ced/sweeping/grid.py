@@ -27,7 +27,15 @@ class Trial:
 
     @property
     def name(self) -> str:
-        pairs = [f"{key}={show_value(value)}" for key, value in self.values.items()]
+        return self._named_by(self.values)
+
+    @property
+    def setting(self) -> str:
+        """The name that its other orders and seeds share."""
+        return self._named_by(key for key in self.values if key not in REPEATS)
+
+    def _named_by(self, keys: Iterable[str]) -> str:
+        pairs = [f"{key}={show_value(self.values[key])}" for key in keys]
         return " ".join(pairs) or self.plan.settings.method
 
 

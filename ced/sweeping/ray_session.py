@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import ced
 from ced.errors import UserError
 
 _SWITCHES = {
@@ -13,6 +14,8 @@ _SWITCHES = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     # The run folders are the record, so Ray's own result files would only be thrown away.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    # Nor is its own state ever restored, and saving it takes longer with every trial.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
     # Ctrl-C loses nothing, and need not wait for Ray to save its state.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # The sweep reports each failed trial itself, and keeps the traceback.
@@ -31,8 +34,7 @@ def joins_cluster() -> bool:
 
 
 @contextmanager
-def ray_session() -> Iterator[dict[str, float]]:
-    """Yields the cluster's resources."""
+def ray_session() -> Iterator[None]:
     is_local = not joins_cluster()
     # On one host this keeps Ray's ports on loopback.
     switches = _SWITCHES | ({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_local else {})
@@ -41,19 +43,31 @@ def ray_session() -> Iterator[dict[str, float]]:
     import ray
 
     if ray.is_initialized():
-        yield ray.cluster_resources()
+        yield
         return
     try:
         if is_local:
             ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
         else:
-            try:
-                ray.init(logging_level=logging.ERROR)
-            except ConnectionError:
-                raise UserError(
-                    f"no Ray cluster answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}. "
-                    "Start it, or unset the variable to sweep on this host."
-                ) from None
-        yield ray.cluster_resources()
+            _join(os.environ["RAY_ADDRESS"])
+        yield
     finally:
         ray.shutdown()
+
+
+def _join(address: str) -> None:
+    import ray
+
+    if "://" in address:
+        raise UserError(
+            f"a sweep's driver runs on one of the cluster's nodes, so it cannot use RAY_ADDRESS={address}. "
+            "Send it there with `ray job submit`, or on a node set RAY_ADDRESS=auto."
+        )
+    try:
+        # The workers run this copy of the code, whatever their own is.
+        ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced]})
+    except ConnectionError:
+        raise UserError(
+            f"no Ray cluster answers at RAY_ADDRESS={address}. "
+            "Start it, or unset the variable to sweep on this host."
+        ) from None

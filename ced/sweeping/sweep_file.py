@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
@@ -16,8 +17,20 @@ logger = logging.getLogger(__name__)
 
 
 class Resources(Section):
-    cpu: Number = Field(1.0, gt=0, description="the CPU cores per trial, above 0")
-    gpu: Number | None = Field(None, ge=0, le=1, description="the share of a GPU per trial, from 0 to 1")
+    cpu: Number | None = Field(
+        None, gt=0, description="the CPU cores per trial, above 0; null for one per rank"
+    )
+    gpu: Annotated[Number, Field(ge=0, le=1)] | Count | None = Field(
+        None, description="the GPUs per trial: a share of one, or a whole number"
+    )
+    ranks: Count | None = Field(None, description="the processes per trial, 1 or more; null for one per GPU")
+
+
+class Asha(Section):
+    first_task: Count = Field(1, description="the first task after which a trial may be stopped, from 1")
+    reduction: int = Field(
+        2, ge=2, description="a whole number from 2: one trial in this many goes on at each comparison"
+    )
 
 
 class Scheduling(Section):
@@ -25,10 +38,16 @@ class Scheduling(Section):
     one_at_a_time: bool = Field(
         False, description="true to run the axes' first values, and each single change from them"
     )
+    scheduler: Literal["none", "asha"] = Field(
+        "none", description="none, or asha to stop the trials that lag on dev"
+    )
+    asha: Asha = Asha()
     resources: Resources = Resources()
 
 
 _SCHEDULING_KEYS = dict(describe(Scheduling))
+# These may be left empty.
+_OPTIONAL = ("resources", "scheduler", "asha")
 
 
 @dataclass(frozen=True)
@@ -46,12 +65,14 @@ class SweepFile:
 
 def read_sweep(path: Path, overrides: Entries) -> SweepFile:
     entries = read_file(path)
-    entries = {key: entry for key, entry in entries.items() if key != "resources" or entry.content}
+    entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}
     for key, entry in entries.items():
         if not (key in ("base", *_SCHEDULING_KEYS) or key.startswith(("base.", "grid."))):
             hint = suggestion(key, ["base", "grid", *_SCHEDULING_KEYS, *(f"base.{k}" for k in DESCRIPTIONS)])
             if key == "grid":
                 hint = " Under 'grid', give each key a list of values."
+            elif key.startswith("scheduler."):
+                hint = " Write 'scheduler: asha', and put its settings under 'asha'."
             raise UserError(
                 f"{entry.origin}: a sweep file has no entry '{key}' of this kind.{hint} "
                 f"It takes base, grid, {', '.join(_SCHEDULING_KEYS)}."
@@ -70,7 +91,10 @@ def read_sweep(path: Path, overrides: Entries) -> SweepFile:
 
     base = _named_base(entries) | under(entries, "base")
     base |= {key: entry for key, entry in overrides.items() if key not in _SCHEDULING_KEYS}
-    return SweepFile(base, grid, _scheduling(entries | overrides))
+    scheduling = _scheduling(entries | overrides)
+    if scheduling.scheduler == "none" and scheduling.asha != Asha() and "scheduler" not in overrides:
+        logger.warning("The settings under 'asha' have no effect without 'scheduler: asha'.")
+    return SweepFile(base, grid, scheduling)
 
 
 def _named_base(entries: Entries) -> Entries:
@@ -89,7 +113,8 @@ def _scheduling(entries: Entries) -> Scheduling:
             nest({k: entries[k].value for k in _SCHEDULING_KEYS if k in entries})
         )
     except ValidationError as error:
-        key = ".".join(map(str, error.errors()[0]["loc"][:2]))
+        location = [str(part) for part in error.errors()[0]["loc"]]
+        key = location[0] if location[0] in _SCHEDULING_KEYS else ".".join(location[:2])
         raise UserError(
             f"{entries[key].origin}: {key} cannot be '{entries[key]}'. It takes {_SCHEDULING_KEYS[key]}."
         ) from None

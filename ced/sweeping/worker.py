@@ -1,42 +1,91 @@
-"""What a Ray worker runs for one trial."""
+"""What a Ray worker runs: trial after trial, one task for each of Tune's steps."""
 
 import atexit
+import gc
 import signal
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import ray
+import torch
 from ray import tune
 
 from ced.data.corpus import Corpus
-from ced.runs import RunFolder
-from ced.training.plan import RunPlan
-from ced.training.run import execute
+from ced.runs import Json
+from ced.sweeping.credentials import Credentials
+from ced.sweeping.failures import Failure
+from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.grid import Trial
+from ced.sweeping.nodes import refusal
+from ced.sweeping.resources import Request
+from ced.sweeping.spanning import Scores, on_ranks
+from ced.training.run import task_by_task
+from ced.training.sources import LastSource
 from ced.training.tracking import end_wandb_service
 
 
 @dataclass(frozen=True)
-class Job:
-    name: str
-    plan: RunPlan
-    folder: RunFolder
-    # The driver's own reading of the corpus, so that a file edited in mid-sweep changes no trial.
-    corpus: "ray.ObjectRef[Corpus]"
+class Work:
+    """All that a worker needs of its driver. It is fetched once, and stands in none of Ray's files."""
+
+    trials: list[Trial]
+    # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
+    corpora: dict[str, Corpus]
+    folder: SweepFolder
+    claim: Claim
+    request: Request
+    credentials: Credentials
 
 
-# Workers are reused, and the next trial mostly has the same corpus.
-_last_corpus: dict[str, Corpus] = {}
+class Worker(tune.Trainable):
+    def setup(self, config: Json, work: Work) -> None:  # type: ignore[override]
+        # `ray up` sets one thread for all workers, whatever they ask for.
+        torch.set_num_threads(max(1, int(work.request.cpu)))
+        self._work, self._sources = work, LastSource()
+        self._refusal = refusal(work.folder, work.claim, work.credentials)
+        self._tasks = self._learn(work.trials[config["trial"]])
 
+    def reset_config(self, new_config: Json) -> bool:
+        self._close()
+        self._tasks = self._learn(self._work.trials[new_config["trial"]])
+        return True
 
-def run_trial(config: dict[str, Any], jobs: "list[ray.ObjectRef[Job]]") -> None:
-    job = ray.get(jobs[config["job"]])
-    if job.plan.data_hash not in _last_corpus:
-        _last_corpus.clear()
-        _last_corpus[job.plan.data_hash] = ray.get(job.corpus)
-    try:
-        execute(job.plan, _last_corpus[job.plan.data_hash], job.folder, job.name, on_task=tune.report)
-    finally:
+    def step(self) -> dict[str, Any]:
+        """Tune retries whatever is raised, so a failure that would only recur is returned."""
+        if self._refusal:
+            return {"done": True, "failure": Failure(self._refusal, action="refuse")}
+        try:
+            return {"dev_f1": next(self._tasks)}
+        except StopIteration:
+            return {"done": True}
+        except Exception as error:
+            failure = Failure.of(error)
+        gc.collect()  # The traceback's frames held the trial's tensors.
+        if failure.action == "retry":
+            raise failure
+        return {"done": True, "failure": failure}
+
+    def cleanup(self) -> None:
+        self._close()
         # Left until exit, this would find W&B's helper process killed by Ray, and print a traceback.
         end_wandb_service()
         # Ray also signals a worker that is already exiting, and its handler would then print a traceback.
         atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+
+    def _learn(self, trial: Trial) -> Scores:
+        storage, plan, ranks = self._work.folder.storage, trial.plan, self._work.request.ranks
+        if storage.finished_run(plan.identity):  # By another driver, or just before this trial's node died.
+            return
+        with storage.open_run(plan.identity) as run:
+            if stored := run.finished_tasks():  # The scheduler may not have heard of the last one.
+                yield [task["dev"]["f1"] for task in stored]
+            corpus = self._work.corpora[plan.data_hash]
+            start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
+            if ranks == 1:
+                yield from start(open_source=self._sources)
+            else:
+                yield from on_ranks(start, ranks, plan.settings.train.device)
+
+    def _close(self) -> None:
+        self._tasks.close()
+        torch.cuda.empty_cache()  # Other trials may share the card.

@@ -1,12 +1,13 @@
 """An Accelerator for one run, which inherits nothing from earlier runs in the process."""
 
+import atexit
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 
-from ced.errors import UserError
 from ced.model.hardware import choose_device, uses_bfloat16
 from ced.settings.schema import Train
 
@@ -19,9 +20,16 @@ def accelerated(settings: Train) -> Iterator[Accelerator]:
     AcceleratorState._reset_state(reset_partial_state=True)
     precision = "bf16" if uses_bfloat16(settings.precision, device) else "no"
     try:
+        was_joined = torch.distributed.is_initialized()
+        # Without `cpu`, ranks on CPUs would each train alone.
         accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
-        if accelerator.num_processes > 1:
-            raise UserError("a run uses one device. Start one process, and sweep to fill several GPUs.")
+        if accelerator.num_processes > 1 and not was_joined:
+            atexit.register(_leave_process_group)  # Not before, as the process may train another run.
         yield accelerator
     finally:
         AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def _leave_process_group() -> None:
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -3,11 +3,11 @@
 import logging
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, nullcontext
 from importlib.metadata import version
 
 import torch
-from accelerate import Accelerator
 
 from ced.data.corpus import Corpus
 from ced.data.tasks import Task, alone, labelled_split, oracle_task, silver_task
@@ -18,6 +18,7 @@ from ced.training.evidence import write_evidence
 from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.plan import RunPlan
+from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score, score_by_type
 from ced.training.sources import open_source
 from ced.training.totals import Metrics
@@ -29,36 +30,50 @@ logger = logging.getLogger(__name__)
 _PACKAGES = ("ced-sweep", "torch", "transformers", "accelerate", "scikit-learn", "numpy")
 
 
-def execute(
+def execute(plan: RunPlan, corpus: Corpus, folder: RunFolder, name: str) -> Json:
+    """Learn all the tasks that are left, and return the run's result."""
+    tasks = task_by_task(plan, corpus, folder, name)
+    while True:
+        try:
+            next(tasks)
+        except StopIteration as end:
+            return end.value
+
+
+def task_by_task(
     plan: RunPlan,
     corpus: Corpus,
     folder: RunFolder,
     name: str,
-    on_task: Callable[[Json], None] = lambda row: None,
-) -> Json:
-    """Return the run's result. `on_task` gets each newly finished task's row of the history.
+    setting: str | None = None,
+    open_source: Callable[[RunPlan, Corpus, torch.device], Source] = open_source,
+) -> Generator[list[float], None, Json]:
+    """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
-    It hears of the last task only when all is written and closed, so it may end the process at any call.
+    Closing it stops the run there. `setting` is the name that the run shares with its other orders and seeds.
     """
     folder.require_same_run(plan.manifest())
     if result := folder.result():
         logger.info("%s is already finished.", folder.path)
         return result
-    source = open_source(plan, corpus)
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
-    with accelerated(plan.settings.train) as accelerator, folder.claimed(manifest) as stored:
-        if result := folder.result():  # Another process has finished it while the corpus was encoded.
+    with accelerated(plan.settings.train) as accelerator, ExitStack() as stack:
+        source, ranks = open_source(plan, corpus, accelerator.device), Ranks(accelerator)
+        folder = ranks.agree(folder)  # A default --out is named after the time.
+        stored = ranks.agree(stack.enter_context(folder.claimed(manifest)) if ranks.leads else {})
+        if result := ranks.agree(folder.result()):  # Another process finished it during the encoding.
             return result
-        with Tracker(folder.path, stored["wandb_id"], name, plan.settings) as tracker:
-            run = _Run(plan, corpus, source, folder, accelerator, tracker)
+        tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting)
+        with tracker if ranks.leads else nullcontext():
+            run = _Run(plan, corpus, source, folder, ranks, tracker)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
-                    on_task(run.history[-1])
-            result = run.finish()
-    on_task(run.history[-1])
-    return result
+                    yield [task["dev"]["f1"] for task in run.tasks]
+            result = run.finish() if ranks.leads else {}
+        # Last, as a run with a result is never opened again to complete its W&B run.
+        return ranks.agree(folder.commit_result(result) if ranks.leads else {})
 
 
 class _Run:
@@ -68,17 +83,17 @@ class _Run:
         corpus: Corpus,
         source: Source,
         folder: RunFolder,
-        accelerator: Accelerator,
+        ranks: Ranks,
         tracker: Tracker,
     ):
         self.plan, self.corpus, self.source, self.folder = plan, corpus, source, folder
-        self.accelerator, self.tracker = accelerator, tracker
+        self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
         self.hardware = {
             "device": source.device.type,
-            "precision": "bfloat16" if accelerator.mixed_precision == "bf16" else "float32",
+            "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
             "threads": torch.get_num_threads(),
-        }
+        } | ({"ranks": ranks.count} if ranks.count > 1 else {})
         self.own_method = plan.method_file.load() if plan.method_file else None
         self.learner = new_learner(source, plan.settings)
         if self.tasks:
@@ -89,6 +104,7 @@ class _Run:
                 )
             self.learner = load_model(folder.checkpoint(len(self.tasks)), self.learner.detector)
         self.learner.detector.to(source.device)
+        self.accelerator.wait_for_everyone()  # Rank 0 is about to delete the checkpoint that all have read.
 
     def next_task(self) -> None:
         started = time.perf_counter()
@@ -110,6 +126,7 @@ class _Run:
                 "training_rows": len(task.train),
                 "epochs": self.history[-1]["task_epoch"],
                 "seconds": time.perf_counter() - started,
+                "host": platform.node(),
                 "hardware": self.hardware,
                 **scores,
                 "test_by_type": {name: counts.as_dict() for name, counts in by_type.items()},
@@ -121,32 +138,33 @@ class _Run:
         row = {f"eval/{split}_{measure}": scores[split][measure] for split in scores for measure in measures}
         self.history.append({"task": number, **row, **transfer_metrics(self.tasks)})
 
-        save_model(self.folder.checkpoint(number), learner, self.plan.settings)
-        self.folder.commit_task(self.tasks, self.history)
+        if self.ranks.leads:
+            save_model(self.folder.checkpoint(number), learner, self.plan.settings)
+            self.folder.commit_task(self.tasks, self.history)
         self.tracker.mirror(self.history)
         logger.info(
             "Task %d done: dev F1 %.2f, test F1 %.2f", number, scores["dev"]["f1"], scores["test"]["f1"]
         )
 
     def finish(self) -> Json:
+        """Write all but the result."""
         self.tracker.mirror(self.history)
         save_model(self.folder.model, self.learner, self.plan.settings)
         write_evidence(self.folder, self.learner, self.corpus, self.source)
-        return self.folder.commit_result(
-            {
-                **self.plan.manifest(),
-                "dev_f1": [task["dev"]["f1"] for task in self.tasks],
-                "test_f1": [task["test"]["f1"] for task in self.tasks],
-                **transfer_scores(self.tasks),
-                "seconds": sum(task["seconds"] for task in self.tasks),
-                "candidates": self.corpus.rule,
-                "counts": self.corpus.counts(),
-                "training_mentions": self.corpus.mentions("train"),
-                "versions": {"python": platform.python_version()}
-                | {name: version(name) for name in _PACKAGES},
-                "tasks": self.tasks,
-            }
-        )
+        result = {
+            **self.plan.manifest(),
+            "dev_f1": [task["dev"]["f1"] for task in self.tasks],
+            "test_f1": [task["test"]["f1"] for task in self.tasks],
+            **transfer_scores(self.tasks),
+            "seconds": sum(task["seconds"] for task in self.tasks),
+            "candidates": self.corpus.rule,
+            "counts": self.corpus.counts(),
+            "training_mentions": self.corpus.mentions("train"),
+            "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            "tasks": self.tasks,
+        }
+        self.tracker.summarize(result)
+        return result
 
     def _task(self, number: int) -> Task:
         groups, settings = self.plan.task_types, self.plan.settings

@@ -22,6 +22,21 @@ def open_source(plan: RunPlan, corpus: Corpus, device: torch.device | None = Non
     return SentenceSource(corpus, Encoder(plan.encoder, settings.layers, settings.precision, device))
 
 
+class LastSource:
+    """`open_source` for a process that runs many trials: the next one mostly reads the same source."""
+
+    def __init__(self) -> None:
+        self._open: dict[object, Source] = {}
+
+    def __call__(self, plan: RunPlan, corpus: Corpus, device: torch.device) -> Source:
+        prompts = plan.settings.prompts
+        key = (corpus.text_hash, plan.settings.encoder, prompts.enabled, prompts.checkpointing, device)
+        if key not in self._open:
+            self._open.clear()
+            self._open[key] = open_source(plan, corpus, device)
+        return self._open[key]
+
+
 def warm_up(plan: RunPlan, corpus: Corpus) -> None:
     """Do once what a sweep's trials would all do: encode the corpus, or fetch and check the encoder."""
     if plan.settings.prompts.enabled:

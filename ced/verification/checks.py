@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean
 
@@ -18,7 +18,7 @@ from ced.training.evidence import events_by_sentence
 from ced.training.loop import new_learner
 from ced.training.model_folder import load_model
 from ced.training.plan import Planner, RunPlan
-from ced.training.run import execute
+from ced.training.run import execute, task_by_task
 from ced.training.scoring import predict
 from ced.training.sources import open_source
 from ced.verification import mini
@@ -26,10 +26,6 @@ from ced.verification import mini
 # Each task outweighs those before it on dev, so that even a method that forgets keeps an epoch that learnt.
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
 _LEAST_SCORE = 75
-
-
-class _Stop(Exception):
-    pass
 
 
 def run_checks(entries: Entries) -> dict[str, str | None]:
@@ -46,8 +42,8 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
         result = execute(plan, corpus, unbroken, "unbroken")
         execute(plan, corpus, repeated, "repeated")
         while resumed.result() is None:
-            with suppress(_Stop):
-                execute(plan, corpus, resumed, "resumed", on_task=_stop)
+            with closing(task_by_task(plan, corpus, resumed, "resumed")) as tasks:
+                next(tasks, None)
         return {
             "learns the mini stream": _unlearnt(result),
             "repeats under one seed": _difference(
@@ -56,10 +52,6 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             "resumes exactly": _difference(unbroken, resumed, "Keep all that outlasts a task in self.state."),
             "predicts the same after loading": _changed_by_loading(plan, corpus, unbroken),
         }
-
-
-def _stop(row: Json) -> None:
-    raise _Stop
 
 
 def _unlearnt(result: Json) -> str | None:

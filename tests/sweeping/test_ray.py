@@ -26,7 +26,7 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     first = sweep(file, out)
     assert first.returncode == 1, first.stderr
     assert "1 of 4 trial(s) did not finish" in first.stderr
-    assert "sam.rho=1e+30: TrainingError: loss/ed is" in first.stderr
+    assert "sam.rho=1e+30: loss/ed is" in first.stderr
     assert "wandb sync" in first.stderr
     assert not re.search(r'File ".*/(ced|wandb)/', first.stderr), "a traceback of the trial or of W&B"
 

@@ -1,0 +1,100 @@
+"""A cluster's nodes: those that are here, those that may yet come, and whether they share the results."""
+
+import logging
+import platform
+import time
+from pathlib import Path
+
+import ray
+import yaml
+from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
+
+from ced.errors import UserError, explanation
+from ced.runs import Json
+from ced.sweeping.credentials import Credentials
+from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.resources import Node, Request, per_trial, require_room
+from ced.sweeping.sweep_file import Resources
+
+logger = logging.getLogger(__name__)
+
+# `ray up` leaves the cluster's file here on the head, and returns before any worker has joined.
+_CLUSTER_FILE = "~/ray_bootstrap_config.yaml"
+_SECONDS_FOR_HOSTS_TO_JOIN = 300
+
+
+def fit_to_nodes(resources: Resources, device: str, may_grow: bool) -> tuple[Request, int]:
+    """Each trial's request, and the most trials that could run at once."""
+    cluster = _cluster_file() if may_grow else {}
+    hosts = 1 + len(cluster.get("provider", {}).get("worker_ips") or [])
+    deadline, has_said = time.monotonic() + _SECONDS_FOR_HOSTS_TO_JOIN, False
+    while True:
+        present = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = [*present, *_launchable(cluster)]
+        request = per_trial(resources, device, nodes)
+        hopes_for_gpu = resources.gpu is None and device == "auto" and not request.gpu
+        missing = hosts - len(present)
+        if missing <= 0 or (request.slots(nodes) and not hopes_for_gpu) or time.monotonic() > deadline:
+            require_room(request, nodes)
+            return request, request.slots(nodes)
+        if not has_said:
+            logger.info(
+                "Waiting up to %d s for %d more host(s), which may have %s.",
+                *(_SECONDS_FOR_HOSTS_TO_JOIN, missing),
+                "GPUs. With resources.gpu=0, trials start now" if hopes_for_gpu else request,
+            )
+        has_said = True
+        time.sleep(1)
+
+
+def require_shared(folder: SweepFolder, claim: Claim, request: Request, credentials: Credentials) -> None:
+    """Ask each present node that could run a trial. One that joins later is asked by its first trial."""
+    ask, secret = ray.remote(num_cpus=0, max_retries=0)(refusal), ray.put(credentials)
+    answers = [
+        ask.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(folder, claim, secret)
+        for node in ray.nodes()
+        if node["Alive"] and request.slots([node["Resources"]])
+    ]
+    # A node that has just died never answers.
+    ready, unanswered = ray.wait(answers, num_returns=len(answers), timeout=60) if answers else ([], [])
+    for answer in unanswered:
+        ray.cancel(answer)
+    for answer in ready:
+        try:
+            reason = ray.get(answer)
+        except (RayTaskError, RuntimeEnvSetupError) as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            reason = f"a node cannot run ced ({cause}). Install the head's packages on every node."
+        except RayError:
+            continue
+        if reason:
+            raise UserError(reason)
+
+
+def refusal(folder: SweepFolder, claim: Claim, credentials: Credentials) -> str | None:
+    """Why this node cannot take part, if it cannot."""
+    credentials.adopt()
+    try:
+        folder.require_shared(claim, platform.node())
+    except UserError as error:
+        return str(error)
+    except OSError as error:
+        return f"the node {platform.node()} does not share {folder}: {explanation(error)}"
+    return None
+
+
+def _cluster_file() -> Json:
+    path = Path(_CLUSTER_FILE).expanduser()
+    return (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
+
+
+def _launchable(cluster: Json) -> list[Node]:
+    """The most workers that a cloud's autoscaler may start. A lab's hosts declare nothing until they join."""
+    kinds = cluster.get("available_node_types", {}).values()
+    most = cluster.get("max_workers", 0)
+    return [
+        kind["resources"]
+        for kind in kinds
+        if kind.get("resources", {}).get("CPU")
+        for _ in range(min(most, kind.get("max_workers", most)))
+    ]
