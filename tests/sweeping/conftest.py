@@ -1,6 +1,8 @@
 import pytest
 import yaml
 
+from tests.sweeping.harness import Sweeps
+
 
 @pytest.fixture
 def sweep_file(tmp_path, mini_settings):
@@ -14,3 +16,10 @@ def sweep_file(tmp_path, mini_settings):
         return tmp_path / "sweep.yaml"
 
     return write
+
+
+@pytest.fixture
+def sweeps(tmp_path):
+    harness = Sweeps(tmp_path)
+    yield harness
+    harness.close()

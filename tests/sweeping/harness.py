@@ -1,0 +1,91 @@
+"""Running a sweep in the background, and catching its trials at chosen moments."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support import read_json, read_lines, same_weights
+
+PAUSING = Path(__file__).with_name("pausing.py")
+
+
+def eventually(condition, what, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def kill(*pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] in ("", "Z")
+
+
+class Sweeps:
+    """One `ced sweep` command at a time, over the pausing method."""
+
+    def __init__(self, folder):
+        self.orders, self._log = folder / "orders", folder / "sweep.log"
+        self.orders.mkdir()
+        self.settings = {"method": str(PAUSING), "options.orders": str(self.orders)}
+        self.driver = None
+
+    def start(self, file, out, *overrides):
+        command = [sys.executable, "-m", "ced", "sweep", file, *overrides, "--out", out]
+        with self._log.open("w") as log:
+            self.driver = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+    def arm(self, moment=None):
+        """Trials wait at this moment from now on, and at no other."""
+        earlier = list(self.orders.iterdir())
+        if moment:
+            (self.orders / moment).touch()
+        for file in earlier:
+            file.unlink()
+
+    def paused(self, count=1):
+        """The processes that wait at the armed moment, once there are so many."""
+        (armed,) = self.orders.iterdir()
+
+        def enough():
+            assert self.driver.poll() is None, self.output()
+            return armed.read_text().count("\n") >= count
+
+        eventually(enough, f"{count} trial(s) at '{armed.name}'")
+        return [json.loads(line) for line in armed.read_text().split("\n")[:-1]]
+
+    def end(self, status=0):
+        assert self.driver.wait(600) == status, self.output()
+        return self.output()
+
+    def output(self):
+        return self._log.read_text()
+
+    def close(self):
+        self.arm()
+        if self.driver and self.driver.poll() is None:
+            os.killpg(self.driver.pid, signal.SIGKILL)
+            self.driver.wait()
+
+
+def assert_as_if_unbroken(out, train, seeds):
+    runs = {read_json(path)["config"]["seed"]: path.parent for path in out.rglob("result.json")}
+    assert sorted(runs) == seeds
+    for seed, run in runs.items():
+        unbroken = train("sharpseq", {"seed": seed})
+        assert same_weights(run, unbroken)
+        assert read_lines(run / "history.jsonl") == read_lines(unbroken / "history.jsonl")
+        assert read_json(run / "result.json")["test_f1"] == read_json(unbroken / "result.json")["test_f1"]
+    return runs
