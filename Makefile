@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-cluster lint
 
 setup: .venv/installed
 
@@ -14,7 +14,10 @@ demo: setup
 	$(BIN)/ced sweep tune/demo.yaml --out runs/demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/cluster
+
+test-cluster: setup
+	$(BIN)/pytest tests/cluster
 
 lint: setup
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from ced.sweeping.grid import plan_trials
 from ced.sweeping.sweep_file import read_sweep
 from ced.training.plan import Planner
 from tests import mini
-from tests.support import ROOT
+from tests.support import ROOT, python
 
 SIX_AXES = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
 # Per corpus and order. A cell that came to the same run as another would lower its count.
@@ -87,9 +87,23 @@ def test_all_six_axes_vary(name, stand_ins):
     assert all(len({trial.values[key] for trial in trials}) > 1 for key in SIX_AXES.split())
 
 
-def test_the_cluster_file_fits_rays_schema():
+@each_file("launch/*.yaml")
+def test_a_cluster_file_fits_rays_schema(path):
     schema = json.loads((files("ray") / "autoscaler" / "ray-schema.json").read_text())
-    jsonschema.validate(yaml.safe_load((ROOT / "launch" / "cluster.yaml").read_text()), schema)
+    jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+
+
+def test_the_cloud_file_installs_what_the_tested_cluster_file_does():
+    lab, cloud = (yaml.safe_load((ROOT / "launch" / f"{n}.yaml").read_text()) for n in ("cluster", "cloud"))
+    assert cloud["file_mounts"] == lab["file_mounts"]
+    assert all((ROOT / source).exists() for source in lab["file_mounts"].values())
+    assert cloud["setup_commands"][-len(lab["setup_commands"]) :] == lab["setup_commands"]
+
+
+def test_the_submitted_script_insists_on_an_out():
+    refusal = python(ROOT / "launch" / "submit_sweep.py", "tune/demo.yaml", "samples=1")
+    assert refusal.returncode == 2
+    assert "needs --out" in refusal.stderr
 
 
 def test_the_manual_lists_every_setting_with_its_default():
