@@ -98,7 +98,8 @@ class Tracker:
 
     def _finish(self, failed: bool) -> None:
         files = shlex.quote(str(Path(self._run.dir).parent))
-        with _harmless(f"W&B may lack the last metrics, which `wandb sync {files}` uploads"):
+        command = f"wandb sync {files} --include-online"
+        with _harmless(f"W&B may lack the last metrics, which `{command}` uploads"):
             self._run.finish(exit_code=int(failed))
 
     def _start_online(self) -> None:

@@ -1,12 +1,20 @@
 import logging
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import wandb
 import yaml
 
+from ced.settings.schema import Settings
 from ced.training.step import Step
-from tests.support import offline_wandb_run, python, read_json, read_lines
-from tests.training.wandb_server import WandbServer
+from ced.training.tracking import Tracker, credentials, explain_syncing
+from tests.support import offline_wandb_run, python, read_json, read_lines, snapshot
+from tests.training.wandb_server import KEY, logged_in
 
 
 @pytest.fixture(autouse=True)
@@ -63,13 +71,14 @@ def test_a_dead_server_leaves_the_run_offline(train, monkeypatch, caplog):
 
 @pytest.fixture
 def server(monkeypatch):
-    with WandbServer() as server:
-        monkeypatch.setenv("WANDB_BASE_URL", server.url)
-        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    with logged_in(monkeypatch) as server:
         yield server
-        server.answering.set()
-        wandb.teardown()
-        server.shutdown()
+
+
+def shell(command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"}
+    subprocess.run(command, shell=True, check=True, timeout=300, env=environment | {"PATH": path})
 
 
 def test_an_online_run_continues_under_its_id(train, server, stop_at, tmp_path):
@@ -88,7 +97,12 @@ def test_an_upload_that_times_out_says_how_to_finish_it(train, server, monkeypat
     monkeypatch.setattr("ced.training.tracking._FINISH_SECONDS", 1)
     run = train("finetune", {"wandb.mode": "online"})
     assert (run / "result.json").exists()
-    assert f"wandb sync {run}/wandb/run-" in caplog.text
+
+    server.answering.set()
+    wandb.teardown()
+    server.lines.clear()
+    shell(re.search("`(wandb sync .*)` uploads", caplog.text)[1])
+    assert server.rows(read_json(run / "run.json")["wandb_id"]) == read_lines(run / "history.jsonl")
 
 
 def test_ctrl_c_does_not_wait_for_a_server_that_hangs(server, mini_settings, tmp_path):
@@ -103,3 +117,129 @@ def test_ctrl_c_does_not_wait_for_a_server_that_hangs(server, mini_settings, tmp
     assert interrupted.returncode == 130
     assert server.url in interrupted.stderr
     assert "the same --out resumes" in interrupted.stderr
+
+
+HISTORY = [{"task": task, "eval/dev_f1": 90.0 - 10 * task} for task in (1, 2, 3)]
+RESULT = {"dev_f1": [80.0, 70.0, 60.0], "test_f1": [75.0, 65.0, 55.0]}
+FINISHED = {"status": "finished", "final/dev_f1": 60.0, "final/test_f1": 55.0}
+
+
+def track(folder, tasks, ending=None, mode="online", run_id="trial"):
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = Settings().replace({"wandb.mode": mode, "wandb.group": "sweep"})
+    with (
+        suppress(GeneratorExit, MemoryError),
+        Tracker(folder, run_id, "sam.rho=0.1 seed=1", settings, "sam.rho=0.1") as tracker,
+    ):
+        tracker.mirror(HISTORY[:tasks])
+        if tasks == len(HISTORY):
+            tracker.summarize(RESULT)
+        if ending:
+            raise ending
+
+
+def outcome(server, run_id="trial"):
+    summary = {key: value for key, value in server.summaries[run_id].items() if key in FINISHED}
+    return summary, server.exit_codes[run_id]
+
+
+def test_the_status_follows_a_run_that_is_stopped_then_fails_then_finishes(server, tmp_path):
+    track(tmp_path, tasks=1, ending=GeneratorExit)
+    assert outcome(server) == ({"status": "stopped"}, 0)
+    track(tmp_path, tasks=2, ending=MemoryError)
+    assert outcome(server) == ({"status": "unfinished"}, 1)
+    track(tmp_path, tasks=3)
+    assert outcome(server) == (FINISHED, 0)
+    assert server.rows("trial") == HISTORY
+    assert server.configs["trial"]["setting"] == {"value": "sam.rho=0.1"}
+
+
+def test_a_stop_after_the_last_task_leaves_the_run_finished(server, tmp_path):
+    track(tmp_path, tasks=3, ending=GeneratorExit)
+    assert outcome(server) == (FINISHED, 0)
+
+
+def test_the_printed_sync_line_uploads_every_offline_trial(server, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    sweep = tmp_path / "my sweep"
+    track(sweep / "trials" / "a", tasks=3, mode="offline", run_id="a")
+    track(sweep / "trials" / "b", tasks=1, ending=GeneratorExit, mode="offline", run_id="b")
+    assert not server.lines
+
+    explain_syncing(sweep, "trials/*/")
+    shell(caplog.messages[-1].partition("and then: ")[2])
+    assert (server.rows("a-offline"), outcome(server, "a-offline")) == (HISTORY, (FINISHED, 0))
+    assert (server.rows("b-offline"), outcome(server, "b-offline")) == (
+        HISTORY[:1],
+        ({"status": "stopped"}, 0),
+    )
+    assert server.groups == {"a-offline": "sweep", "b-offline": "sweep"}
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A user who has no WANDB_ variable but the one that keeps W&B's error reports off."""
+    wandb.teardown()
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        if name != "WANDB_ERROR_REPORTING":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path
+
+
+def test_without_a_key_credentials_are_the_portable_variables_and_wandb_is_not_imported(home):
+    portable = {"WANDB_ERROR_REPORTING": "false", "WANDB_TAGS": "a,b", "WANDB_BASE_URL": "http://127.0.0.1:9"}
+    local = ("DIR", "CACHE_DIR", "CONFIG_PATHS", "IDENTITY_TOKEN_FILE", "SERVICE", "HOST")
+    script = (
+        "import sys; from ced.training.tracking import credentials;"
+        f"assert credentials() == {portable}, credentials(); assert 'wandb' not in sys.modules"
+    )
+    ran = python("-c", script, env=os.environ | portable | {f"WANDB_{name}": "here" for name in local})
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_a_stored_login_travels_with_its_server_and_the_environment_wins(home, monkeypatch):
+    (home / ".config/wandb").mkdir(parents=True)
+    (home / ".config/wandb/settings").write_text("[default]\nbase_url = http://127.0.0.1:9\nentity = lab\n")
+    (home / ".netrc").write_text(
+        f"machine 127.0.0.1:8 login user password {'1' * 40}\nmachine 127.0.0.1:9 login user password {KEY}\n"
+    )
+    assert credentials() == {
+        "WANDB_API_KEY": KEY,
+        "WANDB_BASE_URL": "http://127.0.0.1:9",
+        "WANDB_ENTITY": "lab",
+        "WANDB_ERROR_REPORTING": "false",
+    }
+    monkeypatch.setenv("WANDB_API_KEY", "2" * 40)
+    assert credentials()["WANDB_API_KEY"] == "2" * 40
+
+
+@pytest.mark.parametrize("entry", ["machine 127.0.0.1:9 login user password short", "not a netrc file"])
+def test_a_broken_netrc_file_gives_no_key_and_no_error(home, monkeypatch, entry):
+    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+    (home / ".netrc").write_text(entry)
+    assert "WANDB_API_KEY" not in credentials()
+
+
+def test_a_trial_logs_with_the_drivers_key_and_writes_it_nowhere(server, tmp_path, monkeypatch):
+    driver, worker = tmp_path / "driver", tmp_path / "worker"
+    driver.mkdir()
+    (driver / ".netrc").write_text(f"machine 127.0.0.1:{server.server_port} login user password {KEY}")
+    monkeypatch.delenv("WANDB_API_KEY")
+    monkeypatch.setenv("HOME", str(driver))
+    sent = credentials()
+    assert not server.keys
+
+    wandb.teardown()
+    worker.mkdir()
+    for name, value in (sent | {"HOME": str(worker), "TMPDIR": str(worker)}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(worker)
+    track(worker / "online", tasks=3)
+    track(worker / "offline", tasks=3, mode="offline")
+    wandb.teardown()
+
+    assert (server.rows("trial"), set(server.keys)) == (HISTORY, {KEY})
+    files = snapshot(worker)
+    assert {path.suffix for path in files} >= {".wandb", ".log"}
+    assert [path for path, content in files.items() if KEY.encode() in content] == []
