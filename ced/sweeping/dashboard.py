@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 import unicodedata
 from http import HTTPStatus
 from urllib.parse import quote
@@ -34,6 +35,7 @@ _OBJECTIVES = {"ed": "detection", "kt": "knowledge transfer", "r": "replay", "d"
 _LOSSES = _OBJECTIVES | {"sim": "separation", "cal": "calibration"}
 _RUNS_PER_PANEL = 50
 _ANSWER_SECONDS = 10
+_CANCEL_SECONDS = 1
 
 _FIND_VIEW = """
 query View($entityName: String, $name: String, $viewName: String) {
@@ -61,6 +63,9 @@ def save_dashboard(*, entity: str | None, project: str, group: str, axes: list[s
         overview = _overview(entity, project, group, axes, f"{project_url}/table?nw={table}")
         return f"{project_url}?nw={_save(api, overview, f'overview of {group}')}"
     except (wandb.Error, WandbApiFailedError) as error:
+        # W&B's helper process may still be answering a request that timed out. If Python exits meanwhile,
+        # the helper misses the order to end, and the exit waits for it.
+        time.sleep(_CANCEL_SECONDS)
         raise UserError(_explain(error, server)) from None
 
 

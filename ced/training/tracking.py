@@ -169,8 +169,11 @@ def _stored_login() -> dict[str, str]:
 def end_wandb_service() -> None:
     """Only for a process that is ours: it also ends any W&B run of the caller's."""
     if wandb := sys.modules.get("wandb"):
-        with _harmless("W&B did not shut down cleanly"):
-            wandb.teardown()
+        # W&B waits for its helper process without limit, and the helper can miss the order to end.
+        teardown = _harmless("W&B did not shut down cleanly")(wandb.teardown)
+        ending = threading.Thread(target=teardown, daemon=True)
+        ending.start()
+        ending.join(_FINISH_SECONDS)
 
 
 def explain_syncing(folder: Path, run_folders: str = "") -> None:

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import yaml
 
 from ced.settings.schema import Settings
 from ced.training.step import Step
-from ced.training.tracking import Tracker, credentials, explain_syncing
+from ced.training.tracking import Tracker, credentials, end_wandb_service, explain_syncing
 from tests.support import offline_wandb_run, python, read_json, read_lines, snapshot
 from tests.training.wandb_server import KEY, logged_in
 
@@ -75,10 +76,10 @@ def server(monkeypatch):
         yield server
 
 
-def shell(command):
+def shell(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"}
-    subprocess.run(command, shell=True, check=True, timeout=300, env=environment | {"PATH": path})
+    subprocess.run(command, shell=True, check=True, timeout=300, cwd=folder, env=environment | {"PATH": path})
 
 
 def test_an_online_run_continues_under_its_id(train, server, stop_at, tmp_path):
@@ -101,7 +102,7 @@ def test_an_upload_that_times_out_says_how_to_finish_it(train, server, monkeypat
     server.answering.set()
     wandb.teardown()
     server.lines.clear()
-    shell(re.search("`(wandb sync .*)` uploads", caplog.text)[1])
+    shell(re.search("`(wandb sync .*)` uploads", caplog.text)[1], run)
     assert server.rows(read_json(run / "run.json")["wandb_id"]) == read_lines(run / "history.jsonl")
 
 
@@ -117,6 +118,16 @@ def test_ctrl_c_does_not_wait_for_a_server_that_hangs(server, mini_settings, tmp
     assert interrupted.returncode == 130
     assert server.url in interrupted.stderr
     assert "the same --out resumes" in interrupted.stderr
+
+
+def test_a_helper_process_that_does_not_end_holds_nothing_up(monkeypatch):
+    released, waits = threading.Event(), []
+    with monkeypatch.context() as patch:
+        patch.setattr("ced.training.tracking._FINISH_SECONDS", 0.1)
+        patch.setattr(wandb, "teardown", lambda: waits.append(released.wait(30)))
+        end_wandb_service()
+    assert waits == []
+    released.set()
 
 
 HISTORY = [{"task": task, "eval/dev_f1": 90.0 - 10 * task} for task in (1, 2, 3)]
@@ -167,7 +178,7 @@ def test_the_printed_sync_line_uploads_every_offline_trial(server, tmp_path, cap
     assert not server.lines
 
     explain_syncing(sweep, "trials/*/")
-    shell(caplog.messages[-1].partition("and then: ")[2])
+    shell(caplog.messages[-1].partition("and then: ")[2], tmp_path)
     assert (server.rows("a-offline"), outcome(server, "a-offline")) == (HISTORY, (FINISHED, 0))
     assert (server.rows("b-offline"), outcome(server, "b-offline")) == (
         HISTORY[:1],
