@@ -6,9 +6,7 @@ import pytest
 import wandb
 
 from ced.errors import UserError
-from ced.settings.schema import Settings
 from ced.sweeping.dashboard import save_dashboard
-from ced.training.tracking import Tracker
 from tests.support import python, read_json
 from tests.training.wandb_server import KEY, logged_in
 
@@ -97,8 +95,6 @@ def test_the_saved_workspace_has_the_curves_and_a_table_of_finished_trials(serve
 def test_all_that_the_views_name_is_logged_by_a_real_run(server, train):
     run = train("esco-sharpseq", {"wandb.mode": "online", "wandb.group": "demo"})
     run_id, result = read_json(run / "run.json")["wandb_id"], read_json(run / "result.json")
-    with Tracker(run, run_id, run.name, Settings.model_validate(result["config"])) as tracker:
-        tracker.summarize(result)
     overview, table = both_views(server, save())
 
     def logged(name):
