@@ -87,17 +87,19 @@ def _schedule(
     device, credentials = trials[0].plan.settings.train.device, Credentials.of_this_process()
     on_cluster = joins_cluster()
     with ray_session():
-        from ced.sweeping.nodes import fit_to_nodes, require_shared
+        from ced.sweeping.admission import Admission, code_hash
+        from ced.sweeping.nodes import fit_to_nodes
         from ced.sweeping.tuner import run_trials
         from ced.sweeping.worker import Work
 
+        admission = Admission(folder, claim, credentials, code_hash() if on_cluster else None)
         request, slots = fit_to_nodes(resources, device, may_grow=on_cluster)
         if on_cluster:
-            require_shared(folder, claim, request, credentials)
+            admission.require_of_present_nodes(request)
         logger.info("Each trial takes %s.", request)
         folder.reopen(trials)
         # Ray hides no GPU from a trial that asked for none.
         changes = {"wandb.group": claim.wandb_group, "train.device": device if request.gpu else "cpu"}
         placed = [replace(t, plan=replace(t.plan, settings=t.plan.settings.replace(changes))) for t in trials]
         corpora = {trial.plan.data_hash: planner.corpus(trial.plan.settings) for trial in trials}
-        run_trials(Work(placed, corpora, folder, claim, request, credentials), slots, halving)
+        run_trials(Work(placed, corpora, request, admission), slots, halving)

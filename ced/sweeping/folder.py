@@ -91,17 +91,15 @@ class SweepFolder:
                 with suppress(OSError):
                     self.storage.remove(claim.marker)
 
-    def require_shared(self, claim: Claim, host: str) -> None:
+    def shows(self, claim: Claim) -> bool:
         """For a node to call. Opening the folder, unlike asking for one name, refreshes NFS's cache of it."""
         parent, _, name = claim.marker.partition("/")
         deadline = time.monotonic() + _SECONDS_FOR_NFS_TO_SHOW_A_FILE
         while name not in self.storage.children(parent):
             if time.monotonic() > deadline:
-                raise UserError(
-                    f"the node {host} does not share {self} with the driver. Give --out a folder that every "
-                    "node mounts at the same path, or s3://BUCKET/FOLDER."
-                )
+                return False
             time.sleep(0.5)
+        return True
 
     def outcome(self, identity: str) -> Json:
         """A trial's `status` and `folder`, with its scores if it is finished or stopped, or its `error`."""

@@ -1,18 +1,13 @@
-"""A cluster's nodes: those that are here, those that may yet come, and whether they share the results."""
+"""A cluster's nodes: those that are here, and those that may yet come."""
 
 import logging
-import platform
 import time
 from pathlib import Path
 
 import ray
 import yaml
-from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
 
-from ced.errors import UserError, explanation
 from ced.runs import Json
-from ced.sweeping.credentials import Credentials
-from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.resources import Node, Request, per_trial, require_room
 from ced.sweeping.sweep_file import Resources
 
@@ -45,42 +40,6 @@ def fit_to_nodes(resources: Resources, device: str, may_grow: bool) -> tuple[Req
             )
         has_said = True
         time.sleep(1)
-
-
-def require_shared(folder: SweepFolder, claim: Claim, request: Request, credentials: Credentials) -> None:
-    """Ask each present node that could run a trial. One that joins later is asked by its first trial."""
-    ask, secret = ray.remote(num_cpus=0, max_retries=0)(refusal), ray.put(credentials)
-    answers = [
-        ask.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(folder, claim, secret)
-        for node in ray.nodes()
-        if node["Alive"] and request.slots([node["Resources"]])
-    ]
-    # A node that has just died never answers.
-    ready, unanswered = ray.wait(answers, num_returns=len(answers), timeout=60) if answers else ([], [])
-    for answer in unanswered:
-        ray.cancel(answer)
-    for answer in ready:
-        try:
-            reason = ray.get(answer)
-        except (RayTaskError, RuntimeEnvSetupError) as error:
-            cause = str(error).strip().rpartition("\n")[2]
-            reason = f"a node cannot run ced ({cause}). Install the head's packages on every node."
-        except RayError:
-            continue
-        if reason:
-            raise UserError(reason)
-
-
-def refusal(folder: SweepFolder, claim: Claim, credentials: Credentials) -> str | None:
-    """Why this node cannot take part, if it cannot."""
-    credentials.adopt()
-    try:
-        folder.require_shared(claim, platform.node())
-    except UserError as error:
-        return str(error)
-    except OSError as error:
-        return f"the node {platform.node()} does not share {folder}: {explanation(error)}"
-    return None
 
 
 def _cluster_file() -> Json:

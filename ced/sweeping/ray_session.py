@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 
 import ced
 from ced.errors import UserError
@@ -64,8 +65,10 @@ def _join(address: str) -> None:
             "Send it there with `ray job submit`, or on a node set RAY_ADDRESS=auto."
         )
     try:
-        # The workers run this copy of the code, whatever their own is.
-        ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced]})
+        # The workers run this copy of the code. But Ray puts the driver's folder first on their path, and
+        # in a checkout that would bring back their own copy.
+        with tempfile.TemporaryDirectory() as nowhere, chdir(nowhere):
+            ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced]})
     except ConnectionError:
         raise UserError(
             f"no Ray cluster answers at RAY_ADDRESS={address}. "

@@ -1,5 +1,6 @@
 """One trial on several devices of a node: a process for each, set up as `accelerate launch` would."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Generator
@@ -21,6 +22,7 @@ _SECONDS_TO_CLOSE = 70
 
 def on_ranks(start: Callable[[], Scores], ranks: int, device: str) -> Scores:
     """What `start()` yields on rank 0. That rank waits at each yield, so closing this stops the run there."""
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)  # It warns of each rank it ends.
     spawning = multiprocessing.get_context("spawn")
     reports, orders = spawning.SimpleQueue(), spawning.SimpleQueue()
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,11 +12,10 @@ from ray import tune
 
 from ced.data.corpus import Corpus
 from ced.runs import Json
-from ced.sweeping.credentials import Credentials
+from ced.sweeping.admission import Admission
 from ced.sweeping.failures import Failure
-from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
-from ced.sweeping.nodes import refusal
 from ced.sweeping.resources import Request
 from ced.sweeping.spanning import Scores, on_ranks
 from ced.training.run import task_by_task
@@ -31,10 +30,12 @@ class Work:
     trials: list[Trial]
     # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
     corpora: dict[str, Corpus]
-    folder: SweepFolder
-    claim: Claim
     request: Request
-    credentials: Credentials
+    admission: Admission
+
+    @property
+    def folder(self) -> SweepFolder:
+        return self.admission.folder
 
 
 class Worker(tune.Trainable):
@@ -42,7 +43,7 @@ class Worker(tune.Trainable):
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(work.request.cpu)))
         self._work, self._sources = work, LastSource()
-        self._refusal = refusal(work.folder, work.claim, work.credentials)
+        self._refusal = work.admission.refusal()
         self._tasks = self._learn(work.trials[config["trial"]])
 
     def reset_config(self, new_config: Json) -> bool:

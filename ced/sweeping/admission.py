@@ -1,0 +1,80 @@
+"""Whether a node can take part in a sweep: it must see the results' folder, and run the driver's code."""
+
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import ray
+from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
+
+import ced
+from ced.errors import UserError, explanation
+from ced.files import digest
+from ced.sweeping.credentials import Credentials
+from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.resources import Request
+
+_SECONDS_TO_ANSWER = 60
+
+
+@dataclass(frozen=True)
+class Admission:
+    folder: SweepFolder
+    claim: Claim
+    credentials: Credentials
+    # The driver's `code_hash()`. None on one host, where there is one copy.
+    code: str | None
+
+    def refusal(self) -> str | None:
+        """Take on the driver's keys, and say why this node cannot take part, if it cannot."""
+        self.credentials.adopt()
+        host = platform.node()
+        if self.code not in (None, code_hash()):
+            return (
+                f"the node {host} runs other code than the driver, from {Path(ced.__file__).parent}. "
+                "Make the copies equal, or let the sweep connect to Ray itself, by RAY_ADDRESS."
+            )
+        try:
+            if self.folder.shows(self.claim):
+                return None
+            return (
+                f"the node {host} does not share {self.folder} with the driver. Give --out a folder that "
+                "every node mounts at the same path, or s3://BUCKET/FOLDER."
+            )
+        except OSError as error:
+            return f"the node {host} does not share {self.folder} with the driver: {explanation(error)}"
+
+    def require_of_present_nodes(self, request: Request) -> None:
+        """Ask each node that could run a trial. One that joins later is asked by its first trial."""
+        ask, stored = ray.remote(num_cpus=0, max_retries=0)(_refusal), ray.put(self)
+        answers = [
+            ask.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(stored)
+            for node in ray.nodes()
+            if node["Alive"] and request.slots([node["Resources"]])
+        ]
+        if not answers:
+            return
+        # A node that has just died never answers.
+        ready, unanswered = ray.wait(answers, num_returns=len(answers), timeout=_SECONDS_TO_ANSWER)
+        for answer in unanswered:
+            ray.cancel(answer)
+        for answer in ready:
+            try:
+                reason = ray.get(answer)
+            except (RayTaskError, RuntimeEnvSetupError) as error:
+                cause = str(error).strip().rpartition("\n")[2]
+                reason = f"a node cannot run ced ({cause}). Install the head's packages on every node."
+            except RayError:
+                continue
+            if reason:
+                raise UserError(reason)
+
+
+def code_hash() -> str:
+    package = Path(ced.__file__).parent
+    files = filter(Path.is_file, package.rglob("*.py"))
+    return digest({file.relative_to(package).as_posix(): file.read_text("utf-8") for file in files})
+
+
+def _refusal(admission: Admission) -> str | None:
+    return admission.refusal()
