@@ -1,0 +1,78 @@
+"""Sweeps on a cluster of several Ray nodes on this host, with GPUs that are only declared."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.sweeping.harness import assert_as_if_unbroken, kill
+
+# In a process of its own, as Ray would take over this one's signals. Each line of input adds a node.
+CLUSTER = """
+import sys
+from ray.cluster_utils import Cluster
+small = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+cluster = Cluster(True, head_node_args={"num_cpus": 0, "num_gpus": 0, "include_dashboard": False, **small})
+print("ready", cluster.address, flush=True)
+for gpus in sys.stdin:
+    cluster.add_node(wait=False, num_cpus=4, num_gpus=int(gpus), **small)
+    print("ready", "node", flush=True)
+cluster.shutdown()
+"""
+
+
+@pytest.fixture
+def add_node(monkeypatch):
+    switches = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+        "RAY_worker_niceness": "0",
+    }
+    for name, value in switches.items():
+        monkeypatch.setenv(name, value)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], env=environment, **pipes) as cluster:
+
+        def answer():
+            return next(line.split()[1] for line in cluster.stdout if line.startswith("ready "))
+
+        def add(gpus):
+            print(gpus, file=cluster.stdin, flush=True)
+            answer()
+
+        monkeypatch.setenv("RAY_ADDRESS", answer())
+        yield add
+
+
+def test_by_default_each_gpu_gets_a_trial_and_too_many_are_refused(add_node, sweep_file, sweeps, tmp_path):
+    add_node(gpus=0)
+    add_node(gpus=2)
+    file = sweep_file("grid: {seed: [1, 2]}", **sweeps.settings, **{"train.device": "auto"})
+    sweeps.start(file, tmp_path / "out", "resources.gpu=3")
+    assert "a trial needs 3 CPU and 3 GPU for 3 ranks on one node, but the nodes have" in sweeps.end(status=2)
+
+    sweeps.arm("task 1")
+    sweeps.start(file, tmp_path / "out")
+    assert sorted(trial["CUDA_VISIBLE_DEVICES"] for trial in sweeps.paused(2)) == ["0", "1"]
+    sweeps.arm()
+    assert "Each trial takes 1 CPU and 1 GPU." in sweeps.end()
+
+
+def test_trials_that_share_a_gpu_outlive_their_nodes(add_node, sweep_file, sweeps, train, tmp_path):
+    add_node(gpus=1)
+    sweeps.arm("task 2")
+    sweeps.start(
+        sweep_file("grid: {seed: [1, 2]}", "resources: {gpu: 1/2}", **sweeps.settings), tmp_path / "out"
+    )
+    for next_moment in ("checkpoint", None):
+        trials = sweeps.paused(2)
+        ((node, gpu),) = {(trial["node"], trial["CUDA_VISIBLE_DEVICES"]) for trial in trials}
+        assert gpu == "0"
+        kill(node, *(trial["pid"] for trial in trials))
+        sweeps.arm(next_moment)
+        add_node(gpus=1)
+    sweeps.end()
+    assert_as_if_unbroken(tmp_path / "out", train, [1, 2])
