@@ -18,7 +18,6 @@ from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
 from ced.sweeping.resources import Request
 from ced.sweeping.spanning import Scores, on_ranks
-from ced.training.run import task_by_task
 from ced.training.sources import LastSource
 from ced.training.tracking import end_wandb_service
 
@@ -74,6 +73,8 @@ class Worker(tune.Trainable):
         atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)
 
     def _learn(self, trial: Trial) -> Scores:
+        from ced.training.run import task_by_task  # The driver imports this module too, and never trains.
+
         storage, plan, ranks = self._work.folder.storage, trial.plan, self._work.request.ranks
         if storage.finished_run(plan.identity):  # By another driver, or just before this trial's node died.
             return

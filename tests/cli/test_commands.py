@@ -1,6 +1,8 @@
+import errno
 import shutil
 
 import pytest
+import torch
 import yaml
 from typer.testing import CliRunner
 
@@ -91,3 +93,33 @@ def test_an_ignored_key_gets_a_warning(config, tmp_path):
     done = ced("train", config, "sam.rho=0.1", "train.epochs=1", "--out", tmp_path / "out")
     assert done.exit_code == 0
     assert "sam.rho has no effect, as sam.mode is none" in done.stderr
+
+
+def test_a_dry_run_lists_trials_and_resources_without_ray(config, tmp_path):
+    (tmp_path / "sweep.yaml").write_text(f"base: {config.name}\ngrid: {{seed: [1, 2]}}")
+    arguments = ["sweep", "sweep.yaml", "resources.gpu=1/4", "--out", "out", "--dry-run"]
+    lines = python("-c", WITH_IMPORTS, *arguments, cwd=tmp_path).stdout.splitlines()
+    assert [line.split() for line in lines[2:4]] == [["1", "pending"], ["2", "pending"]]
+    assert lines[4].startswith("Each trial takes 1 CPU and 0.25 GPU, in 1 process(es). This machine runs")
+    assert "ray" not in lines[5]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory."), "Error: memory ran out."),
+        (OSError(errno.ENOSPC, "No space left on device"), "Error: the disk became full while writing"),
+    ],
+)
+def test_running_out_while_encoding_is_explained_and_leaves_no_cache(
+    config, tmp_path, monkeypatch, error, message
+):
+    def run_out(*arguments):
+        raise error
+
+    monkeypatch.setenv("CED_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("ced.model.features._reserve_space", run_out)
+    failed = ced("train", config, "--out", tmp_path / "out")
+    assert (failed.exit_code, message in failed.stderr) == (1, True)
+    assert not list(tmp_path.rglob("*.npy*"))
