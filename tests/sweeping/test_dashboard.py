@@ -4,9 +4,15 @@ from functools import reduce
 
 import pytest
 import wandb
+from typer.testing import CliRunner
 
+from ced.cli import app
 from ced.errors import UserError
 from ced.sweeping.dashboard import save_dashboard
+from ced.sweeping.folder import SweepFolder
+from ced.sweeping.grid import plan_trials
+from ced.sweeping.sweep_file import read_sweep
+from ced.training.plan import Planner
 from tests.support import python, read_json
 from tests.training.wandb_server import KEY, logged_in
 
@@ -182,3 +188,15 @@ def test_a_key_that_may_only_read_is_told_so(server):
 def test_it_imports_neither_torch_nor_ray():
     script = "import sys, ced.sweeping.dashboard; print(sorted({'torch', 'ray'} & sys.modules.keys()))"
     assert python("-c", script, check=True).stdout == "[]\n"
+
+
+def test_the_command_builds_the_dashboard_of_a_sweeps_folder(server, sweep_file, tmp_path):
+    out, file = tmp_path / "out", sweep_file("grid: {sam.rho: [0.1]}", **{"wandb.project": "events"})
+    refused = CliRunner().invoke(app, ["dashboard", str(out)])
+    assert (refused.exit_code, "holds no sweep" in refused.stderr) == (2, True)
+
+    with SweepFolder.at(out).claimed(["sam.rho"], plan_trials(read_sweep(file, {}), Planner())) as claim:
+        server.projects.add(("team", "events"))
+        url = CliRunner().invoke(app, ["dashboard", str(out)]).stdout.strip()
+    assert url.startswith(f"{server.url}/team/events?nw=")
+    assert filters(view_at(server, url)) == [("run:group", "=", claim.wandb_group)]
