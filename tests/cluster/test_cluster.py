@@ -11,7 +11,6 @@ import shutil
 import subprocess
 from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,11 +20,10 @@ import yaml
 from tests import mini
 from tests.cluster.machines import ADDRESSES, SHARED, USER, Machine, missing_requirement, wait_until
 from tests.support import ROOT, read_json, read_lines, same_weights
-from tests.training.wandb_server import WandbServer
+from tests.training.wandb_server import KEY, WandbServer
 
 METHOD = Path(__file__).with_name("pausing.py")
 SEEDS = [0, 1, 2, 3]
-WANDB_KEY = "0123456789abcdef" * 2 + "01234567"
 MARKED_VALUES = {
     "HEAD_ADDRESS": ADDRESSES["head"],
     "WORKER_ADDRESSES": ADDRESSES["worker"],
@@ -64,7 +62,7 @@ class WatchedWandb(WandbServer):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """Three machines, on which Ray has not yet run."""
-    if reason := missing_requirement() or (not find_spec("aiohttp") and "needs ray[default]"):
+    if reason := missing_requirement():
         (pytest.fail if os.environ.get("CED_TEST_REQUIRE_TOOLS") else pytest.skip)(reason)
     folder = tmp_path_factory.mktemp("lab")
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
@@ -75,8 +73,10 @@ def lab(tmp_path_factory):
         node.export(RAY_OVERRIDE_RESOURCES='{"CPU": 1, "GPU": 0}', HF_HUB_OFFLINE="1")
 
     checkout = laptop.home / "checkout"
-    shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "runs", "build", "__pycache__"))
-    cluster_file = (checkout / "launch" / "cluster.yaml").read_text()
+    cluster_file = (ROOT / "launch" / "cluster.yaml").read_text()
+    checkout.mkdir()
+    sources = ["launch", *yaml.safe_load(cluster_file)["file_mounts"].values()]
+    subprocess.run(["cp", "-a", *sources, checkout], cwd=ROOT, check=True)
     for mark, value in MARKED_VALUES.items():
         cluster_file = cluster_file.replace(mark, value)
     (checkout / "launch" / "cluster.yaml").write_text(cluster_file)
@@ -114,7 +114,7 @@ def cluster(lab, corpus, encoder):
     with (checkout / "ced" / "model" / "encoder.py").open("a") as file:
         file.write(COUNT_ENCODINGS)
     lab.type(UP).finish()
-    lab.head.run(f"wandb login --no-verify {WANDB_KEY}")
+    lab.head.run(f"wandb login {KEY}")
     return lab
 
 
@@ -179,9 +179,9 @@ def evaluated_tasks(rows):
 
 
 def test_an_out_that_the_worker_cannot_see_is_refused(cluster):
-    output = cluster.type(f"ray submit {SUBMIT} --out runs/unshared").finish(status=1)
-    assert "does not share" in " ".join(output.split())
-    assert not list(cluster.head.home.glob("ced-src/runs/unshared/trials/*"))
+    output = cluster.head.run("RAY_ADDRESS=auto ced sweep ced-src/tune/mine/sweep.yaml --out own", status=2)
+    assert "worker does not share" in " ".join(output.split())
+    assert not (cluster.head.home / "own" / "trials").exists()
 
 
 def test_a_sweep_that_loses_its_worker_ends_with_the_results_of_local_runs(cluster, broken, local_runs):
@@ -214,12 +214,13 @@ def test_each_node_encodes_the_corpus_once(broken):
 
 
 def test_the_heads_wandb_key_reaches_the_worker_and_no_file(cluster, broken):
-    assert cluster.wandb.keys_shown[cluster.worker.address] == {WANDB_KEY}
-    assert WANDB_KEY not in broken.output
+    assert cluster.wandb.keys_shown[cluster.worker.address] == {KEY}
+    assert KEY not in broken.output
     folders = [cluster.shared, cluster.head.home, cluster.head.tmp, cluster.worker.home, cluster.worker.tmp]
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-    assert sum(path.name == "raylet.out" for path in files) >= 2
-    holders = [path for path in files if not path.is_symlink() and WANDB_KEY.encode() in path.read_bytes()]
+    for node in (cluster.head, cluster.worker):
+        assert node.tmp.joinpath("ray") in {path.parents[2] for path in files if path.name == "raylet.out"}
+    holders = [path for path in files if not path.is_symlink() and KEY.encode() in path.read_bytes()]
     assert holders == [cluster.head.home / ".netrc"]
 
 
