@@ -22,7 +22,10 @@ class FrequencyReplay:
         rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
         self._detector, self._stream = learner.detector, randomness.stream("replay")
         device = learner.detector.classifier.device
-        self._means, self._deviations = means.to(device), variances.sqrt().to(device)
+        # [Gaussians, 2, width]: a span's first and last piece.
+        self._means, self._deviations = (
+            table.to(device).unflatten(1, (2, -1)) for table in (means, variances.sqrt())
+        )
         sizes = torch.tensor([len(part.weights) for part in parts])
         self._labels = torch.tensor(labels).repeat_interleave(sizes).to(device)
         self._boundaries = rows_per_epoch.double().cumsum(dim=0)
@@ -45,8 +48,10 @@ class FrequencyReplay:
     @torch.no_grad()
     def draw(self) -> Batch:
         chosen = next(self._draws)
-        noise = torch.randn(len(chosen), self._means.shape[1], generator=self._stream).to(self._means.device)
-        inputs = self._means.index_select(0, chosen).addcmul_(noise, self._deviations.index_select(0, chosen))
+        means, deviations = self._means.index_select(0, chosen), self._deviations.index_select(0, chosen)
+        # Most spans are one piece, and so have equal halves. With one noise for both, samples do too.
+        noise = torch.randn(len(chosen), 1, means.shape[2], generator=self._stream).to(means.device)
+        inputs = means.addcmul_(noise, deviations).flatten(start_dim=1)
         if self._teacher is None:
             return Batch(inputs, self._labels[chosen])
         output = self._teacher(inputs)

@@ -52,10 +52,21 @@ class Detector(nn.Module):
     # [2, inputs], a scale and a shift for each dimension of a span vector.
     standardisation: Tensor | None
 
-    def __init__(self, inputs: int, width: int, dropout: float, depth: int = 2, input_dropout: float = 0):
+    def __init__(
+        self,
+        inputs: int,
+        width: int,
+        dropout: float,
+        depth: int = 2,
+        input_dropout: float = 0,
+        pooling: str = "join",
+    ):
         super().__init__()
+        self._averages = pooling == "mean"
         self.input_dropout = Dropout(input_dropout) if input_dropout else nn.Identity()
-        self.trunk = layers([inputs] + [width] * depth, dropout)
+        self.trunk = layers([inputs // 2 if self._averages else inputs] + [width] * depth, dropout)
+        # The trunk's dropout lies between its layers, so a trunk of one has it here.
+        self.last_dropout = Dropout(dropout) if depth == 1 and dropout else nn.Identity()
         self.classifier = nn.Parameter(torch.zeros(0, width))
         self.register_buffer("class_means", None)
         self.register_buffer("correction", None)
@@ -71,16 +82,17 @@ class Detector(nn.Module):
     def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The types' logits and the representation."""
         representation = self.represent(inputs)
-        return functional.linear(representation.relu(), self.classifier), representation
+        return functional.linear(self.last_dropout(representation.relu()), self.classifier), representation
 
     def represent(self, spans: Tensor) -> Tensor:
+        spans = self._pooled(spans)
         if self.standardisation is not None:
             spans = torch.addcmul(self.standardisation[1], spans, self.standardisation[0])
         return self.trunk(self.input_dropout(spans))
 
     def standardise_by(self, passes: Iterable[Tensor]) -> None:
         """From now on, scale and shift span vectors as gives these ones the mean 0 and the variance 1."""
-        parts = [(len(rows), *torch.var_mean(rows, dim=0, correction=0)) for rows in passes]
+        parts = [(len(rows), *torch.var_mean(self._pooled(rows), dim=0, correction=0)) for rows in passes]
         counts, variances, means = zip(*parts, strict=True)
         shares = means[0].new_tensor(counts) / sum(counts)
         mean = shares @ torch.stack(means)
@@ -109,3 +121,9 @@ class Detector(nn.Module):
         self.class_means, self.correction = weights.get("class_means"), weights.get("correction")
         self.standardisation = weights.get("standardisation")
         self.load_state_dict(weights)
+
+    def _pooled(self, spans: Tensor) -> Tensor:
+        if not self._averages:
+            return spans
+        first, last = spans.chunk(2, dim=1)
+        return first.lerp(last, 0.5)

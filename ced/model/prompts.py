@@ -27,7 +27,7 @@ class PromptDetector(Detector):
 
     def __init__(self, encoder: Encoder, head: Head, settings: Prompts):
         super().__init__(
-            2 * encoder.width, head.width, head.dropout, depth=3, input_dropout=head.input_dropout
+            2 * encoder.width, head.width, head.dropout, head.depth + 1, head.input_dropout, head.pooling
         )
         self._encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)

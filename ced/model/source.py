@@ -47,7 +47,9 @@ class VectorSource(Source):
 
     def new_detector(self, settings: Settings) -> Detector:
         head = settings.head
-        return Detector(self.table.shape[1], head.width, head.dropout, input_dropout=head.input_dropout)
+        return Detector(
+            self.table.shape[1], head.width, head.dropout, head.depth, head.input_dropout, head.pooling
+        )
 
 
 @torch.no_grad()

@@ -16,7 +16,10 @@ _SHARPSEQ_G = _NASH_MTL | {"sam.mode": "per_objective"}
 _PROTOTYPES = {"separation.enabled": True, "calibration.enabled": True}
 _PROMPTS = {"prompts.enabled": True, "train.epochs": 20}
 _RETAIN = {
-    "encoder.layers": ["1/3"],
+    "encoder.layers": [0, "2/3"],
+    "head.depth": 1,
+    "head.pooling": "mean",
+    "head.input_dropout": 0.3,
     "head.standardise": True,
     "train.epochs": 6,
     "train.min_steps": 300,

@@ -91,6 +91,10 @@ class Prompts(Section):
 
 class Head(Section):
     width: Count = Field(512, description="the size of each hidden layer, 1 or more")
+    depth: Count = Field(2, description="the hidden layers, 1 or more; prompts add one")
+    pooling: Literal["join", "mean"] = Field(
+        "join", description="how a span's first and last piece make one vector: join or mean"
+    )
     dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
     standardise: bool = Field(
         False, description="true to standardise span vectors with the statistics of the first task's rows"

@@ -20,10 +20,10 @@ from ced.settings.schema import Train
 
 def old_learner(variance=0.0):
     """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
-    learner = Learner(Detector(1, 4, 0.5), [("A", "B", "C")], mentions={"A": 118, "C": 2})
+    learner = Learner(Detector(2, 4, 0.5), [("A", "B", "C")], mentions={"A": 118, "C": 2})
     learner.detector.grow(torch.randn(3, 4))
-    learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
-    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 1), torch.full((1, 1), variance))}
+    learner.exemplars = {"A": torch.full((20, 2), 1.0), "C": torch.full((20, 2), 3.0)}
+    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 2), torch.full((1, 2), variance))}
     return learner
 
 
@@ -73,12 +73,19 @@ def test_samples_are_fresh_and_have_their_components_spread():
     assert not torch.equal(first.sort().values, second.sort().values)
 
 
+def test_samples_of_one_piece_mentions_have_equal_halves_as_those_do():
+    replay = replay_of(old_learner(variance=1))
+    replay.begin_epoch(1)
+    first, last = replay.draw().inputs.T
+    assert torch.equal(first, last)
+
+
 def test_the_teacher_stays_as_it_was_asked_and_has_no_dropout():
     learner = old_learner(variance=1)
     replay = replay_of(learner)
     replay.ask_teacher(with_hidden=False)
     replay.begin_epoch(1)
-    before = Detector(1, 4, 0)
+    before = Detector(2, 4, 0)
     before.restore({name: weight.clone() for name, weight in learner.detector.state_dict().items()})
     learner.detector.grow(torch.randn(2, 4))
     learner.detector.trunk[0].weight.data += 1

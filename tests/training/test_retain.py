@@ -19,6 +19,9 @@ from tests.support import read_json, read_lines, same_weights, weights
 SHORT = {"train.min_steps": 0}
 ABLATIONS = [
     {"encoder.layers": -1},
+    {"head.depth": 2},
+    {"head.pooling": "join"},
+    {"head.dropout": 0},
     {"head.standardise": False},
     {"head.input_dropout": 0.05},
     {"train.min_steps": 20},
