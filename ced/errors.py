@@ -25,7 +25,7 @@ def explanation(error: BaseException) -> str | None:
         if is_disk_full(error):
             where = f" while writing {error.filename}" if error.filename else ""
             return f"the disk became full{where}. Nothing stored is lost: free some space, and resume."
-        return f"{error}. Check the path and its permissions."
+        return f"{error}. Check the path, its permissions, and any server that holds it."
     # By name, as torch and Ray each have such a class. torch's CPU allocator has only its message.
     if type(error).__name__ in ("MemoryError", "OutOfMemoryError") or "can't allocate memory" in str(error):
         return (

@@ -34,15 +34,12 @@ class Admission:
                 f"the node {host} runs other code than the driver, from {Path(ced.__file__).parent}. "
                 "Make the copies equal, or let the sweep connect to Ray itself, by RAY_ADDRESS."
             )
-        try:
-            if self.folder.shows(self.claim):
-                return None
+        if not self.folder.shows(self.claim):
             return (
                 f"the node {host} does not share {self.folder} with the driver. Give --out a folder that "
                 "every node mounts at the same path, or s3://BUCKET/FOLDER."
             )
-        except OSError as error:
-            return f"the node {host} does not share {self.folder} with the driver: {explanation(error)}"
+        return None
 
     def require_of_present_nodes(self, request: Request) -> None:
         """Ask each node that could run a trial. One that joins later is asked by its first trial."""
@@ -77,4 +74,7 @@ def code_hash() -> str:
 
 
 def _refusal(admission: Admission) -> str | None:
-    return admission.refusal()
+    try:
+        return admission.refusal()
+    except OSError as error:
+        return f"the node {platform.node()} does not share {admission.folder}: {explanation(error)}"

@@ -10,6 +10,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -48,8 +49,14 @@ class Bucket(Storage):
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        with self._files.open_output_stream(self._key(name), compression=None) as file:
-            file.write(content)
+        def upload() -> None:
+            with self._files.open_output_stream(self._key(name), compression=None) as file:
+                file.write(content)
+
+        # Arrow stores whatever a stream holds when it is dropped, even nothing. So Ctrl-C and Ray's SIGTERM,
+        # which raise in the main thread alone, must not come between opening and writing.
+        with ThreadPoolExecutor(max_workers=1) as thread:
+            thread.submit(upload).result()
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):

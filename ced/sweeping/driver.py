@@ -12,10 +12,8 @@ from ced.sweeping.halving import Halving
 from ced.sweeping.ranking import rank
 from ced.sweeping.ray_session import joins_cluster, ray_session
 from ced.sweeping.resources import Node, per_trial, require_room
-from ced.sweeping.storage import Disk
 from ced.sweeping.sweep_file import Resources, SweepFile
 from ced.training.plan import Planner
-from ced.training.tracking import explain_syncing
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +32,9 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
             halving.record(trial.plan, outcome["dev_f1"])
         elif outcome["status"] != "finished":
             pending.append(trial)
-    logger.info("%d trial(s), of which %d finished earlier.", len(trials), len(trials) - len(pending))
+    logger.info("%d trial(s), of which %d ended earlier.", len(trials), len(trials) - len(pending))
+    if halving and all(len(trial.plan.task_types) <= scheduling.asha.first_task for trial in trials):
+        logger.warning("ASHA will stop nothing, as no task follows task %d.", scheduling.asha.first_task)
 
     summary: Json = {"folder": str(folder), "axes": list(sweep.grid)}
     if dry_run:
@@ -47,8 +47,7 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
             if pending:
                 _schedule(pending, folder, claim, scheduling.resources, halving, planner)
                 outcomes = folder.outcomes(trials)
-        if isinstance(folder.storage, Disk):
-            explain_syncing(folder.storage.path, run_folders="trials/*/")
+        folder.explain_syncing(trials)
     return summary | {"trials": outcomes, "ranking": rank(outcomes)}
 
 
@@ -62,7 +61,9 @@ def _foreseen(resources: Resources, device: str) -> Json:
     """None stands for what only the cluster can tell."""
     if not joins_cluster():
         request = per_trial(resources, device, [machine := _this_machine()])
-        return asdict(request) | {"at_once": request.slots([machine])}
+        if not (slots := request.slots([machine])):  # No error, as the sweep may be meant for a cluster.
+            logger.warning("This machine cannot run a trial of %s.", request)
+        return asdict(request) | {"at_once": slots}
     with_gpus, without = (per_trial(resources, device, [{"GPU": gpus}]) for gpus in (1, 0))
     return asdict(without) | {"gpu": without.gpu if with_gpus == without else None, "at_once": None}
 

@@ -15,6 +15,7 @@ from ced.errors import UserError, explanation
 from ced.files import absolute, json_bytes, parse_versioned
 from ced.runs import RUN_FORMAT, Json
 from ced.sweeping.storage import Disk, Storage
+from ced.training.tracking import explain_syncing
 
 if TYPE_CHECKING:
     from ced.sweeping.grid import Trial
@@ -103,8 +104,8 @@ class SweepFolder:
 
     def outcome(self, identity: str) -> Json:
         """A trial's `status` and `folder`, with its scores if it is finished or stopped, or its `error`."""
-        if run := self.storage.finished_run(identity):
-            result = self._read(f"{run}/result.json", RUN_FORMAT) or {}
+        run = self.storage.finished_run(identity)
+        if run and (result := self._read(f"{run}/result.json", RUN_FORMAT)):
             scores = {key: result[key] for key in ("dev_f1", "test_f1")}
             return {"folder": self.storage.location(run), "status": "finished", **scores}
         outcome = {"folder": self.storage.location(f"trials/{identity}"), "status": "pending"}
@@ -121,6 +122,20 @@ class SweepFolder:
                 {"name": trial.name, "values": trial.values} | outcome
                 for trial, outcome in zip(trials, found, strict=True)
             ]
+
+    def explain_syncing(self, trials: Sequence["Trial"]) -> None:
+        """Say how to upload the W&B runs that were logged offline."""
+        if isinstance(self.storage, Disk):
+            for run_folders in ("trials/*/", "trials/*/*/"):
+                explain_syncing(self.storage.path, run_folders)
+            return
+        # Looking into every trial would take long, and a missing key is missing for all.
+        run = next(filter(None, (self.storage.finished_run(t.plan.identity) for t in reversed(trials))), None)
+        if run and any(name.startswith("offline-") for name in self.storage.children(f"{run}/wandb")):
+            logger.info(
+                "W&B logged offline. To upload, copy the sweep to a folder DIR, run `wandb login`, and then: "
+                "wandb sync DIR/trials/*/*/wandb/offline-run-*"
+            )
 
     def record_stop(self, identity: str, dev_f1: list[float]) -> None:
         self._note(_stop_file(identity), json_bytes({"format": SWEEP_FORMAT, "dev_f1": dev_f1}))

@@ -45,13 +45,13 @@ class Storage(ABC):
     def finished_run(self, identity: str) -> str | None:
         """The name of the folder with a trial's result. From a bucket, that lies one level further down."""
         folder = f"trials/{identity}"
-        children = self.children(folder)
-        if "run.json" in children:
-            return folder if "result.json" in children else None
+        if "result.json" in self.children(folder):
+            return folder
         return next(iter(self._finished_uploads(identity)), None)
 
     def _finished_uploads(self, identity: str) -> list[str]:
-        uploads = [f"trials/{identity}/{child}" for child in self.children(f"trials/{identity}")]
+        folder = f"trials/{identity}"
+        uploads = [f"{folder}/{child}" for child in self.children(folder) if "." not in child]
         return [upload for upload in uploads if "result.json" in self.children(upload)]
 
 
@@ -88,4 +88,8 @@ class Disk(Storage):
         return locked(self.path)
 
     def open_run(self, identity: str) -> AbstractContextManager[RunFolder]:
-        return nullcontext(RunFolder(self.path / "trials" / identity, _PATIENCE_SECONDS))
+        folder = self.path / "trials" / identity
+        # A copy of a bucket may have uploads there that were cut off.
+        if not (folder / "run.json").exists() and any(path.is_dir() for path in folder.glob("*")):
+            folder /= "local"
+        return nullcontext(RunFolder(folder, _PATIENCE_SECONDS))

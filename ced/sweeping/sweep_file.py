@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 from ced.errors import UserError, suggestion
 from ced.files import absolute
 from ced.settings.entries import Entries, Entry, read_file, under
+from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import blaming, require_known
 from ced.settings.schema import DESCRIPTIONS, Count, Number, Section, describe, nest
 
@@ -88,6 +89,12 @@ def read_sweep(path: Path, overrides: Entries) -> SweepFile:
         if key in overrides:
             logger.info("%s is fixed at %s by an override, and is not swept.", key, overrides[key])
             del grid[key]
+
+    for key, entry in overrides.items():
+        if key not in (*DESCRIPTIONS, *_SCHEDULING_KEYS) and not key.startswith(OPTIONS):
+            hint = suggestion(key, [*DESCRIPTIONS, *_SCHEDULING_KEYS])
+            if any(f"'{known}'" in hint for known in _SCHEDULING_KEYS):
+                raise UserError(f"{entry.origin}: a sweep has no entry '{key}'.{hint}")
 
     base = _named_base(entries) | under(entries, "base")
     base |= {key: entry for key, entry in overrides.items() if key not in _SCHEDULING_KEYS}

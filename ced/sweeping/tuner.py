@@ -95,6 +95,10 @@ class _Overseer(tune.Callback, tune.Stopper):
         trial = self._work.trials[number]
         if failure := result.pop("failure", None):
             self._fail(trial, failure)
+        elif dev_f1 := result.get("resumed"):
+            self._advance(number, len(dev_f1))
+            if self._halving:  # It is not judged again, or a kill could stop a trial that had passed.
+                self._halving.record(trial.plan, dev_f1)
         elif dev_f1 := result.get("dev_f1"):
             self._advance(number, len(dev_f1))
             if self._halving and self._halving.stops(trial.plan, dev_f1):

@@ -3,6 +3,8 @@
 import atexit
 import gc
 import signal
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +19,7 @@ from ced.sweeping.failures import Failure
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
 from ced.sweeping.resources import Request
-from ced.sweeping.spanning import Scores, on_ranks
+from ced.sweeping.spanning import on_ranks
 from ced.training.sources import LastSource
 from ced.training.tracking import end_wandb_service
 
@@ -42,7 +44,7 @@ class Worker(tune.Trainable):
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(work.request.cpu)))
         self._work, self._sources = work, LastSource()
-        self._refusal = work.admission.refusal()
+        self._is_admitted = False
         self._tasks = self._learn(work.trials[config["trial"]])
 
     def reset_config(self, new_config: Json) -> bool:
@@ -52,10 +54,11 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         """Tune retries whatever is raised, so a failure that would only recur is returned."""
-        if self._refusal:
-            return {"done": True, "failure": Failure(self._refusal, action="refuse")}
         try:
-            return {"dev_f1": next(self._tasks)}
+            if not self._is_admitted and (refusal := self._work.admission.refusal()):
+                raise Failure(refusal, action="refuse")
+            self._is_admitted = True
+            return next(self._tasks)
         except StopIteration:
             return {"done": True}
         except Exception as error:
@@ -72,21 +75,22 @@ class Worker(tune.Trainable):
         # Ray also signals a worker that is already exiting, and its handler would then print a traceback.
         atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)
 
-    def _learn(self, trial: Trial) -> Scores:
+    def _learn(self, trial: Trial) -> Generator[Json, None, None]:
         from ced.training.run import task_by_task  # The driver imports this module too, and never trains.
 
         storage, plan, ranks = self._work.folder.storage, trial.plan, self._work.request.ranks
         if storage.finished_run(plan.identity):  # By another driver, or just before this trial's node died.
             return
         with storage.open_run(plan.identity) as run:
-            if stored := run.finished_tasks():  # The scheduler may not have heard of the last one.
-                yield [task["dev"]["f1"] for task in stored]
+            if stored := run.finished_tasks():
+                yield {"resumed": [task["dev"]["f1"] for task in stored]}
             corpus = self._work.corpora[plan.data_hash]
             start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
-            if ranks == 1:
-                yield from start(open_source=self._sources)
-            else:
-                yield from on_ranks(start, ranks, plan.settings.train.device)
+            device = plan.settings.train.device
+            tasks = start(open_source=self._sources) if ranks == 1 else on_ranks(start, ranks, device)
+            with closing(tasks):
+                for dev_f1 in tasks:
+                    yield {"dev_f1": dev_f1}
 
     def _close(self) -> None:
         self._tasks.close()

@@ -53,7 +53,9 @@ class Step:
 
         trunk_weights = weights = [1.0] * len(gradients)
         if self._combines:
-            alpha, trunk_weights, weights, solved = combine(self._combiner, self._trunk_gram(gradients))
+            # PCGrad draws an order, which would differ between ranks.
+            combination = self._ranks.agree(combine(self._combiner, self._trunk_gram(gradients)))
+            alpha, trunk_weights, weights, solved = combination
             record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
         for parameter, parts, in_trunk in zip(

@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import uuid
 from contextlib import ExitStack, closing, suppress
+from types import SimpleNamespace
 
 import pytest
 from pyarrow import fs
@@ -96,15 +98,17 @@ def test_a_killed_trial_resumes_from_s3_and_the_sweep_can_be_fetched(
 ):
     file = sweep_file("grid: {seed: [1]}", **sweeps.settings)
     sweeps.arm("checkpoint")
-    sweeps.start(file, bucket.uri)
+    sweeps.start(file, bucket.uri, "wandb.mode=offline")
     kill(sweeps.paused()[0]["pid"])
     sweeps.arm("task 1")  # A trial that began anew would wait there for ever.
     assert f"  {bucket.uri}/trials/" in sweeps.end()
+    assert "wandb sync DIR/trials/*/*/wandb/offline-run-*" in sweeps.output()
 
     fetched = fetch(bucket)
     assert_as_if_unbroken(fetched, train, [1])
     for out in (bucket.uri, fetched):
         assert [trial["status"] for trial in ced.sweep(file, out=out)["trials"]] == ["finished"]
+    assert len(list(fetched.glob("trials/*/*/wandb/offline-run-*/*.wandb"))) == 1
     secret = KEYS["AWS_SECRET_ACCESS_KEY"].encode()
     assert not [path for path in fetched.rglob("*") if path.is_file() and secret in path.read_bytes()]
     with pytest.raises(ced.UserError, match="holds a different sweep"):
@@ -155,6 +159,31 @@ def test_two_writers_of_one_trial_leave_one_whole_result(bucket, fetch, trial, m
     assert {path.name for path in result.parent.rglob("*")} == {p.name for p in unbroken.rglob("*")} - {
         ".lock"
     }
+
+
+def test_ctrl_c_within_an_upload_leaves_no_empty_object(bucket, s3, monkeypatch):
+    def open_and_interrupt(*arguments, **options):
+        stream = s3.open_output_stream(*arguments, **options)
+        signal.raise_signal(signal.SIGINT)
+        return stream
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Bucket, "_files", SimpleNamespace(open_output_stream=open_and_interrupt))
+        with pytest.raises(KeyboardInterrupt):
+            bucket.write("sweep.json", b"whole")
+    assert bucket.read("sweep.json") == b"whole"
+
+
+def test_an_unfinished_trial_is_finished_after_a_copy_in_either_direction(bucket, fetch, trial):
+    plan, corpus, _ = trial
+    bucket.write(f"trials/{plan.identity}/cut-off/history.jsonl", b"")
+    from_bucket = SweepFolder.at(fetch(bucket))
+    bucket.write(f"trials/{plan.identity}/run.json", b"{}")
+    for folder in (from_bucket, SweepFolder(bucket)):
+        assert folder.outcome(plan.identity)["status"] == "pending"
+        with folder.storage.open_run(plan.identity) as run:
+            execute(plan, corpus, run, "copied")
+        assert folder.outcome(plan.identity)["status"] == "finished"
 
 
 def test_a_place_that_cannot_hold_the_sweep_is_refused(bucket, sweep_file, monkeypatch):

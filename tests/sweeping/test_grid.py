@@ -70,6 +70,22 @@ def test_a_mistake_is_named_with_its_line(sweep_file, method, line, message):
         cells(sweep_file("grid:", "  seed: [1]", line, method=method), "samples=1")
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("resources.gpus", "resources.gpu"), ("schedular", "scheduler")]
+)
+def test_a_mistyped_override_of_the_schedule_is_named(sweep_file, typed, meant):
+    with pytest.raises(ced.UserError, match=f"Did you mean '{meant}'"):
+        cells(sweep_file("grid: {seed: [1]}"), f"{typed}=1")
+
+
+def test_a_dry_run_warns_of_what_would_do_nothing_here(sweep_file, caplog):
+    cells(
+        sweep_file("grid: {seed: [1]}", "scheduler: asha", "asha: {first_task: 3}", "resources: {cpu: 1e4}")
+    )
+    assert "ASHA will stop nothing" in caplog.text
+    assert "cannot run a trial of 10000 CPU" in caplog.text
+
+
 def test_what_acts_between_tasks_is_not_swept_over_one_task(sweep_file):
     with pytest.raises(ced.UserError, match="as there is one task"):
         cells(sweep_file("grid: {separation.margin: [0, 0.1]}"), "tasks.groups=1")

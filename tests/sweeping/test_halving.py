@@ -4,8 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 import ced
+from ced.console import progress_bar
 from ced.sweeping.halving import Halving
 from ced.sweeping.sweep_file import Asha
+from ced.sweeping.tuner import _Overseer
 from tests.support import read_json, snapshot
 from tests.sweeping.harness import assert_as_if_unbroken
 
@@ -43,6 +45,17 @@ def test_a_trial_that_reports_again_counts_once():
     halving = Halving(Asha())
     halving.record(plan("best"), [90])
     assert all(halving.stops(plan("retried"), [10]) for _ in range(3))
+
+
+def test_a_resumed_trial_is_a_rival_and_is_not_judged_again():
+    trials = [SimpleNamespace(plan=plan(name)) for name in ("resumed", "late")]
+    stopped, halving = [], Halving(Asha())
+    folder = SimpleNamespace(record_stop=lambda identity, scores: stopped.append(identity))
+    overseer = _Overseer(SimpleNamespace(trials=trials, folder=folder), halving, progress_bar())
+    halving.record(plan("best"), [70])
+    assert not overseer("", {"config": {"trial": 0}, "resumed": [50]})
+    assert overseer("", {"config": {"trial": 1}, "dev_f1": [40]})
+    assert stopped == ["late"]
 
 
 def test_a_stopped_trial_is_marked_is_not_ranked_and_can_be_finished(sweep_file, sweeps, train, tmp_path):

@@ -48,7 +48,7 @@ def test_a_sweep_outlives_a_failed_trial_and_can_be_moved_and_grown(sweep_file, 
     before = {rho: snapshot(run) for rho, run in runs_by_rho(moved).items()}
     grown = sweep(sweep_file("grid: {sam.rho: [0.05, 0.1, 0.3]}"), moved)
     assert grown.returncode == 0, grown.stderr
-    assert "3 trial(s), of which 2 finished earlier" in grown.stderr
+    assert "3 trial(s), of which 2 ended earlier" in grown.stderr
     after = {rho: snapshot(run) for rho, run in runs_by_rho(moved).items()}
     assert after.pop(0.3)
     assert after == before

@@ -21,6 +21,8 @@ CASES = {
     "prompts": {"method": "emp", "prompts.batch_size": 47, "sam.mode": "shared"},
     "partners": {"method": "esco", "separation.kind": "contrastive", "prompts.batch_size": 47},
 }
+# These draw other numbers on two ranks than on one.
+RANDOM = {"dropout": {"head.dropout": 0.5}, "pcgrad": {"combiner.kind": "pcgrad"}}
 # Trains each case, and keeps the weights with which each rank ends its last task.
 LAUNCHED = """
 import json, os, sys
@@ -60,11 +62,12 @@ def launched(exact, tmp_path_factory):
     folder = tmp_path_factory.mktemp("launched")
     (folder / "cases.py").write_text(LAUNCHED)
     cases = {name: exact | case for name, case in CASES.items()}
-    launch("cases.py", json.dumps(cases | {"dropout": cases["vectors"] | {"head.dropout": 0.5}}), cwd=folder)
+    cases |= {name: cases["vectors"] | change for name, change in RANDOM.items()}
+    launch("cases.py", json.dumps(cases), cwd=folder)
     return folder
 
 
-@pytest.mark.parametrize("name", [*CASES, "dropout"])
+@pytest.mark.parametrize("name", CASES | RANDOM)
 def test_both_ranks_end_with_the_same_weights(launched, name):
     first, second = (load_file(launched / f"{name}-rank-{rank}.safetensors") for rank in (0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
