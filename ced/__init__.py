@@ -1,7 +1,18 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import dashboard, sweep, train, verify
+from ced.api import check, dashboard, sweep, train, verify
 from ced.errors import TrainingError, UserError
 from ced.extension import Method, Rows, Task
 
-__all__ = ["Method", "Rows", "Task", "TrainingError", "UserError", "dashboard", "sweep", "train", "verify"]
+__all__ = [
+    "Method",
+    "Rows",
+    "Task",
+    "TrainingError",
+    "UserError",
+    "check",
+    "dashboard",
+    "sweep",
+    "train",
+    "verify",
+]

@@ -80,6 +80,22 @@ def dashboard(sweep_folder: PathLike) -> str:
     return save_dashboard(**names, group=manifest["wandb_group"], axes=manifest["axes"])
 
 
+def check(corpus: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
+    """Read a corpus as training would, and return its formats, splits, types, candidates and flaws.
+
+    `usable` is False if a record cannot be read. The one override is `data.candidates`. Raises `UserError`
+    if there is no corpus to describe.
+    """
+    from ced.data.inspection import inspect_corpus
+    from ced.settings.resolve import resolve
+
+    entries = read_overrides(overrides)
+    for key, entry in entries.items():
+        if key != "data.candidates":
+            raise UserError(f"{entry.origin}: only data.candidates bears on checking a corpus.")
+    return inspect_corpus(absolute(corpus), resolve(entries).data.candidates)
+
+
 def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]:
     """Hold a preset, or a method's file, to the contract that every method keeps, on a tiny built-in stream.
 

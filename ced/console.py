@@ -1,5 +1,7 @@
 """Where messages and progress bars go. Results go to standard output, and all else here."""
 
+import re
+
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -15,6 +17,11 @@ def progress_bar() -> Progress:
         TimeRemainingColumn(elapsed_when_finished=True),
         console=stderr,
     )
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelt out, so that it cannot command the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def show_value(value: object) -> str:

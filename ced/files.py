@@ -13,9 +13,10 @@ from ced.errors import UserError, is_disk_full
 PARTIAL_SUFFIX = ".partial"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, verbatim: bool = False) -> str:
+    """`verbatim` keeps a byte-order mark and CRLF, for text that offsets point into."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes().decode() if verbatim else path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise UserError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None

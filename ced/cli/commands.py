@@ -11,7 +11,7 @@ import typer
 
 import ced
 from ced.cli import tables
-from ced.console import stderr
+from ced.console import printable, stderr
 from ced.errors import explanation
 
 app = typer.Typer(
@@ -80,6 +80,19 @@ def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
+def check(
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[data.candidates=RULE]")] = None,
+) -> None:
+    """Describe a corpus, and list every flaw with its file and line."""
+    with _reporting(logging.ERROR):
+        report = ced.check(corpus, overrides or [])
+        tables.print_check(report)
+        if not report["usable"]:
+            raise ced.UserError("the corpus cannot be trained on until its broken records are repaired.")
+
+
+@app.command()
 def verify(
     method: Annotated[str, typer.Argument(metavar="METHOD.py")],
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
@@ -96,7 +109,9 @@ def verify(
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_warning = record.levelno >= logging.WARNING
-        stderr.print("Warning: " * is_warning + record.getMessage(), style="yellow" if is_warning else None)
+        stderr.print(
+            "Warning: " * is_warning + printable(record.getMessage()), style="yellow" if is_warning else None
+        )
 
 
 @contextmanager
@@ -109,7 +124,7 @@ def _reporting(level: int = logging.INFO) -> Iterator[None]:
     except Exception as error:
         if not (message := explanation(error)):
             raise
-        stderr.print(f"Error: {message}", style="red")
+        stderr.print(f"Error: {printable(message)}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
     except KeyboardInterrupt:
         stderr.print("Interrupted. The finished tasks are kept, and the same --out resumes.")

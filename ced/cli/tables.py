@@ -1,5 +1,6 @@
 """The tables that the commands end with."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ced.console import show_value
+from ced.console import printable, show_value
+from ced.data.candidates import RULES
+from ced.data.findings import FLAWS
 
 Json = dict[str, Any]
 
@@ -58,6 +61,38 @@ def print_ranking(summary: Json) -> None:
     print("\n".join(f"  {folder}" for folder in best["folders"]))
 
 
+def print_check(report: Json) -> None:
+    from ced.data.corpus import name_some  # Not for `ced --help`, as it loads NumPy.
+
+    print(f"Format: {', '.join(report['formats']) or 'unknown'}")
+    if splits := report["splits"]:
+        for name, split in splits.items():
+            print(printable(f"{name}: {split['origin']}"))
+        print()
+        columns = ["documents", "sentences", "mentions", "negatives"]
+        rows = (
+            [name, *(f"{s[c]:,}" for c in columns), f"{s['coverage']:.1f}%"] for name, s in splits.items()
+        )
+        _print(["split", *columns, "coverage"], rows)
+        print(f"\nCandidates are {RULES[report['candidates']]}.")
+        print(
+            "Coverage is the share of gold triggers that are one word which the rule proposes in raw text.\n"
+        )
+        _print(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
+        print()
+        for pair, documents in report["shared_documents"].items():
+            print(printable(f"{pair} share {len(documents)} document(s): {name_some(documents)}"))
+    for flaw in report["flaws"]:
+        print(printable("{file}:{line}: {kind}: {detail}".format(**flaw)))
+    counts = Counter(flaw["kind"] for flaw in report["flaws"])
+    for kind, count in counts.items():
+        print(f"{count} {FLAWS.get(kind, 'record(s) are broken; the counts leave them out')}.")
+    if "stopped_by" in report:
+        print(printable(f"Nothing was counted: {report['stopped_by']}"))
+    if not counts:
+        print("No flaws.")
+
+
 def _heading(key: str) -> str:
     return key.replace(".", "\n")
 
@@ -70,6 +105,6 @@ def _print(headings: list[str], rows: Iterable[list[Any]]) -> None:
     columns = (Column(heading, justify="right") for heading in headings)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     # Wider than any table, as a narrow terminal would otherwise cut digits off.
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)

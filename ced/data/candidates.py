@@ -29,9 +29,10 @@ def negative_spans(sentence: Sentence, rule: str) -> list[Span]:
     return [
         Span(index, index + 1)
         for index, word in enumerate(sentence.words)
-        if index not in in_trigger and (rule == "all_words" or _is_content_word(word))
+        if index not in in_trigger and proposes(word, rule)
     ]
 
 
-def _is_content_word(word: str) -> bool:
-    return word.lower() not in FUNCTION_WORDS and any(map(str.isalpha, word))
+def proposes(word: str, rule: str) -> bool:
+    """Whether a word is a candidate with no label or list to go by. Raw text lists none: content words."""
+    return rule == "all_words" or (word.lower() not in FUNCTION_WORDS and any(map(str.isalpha, word)))

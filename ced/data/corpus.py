@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ced.data.candidates import RULES, negative_spans
+from ced.data.findings import Findings
+from ced.data.limits import MOST_TYPES
 from ced.data.records import Sentence
 from ced.data.splits import read_splits
 from ced.errors import UserError
@@ -33,6 +35,8 @@ class Corpus:
     rows: dict[str, range]
     rule: str
     held_out_documents: dict[str, list[str]]
+    # Unlike `rows`, these cover the sentences that have no candidate.
+    sentence_numbers: dict[str, slice]
 
     @cached_property
     def text_hash(self) -> str:
@@ -62,14 +66,20 @@ class Corpus:
         return counts
 
 
-def load_corpus(path: Path | None, rule: str = "auto") -> Corpus:
+def load_corpus(path: Path | None, rule: str = "auto", findings: Findings | None = None) -> Corpus:
     """Read the corpus at `path`, or the demo corpus, and say what it holds."""
     path = path or DEMO_PATH
-    splits, held_out = read_splits(path)
+    splits, held_out = read_splits(path, findings or Findings())
     for split in SPLITS:
         if not any(sentence.triggers for sentence in splits[split]):
             raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
-    corpus = _tabulate(splits, _choose_rule(rule, splits, path), held_out)
+    types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
+    if len(types) > MOST_TYPES:
+        raise UserError(
+            f"{path} has {len(types):,} event types, and the limit is {MOST_TYPES:,}. "
+            f"Check that these are types and not ids: {name_some(types, 3)}."
+        )
+    corpus = _tabulate(splits, types, _choose_rule(rule, splits, path), held_out)
     _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Corpus {path}")
     return corpus
 
@@ -91,12 +101,13 @@ def _choose_rule(rule: str, splits: dict[str, list[Sentence]], path: Path) -> st
     return "listed" if listing else "content_words"
 
 
-def _tabulate(splits: dict[str, list[Sentence]], rule: str, held_out: dict[str, list[str]]) -> Corpus:
-    types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
+def _tabulate(
+    splits: dict[str, list[Sentence]], types: list[str], rule: str, held_out: dict[str, list[str]]
+) -> Corpus:
     label_of = {name: label for label, name in enumerate(types, start=1)}
     sentences: list[Sentence] = []
     table: list[tuple[int, ...]] = []
-    rows = {}
+    rows, numbers = {}, {}
     for split in SPLITS:
         first_row = len(table)
         for sentence in splits[split]:
@@ -105,8 +116,10 @@ def _tabulate(splits: dict[str, list[Sentence]], rule: str, held_out: dict[str, 
             table += [(len(sentences), *candidate) for candidate in sorted(candidates)]
             sentences.append(sentence)
         rows[split] = range(first_row, len(table))
+        numbers[split] = slice(len(sentences) - len(splits[split]), len(sentences))
     columns = np.array(table, dtype=np.int64)
-    return Corpus(sentences, columns[:, :3].copy(), columns[:, 3].copy(), tuple(types), rows, rule, held_out)
+    spans, labels = columns[:, :3].copy(), columns[:, 3].copy()
+    return Corpus(sentences, spans, labels, tuple(types), rows, rule, held_out, numbers)
 
 
 def _describe(corpus: Corpus, title: str) -> None:

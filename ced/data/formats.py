@@ -1,38 +1,39 @@
-"""One function per corpus format, each from a JSON record to sentences."""
+"""One function per JSON format, each from a record to sentences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from ced.data.findings import BrokenRecord, Findings
+from ced.data.limits import MOST_TRIGGER_WORDS
 from ced.data.records import Sentence, Span, Trigger
+from ced.data.words import Stretch, Words, split_at_spaces, stretch_within
 
 T = TypeVar("T")
 Record = dict[str, Any]
-# Called with each gold trigger's quoted text and the words at its offsets.
-QuoteCheck = Callable[[Any, tuple[str, ...]], None]
-Parser = Callable[[Record, QuoteCheck], list[Sentence]]
+Parser = Callable[[Record, Findings], list[Sentence]]
 
 _KIND_NAMES = {list: "a list", dict: "an object", str: "a string", int: "a whole number"}
 
 
-class BrokenRecord(Exception):
-    """What is wrong with a record, and the fix. The reader adds the file and line."""
-
-
-def parser_for(record: Any) -> Parser:
+def parser_for(record: Any) -> tuple[str, Parser]:
     """Tell the format by its keys: files of all these formats are named .json or .jsonl."""
     if not isinstance(record, dict):
         raise BrokenRecord("this is not a JSON object. Write one object per line.")
     if "content" in record:
-        return parse_maven
+        return "MAVEN", parse_maven
     if "tokens" in record:
-        return parse_window
+        return "OneIE" if "sent_id" in record else "TextEE", parse_window
+    if "sentences" in record:
+        return "DyGIE++", parse_dygie
+    if "text" in record:
+        return "OmniEvent", parse_omnievent
     raise BrokenRecord(
-        f"the keys {sorted(record)} match no known format. "
-        "Use MAVEN's ('content', 'events') or TextEE's and OneIE's ('tokens', 'event_mentions')."
+        f"the keys {sorted(record)!s:.200} match no known format. Use MAVEN's ('content'), TextEE's or "
+        "OneIE's ('tokens'), DyGIE++'s ('sentences') or OmniEvent's ('text')."
     )
 
 
-def parse_maven(record: Record, check_quote: QuoteCheck) -> list[Sentence]:
+def parse_maven(record: Record, findings: Findings) -> list[Sentence]:
     """A MAVEN document. Those of the official test file have `candidates` and no labels."""
     document = _document_id(record, "id")
     words = [_words(sentence) for sentence in _items(record, "content", dict)]
@@ -40,20 +41,18 @@ def parse_maven(record: Record, check_quote: QuoteCheck) -> list[Sentence]:
         return [Sentence(document, sentence, (), labelled=False) for sentence in words]
 
     def locate(mention: Record) -> tuple[int, Span]:
-        index, offset = _field(mention, "sent_id", int), _items(mention, "offset", int)
+        index = _field(mention, "sent_id", int)
         if not 0 <= index < len(words):
             raise BrokenRecord(
                 f"'sent_id' is {index} in a document of {len(words)} sentences. Count sentences from 0."
             )
-        if len(offset) != 2:
-            raise BrokenRecord(f"'offset' is {offset}. Write it as [start, end].")
-        return index, _span(offset[0], offset[1], words[index])
+        return index, checked_span(*_pair(mention, "offset"), words[index])
 
     triggers: list[list[Trigger]] = [[] for _ in words]
     for event in _items(record, "events", dict):
         for mention in _items(event, "mention", dict):
             index, span = locate(mention)
-            check_quote(mention.get("trigger_word"), words[index][span.start : span.end])
+            findings.check_quote(mention.get("trigger_word"), span.text(words[index]))
             triggers[index].append(Trigger(span, _type_name(event, "type")))
 
     lists_negatives = "negative_triggers" in record
@@ -67,16 +66,72 @@ def parse_maven(record: Record, check_quote: QuoteCheck) -> list[Sentence]:
     ]
 
 
-def parse_window(record: Record, check_quote: QuoteCheck) -> list[Sentence]:
+def parse_window(record: Record, findings: Findings) -> list[Sentence]:
     """A TextEE window or a OneIE sentence, which agree on every key that detection needs."""
     words = _words(record)
     triggers = []
     for mention in _items(record, "event_mentions", dict):
         trigger = _field(mention, "trigger", dict)
-        span = _span(_field(trigger, "start", int), _field(trigger, "end", int), words)
-        check_quote(trigger.get("text"), words[span.start : span.end])
+        span = checked_span(_field(trigger, "start", int), _field(trigger, "end", int), words)
+        findings.check_quote(trigger.get("text"), span.text(words))
         triggers.append(Trigger(span, _type_name(mention, "event_type")))
     return [Sentence(_document_id(record, "doc_id"), words, tuple(triggers))]
+
+
+def parse_dygie(record: Record, findings: Findings) -> list[Sentence]:
+    """A DyGIE++ document. An event opens with its one-word trigger, counted from the document's start."""
+    document = _document_id(record, "doc_key")
+    texts = [_words({"sentences": words}, "sentences") for words in _items(record, "sentences", list)]
+    if "events" not in record:
+        return [Sentence(document, words, (), labelled=False) for words in texts]
+    if len(by_sentence := _items(record, "events", list)) != len(texts):
+        raise BrokenRecord(
+            f"'events' has {len(by_sentence)} lists for {len(texts)} sentences. Give each sentence one."
+        )
+    sentences, first = [], 0
+    for words, events in zip(texts, by_sentence, strict=True):
+        triggers = []
+        for event in events:
+            match event:
+                case [[index, str(name)], *_] if type(index) is int and 0 <= index - first < len(words):
+                    span = Span(index - first, index - first + 1)
+                    triggers.append(Trigger(span, _type_name({"type": name}, "type")))
+                case _:
+                    raise BrokenRecord(
+                        f"the event {event!r:.60} does not open with [token, type], with a token of its "
+                        f"sentence: {first} to {first + len(words) - 1}, counted from the document's start."
+                    )
+        sentences.append(Sentence(document, words, tuple(triggers)))
+        first += len(words)
+    return sentences
+
+
+def parse_omnievent(record: Record, findings: Findings) -> list[Sentence]:
+    """An OmniEvent sentence, whose offsets count characters."""
+    document, text = _document_id(record, "id"), _field(record, "text", str)
+    _require_whole_characters(text, "text")
+
+    def locate(mention: Record) -> Stretch:
+        return stretch_within(text, *_pair(mention, "position"))
+
+    labelled = "events" in record or "candidates" not in record
+    gold = [
+        (mention, locate(mention), _type_name(event, "type"))
+        for event in (_items(record, "events", dict) if labelled else ())
+        for mention in _items(event, "triggers", dict)
+    ]
+    lists_negatives = "negative_triggers" in record
+    listed = list(map(locate, _items(record, "negative_triggers", dict))) if lists_negatives else []
+    cut = Words.cut_to_fit(split_at_spaces(text), [*(stretch for _, stretch, _ in gold), *listed])
+    words, triggers = tuple(text[start:end] for start, end in cut.stretches), []
+    for mention, stretch, name in gold:
+        span = checked_span(*cut.span(stretch), words)
+        findings.check_quote(mention.get("trigger_word"), span.text(words))
+        if cut.cuts.intersection(stretch):
+            findings.note("inside_word", f"{span.text(words)!r:.60} is part of a word")
+        triggers.append(Trigger(span, name))
+    negatives = tuple(checked_span(*cut.span(stretch), words) for stretch in listed)
+    return [Sentence(document, words, tuple(triggers), negatives if lists_negatives else None, labelled)]
 
 
 def _field(record: Record, key: str, kind: type[T]) -> T:
@@ -96,13 +151,19 @@ def _items(record: Record, key: str, kind: type[T]) -> list[T]:
     return items
 
 
+def _pair(record: Record, key: str) -> tuple[int, int]:
+    if len(pair := _items(record, key, int)) != 2:
+        raise BrokenRecord(f"'{key}' is {pair!r:.40}. Write it as [start, end].")
+    return pair[0], pair[1]
+
+
 def _document_id(record: Record, key: str) -> str:
     return str(record[key]) if type(record.get(key)) is int else _field(record, key, str)
 
 
-def _words(record: Record) -> tuple[str, ...]:
-    words = tuple(_items(record, "tokens", str))
-    _require_whole_characters("".join(words), "tokens")
+def _words(record: Record, key: str = "tokens") -> tuple[str, ...]:
+    words = tuple(_items(record, key, str))
+    _require_whole_characters("".join(words), key)
     return words
 
 
@@ -122,10 +183,14 @@ def _require_whole_characters(text: str, key: str) -> None:
         raise BrokenRecord(f"'{key}' holds {text[error.start]!a}, half a character. Remove it.") from None
 
 
-def _span(start: int, end: int, words: tuple[str, ...]) -> Span:
+def checked_span(start: int, end: int, words: Sequence[str]) -> Span:
     if not 0 <= start < end <= len(words):
         raise BrokenRecord(
             f"the span [{start}, {end}] is empty or outside its sentence of {len(words)} tokens. "
             "Give token indices from 0, with the end exclusive."
+        )
+    if end - start > MOST_TRIGGER_WORDS:
+        raise BrokenRecord(
+            f"a span has {end - start:,} words, and the limit is {MOST_TRIGGER_WORDS}. Shorten it."
         )
     return Span(start, end)

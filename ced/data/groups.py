@@ -42,7 +42,11 @@ def choose_groups(corpus: Corpus, setting: str | int | Groups) -> Groups:
     if isinstance(setting, int):
         groups = balanced_groups(mentions, setting)
     elif isinstance(setting, str):
-        groups = published_groups(setting)
+        # DyGIE++ writes Life.Die for Life:Die.
+        spelling = {name.replace(".", ":"): name for name in corpus.types}
+        groups = tuple(
+            tuple(spelling.get(name, name) for name in group) for group in published_groups(setting)
+        )
     else:
         groups = _checked(setting, corpus.types)
 

@@ -1,5 +1,6 @@
 """The one record type that every reader produces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ class Span(NamedTuple):
 
     start: int
     end: int
+
+    def text(self, words: Sequence[str]) -> str:
+        return " ".join(words[self.start : self.end])
 
 
 class Trigger(NamedTuple):

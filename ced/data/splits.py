@@ -5,7 +5,9 @@ import random
 import re
 from pathlib import Path
 
-from ced.data.reader import read_sentences
+from ced.data.brat import annotation_files
+from ced.data.findings import Findings
+from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, read_sentences
 from ced.data.records import Sentence
 from ced.errors import UserError
 
@@ -30,48 +32,74 @@ _MAVEN_DOCUMENTS, _MAVEN_SAMPLED, _MAVEN_EXTRA = 2913, 413, 8
 
 
 def corpus_files(path: Path) -> dict[str, Path]:
-    """The files of a corpus by role: train, and any of dev, valid and test."""
+    """The files or brat folders of a corpus by role: train, and any of dev, valid and test."""
     if path.is_file():
-        return {"train": path}
+        is_brat_text = path.suffix == ".txt" and path.with_suffix(".ann").is_file()
+        return {"train": path.with_suffix(".ann") if is_brat_text else path}
     if not path.is_dir():
-        raise UserError(f"there is no corpus at {path}. Set data.path to a folder of splits, or to one file.")
+        raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
+    children = [child for child in sorted(path.iterdir()) if not child.name.startswith(".")]
+
+    def ending_in(*suffixes: str) -> list[Path]:
+        return [child for child in children if child.suffix.lower() in suffixes and child.is_file()]
+
+    # In this order, as a list such as train_ids.txt often lies beside the corpus.
+    if "train" in (files := _by_role(ending_in(*JSON_SUFFIXES))):
+        return files
+    folders = [child for child in children if child.is_dir() and _roles(child) and annotation_files(child)]
+    if "train" in (files := _by_role(folders)):
+        return files
+    if documents := ending_in(".ann"):
+        names_splits = len(documents) <= 3 and all(map(_roles, documents))
+        return (
+            _by_role(documents) if names_splits and {"train"} in map(_roles, documents) else {"train": path}
+        )
+    if "train" in (files := _by_role(ending_in(*CONLL_SUFFIXES))):
+        return files
+    raise UserError(
+        f"{path} has no training file. Name it train.jsonl, train.json or train.conll; "
+        "for brat, name its folder train."
+    )
+
+
+def _roles(path: Path) -> set[str]:
+    words = re.findall("[a-z]+", (path.name if path.is_dir() else path.stem).lower())
+    return {_ROLE_OF_WORD[word] for word in words if word in _ROLE_OF_WORD}
+
+
+def _by_role(paths: list[Path]) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for file in sorted(path.iterdir()):
-        if file.suffix.lower() not in (".json", ".jsonl", ".ndjson") or file.name.startswith("."):
-            continue
-        words = re.findall("[a-z]+", file.stem.lower())
-        roles = {_ROLE_OF_WORD[word] for word in words if word in _ROLE_OF_WORD}
-        if len(roles) > 1:
+    for file in paths:
+        if len(roles := _roles(file)) > 1:
             raise UserError(f"{file}: its name fits more than one split. Rename it, or move it away.")
         for role in roles:
             if role in files:
                 raise UserError(f"{files[role]} and {file.name} could both be the {role} split. Keep one.")
             files[role] = file
-    if "train" not in files:
-        raise UserError(f"{path} has no training file. Name it train.jsonl or train.json.")
     return files
 
 
-def read_splits(path: Path) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
+def read_splits(path: Path, findings: Findings) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
     """The three splits, and the ids of the documents that were taken from train to make any of them."""
     files = corpus_files(path)
-    read = {role: read_sentences(file) for role, file in files.items()}
+    read = {role: read_sentences(file, findings) for role, file in files.items()}
     if "test" in read and not read["test"][0].labelled:
         logger.info("%s has no labels, so it cannot be scored.", files["test"])
         del read["test"]
     for role, sentences in read.items():
         if not sentences[0].labelled:
-            raise UserError(f"{files[role]} has candidates but no labels. Use a labelled file.")
+            raise UserError(f"{files[role]} has no labels. Use a labelled file.")
 
     if "valid" in read and "test" not in read:
         logger.info("%s serves as the test split.", files["valid"])
-        read["test"] = read.pop("valid")
+        read["test"], files["test"] = read.pop("valid"), files["valid"]
     if "valid" in read:
         if "dev" in read:
             raise UserError(
                 f"{files['dev']} and {files['valid'].name} could both be the dev split. Keep one."
             )
-        read["dev"] = read.pop("valid")
+        read["dev"], files["dev"] = read.pop("valid"), files["valid"]
+    findings.origins |= {role: str(files[role]) for role in read}
 
     held_out = {}
     for role in ("test", "dev"):
@@ -80,7 +108,8 @@ def read_splits(path: Path) -> tuple[dict[str, list[Sentence]], dict[str, list[s
             chosen = set(held_out[role])
             read[role] = [sentence for sentence in read["train"] if sentence.document in chosen]
             read["train"] = [sentence for sentence in read["train"] if sentence.document not in chosen]
-            logger.info("The %s split is %d document(s) taken from %s.", role, len(chosen), files["train"])
+            findings.origins[role] = f"{len(chosen)} document(s) taken from {files['train']}"
+            logger.info("The %s split is %s.", role, findings.origins[role])
     return read, held_out
 
 

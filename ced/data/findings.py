@@ -1,0 +1,119 @@
+"""What reading a corpus brings to light: formats, where each split comes from, and flaws by file and line."""
+
+import logging
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ced.data.limits import MOST_BROKEN_RECORDS
+from ced.data.records import Span, Trigger
+from ced.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+BROKEN = "broken"
+# Each follows a count. Published corpora have a few of these, and must still load.
+FLAWS = {
+    "misquoted": "trigger(s) quote other words than their offsets select; the offsets are used",
+    "gapped": "trigger(s) have a gap; each is taken from its first word to its last",
+    "retyped": "span(s) have a second type; each type counts as a mention",
+    "contradicted": "listed negative(s) are also triggers; they count as triggers only",
+    "inside_word": "trigger(s) begin or end inside a word; the word is cut there",
+    "unpaired": "text(s) have no .ann file; they are left out",
+    "no_events": "folder(s) have no E line; every T line counts as a trigger",
+}
+_LINES_NAMED = 10
+
+
+class BrokenRecord(Exception):
+    """What is wrong with a record, and the fix. `Findings.at` adds the file and line."""
+
+
+class Flaw(NamedTuple):
+    file: str
+    line: int
+    kind: str
+    detail: str
+
+
+@dataclass
+class Findings:
+    # To list every fault, where training stops at the first.
+    keeps_going: bool = False
+    flaws: list[Flaw] = field(default_factory=list)
+    formats: dict[str, None] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    _place: tuple[str, int] = ("", 1)
+    _broken: Counter[str] = field(default_factory=Counter)
+    _quotes: int = 0
+
+    @contextmanager
+    def at(self, file: Path, line: int) -> Iterator[None]:
+        """Flaws within the block belong to this place. If it keeps going, a broken record ends the block."""
+        self._place = (str(file), line)
+        try:
+            yield
+        except BrokenRecord as error:
+            self.note(BROKEN, str(error))
+            self._broken[str(file)] += 1
+            if not self.keeps_going:
+                raise UserError(f"{file}:{line}: {error}") from None
+            if self._broken[str(file)] >= MOST_BROKEN_RECORDS:
+                raise UserError(f"{file} has so many broken records that it is read no further.") from None
+
+    def note(self, kind: str, detail: str) -> None:
+        self.flaws.append(Flaw(*self._place, kind, detail))
+
+    def check_quote(self, quoted: Any, selected: str) -> None:
+        if isinstance(quoted, str):
+            self._quotes += 1
+            if _letters(quoted) != _letters(selected):
+                self.note("misquoted", f"{quoted!r:.60} is quoted, and {selected!r:.60} is selected")
+
+    def check_types(self, trigger: Trigger, words: Sequence[str], earlier: dict[Span, set[str]]) -> None:
+        """`earlier` has the types of the triggers checked so far among these words, and gains this one's."""
+        types = earlier.setdefault(trigger.span, set())
+        if types and trigger.type not in types:
+            self.note("retyped", f"{trigger.span.text(words)!r:.60} also has the type {trigger.type!r:.60}")
+        types.add(trigger.type)
+
+    @contextmanager
+    def of_split(self) -> Iterator[None]:
+        """Around the reading of a file or folder: refuse it if its offsets are wrong throughout, or warn."""
+        first, self._quotes = len(self.flaws), 0
+        yield
+        misquoted = [flaw for flaw in self.flaws[first:] if flaw.kind == "misquoted"]
+        if len(misquoted) > max(2, self._quotes / 2):
+            with self.at(Path(misquoted[0].file), misquoted[0].line):
+                raise BrokenRecord(
+                    f"{len(misquoted)} of {self._quotes} triggers quote other words than their offsets "
+                    "select. Count offsets from 0, with the end exclusive."
+                )
+        if not self.keeps_going:
+            _warn(self.flaws[first:])
+
+
+def _letters(text: str) -> str:
+    """Corpora quote "dust-up" for the tokens "dust", "-", "up", and not always in the same case."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _warn(flaws: list[Flaw]) -> None:
+    by_kind = defaultdict(list)
+    for flaw in flaws:
+        by_kind[flaw.kind].append(flaw)
+    for kind, alike in by_kind.items():
+        places = list(dict.fromkeys((flaw.file, flaw.line) for flaw in alike))
+        in_one_file = places[0][0] == places[-1][0]
+        named = ", ".join(
+            str(line) if in_one_file else f"{file}:{line}" for file, line in places[:_LINES_NAMED]
+        )
+        named += " and more" * (len(places) > _LINES_NAMED)
+        if in_one_file:
+            logger.warning("%s: %d %s (line %s).", places[0][0], len(alike), FLAWS[kind], named)
+        else:
+            logger.warning("%d %s (%s).", len(alike), FLAWS[kind], named)

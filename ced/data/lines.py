@@ -1,0 +1,74 @@
+"""A file's lines, or its JSON records with their lines, within the limits."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ced.data.findings import BrokenRecord, Findings
+from ced.data.limits import MOST_CHARACTERS, MOST_NESTING
+from ced.errors import UserError
+from ced.files import read_text
+
+# Between records: white space, and the punctuation of an array that holds them.
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
+_TOO_LONG = f"this is longer than {MOST_CHARACTERS:,} characters. Divide it into several."
+_TOO_DEEP = f"this record nests too deeply: over {MOST_NESTING} levels. Remove it."
+
+
+def read_lines(path: Path) -> list[str]:
+    lines = read_text(path).split("\n")
+    for number, line in enumerate(lines, start=1):
+        if len(line) > MOST_CHARACTERS:
+            raise UserError(f"{path}:{number}: {_TOO_LONG}")
+    return lines
+
+
+def read_records(path: Path, findings: Findings) -> Iterator[tuple[int, Any]]:
+    """Each JSON record with the line it starts on, whether they stand one per line or in an array."""
+    text, line, start, end = read_text(path), 1, 0, 0
+    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", start, gap.end())
+        start, end = gap.end(), 0
+        with findings.at(path, line):
+            record, end = _decode(text, start)
+        if end:
+            yield line, record
+        elif (end := _after_broken_record(text, start)) < 0:
+            return
+
+
+def _after_broken_record(text: str, start: int) -> int:
+    """In JSON Lines, the next line. In an indented array, the next record that is indented alike."""
+    line_start = text.rfind("\n", 0, start) + 1
+    indent = text[line_start:start]
+    return text.find(f"\n{indent}{{" if indent.isspace() else "\n", start)
+
+
+def _decode(text: str, start: int) -> tuple[Any, int]:
+    try:
+        record, end = json.JSONDecoder().raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        raise BrokenRecord(
+            f"this record is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno}). "
+            "Repair or remove it."
+        ) from None
+    except RecursionError:
+        raise BrokenRecord(_TOO_DEEP) from None
+    except ValueError:
+        raise BrokenRecord("this record holds too long a number. Remove it.") from None
+    if end - start > MOST_CHARACTERS:
+        raise BrokenRecord(_TOO_LONG)
+    if _nests_too_deeply(record):
+        raise BrokenRecord(_TOO_DEEP)
+    return record, end
+
+
+def _nests_too_deeply(record: Any) -> bool:
+    level = [record] if isinstance(record, dict) else []
+    for _ in range(MOST_NESTING):
+        parts = (part for value in level for part in (value.values() if type(value) is dict else value))
+        if not (level := [part for part in parts if type(part) in (dict, list)]):
+            return False
+    return True

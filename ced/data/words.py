@@ -1,0 +1,71 @@
+"""From text with character offsets to sentences of words."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from icu4py.breakers import SentenceBreaker, WordBreaker
+
+from ced.data.findings import BrokenRecord
+from ced.data.records import Span
+
+# Unicode's rules serve all scripts. The locale only adds English abbreviations that end no sentence.
+_LOCALE = "en@ss=standard"
+_CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
+_SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
+
+# A start and an exclusive end, in characters.
+Stretch = tuple[int, int]
+
+
+def split_sentences(text: str) -> Iterator[list[Stretch]]:
+    """The words of each sentence of raw text. A line break ends a sentence."""
+    start = 0
+    for sentence in SentenceBreaker(text, _LOCALE):
+        words = []
+        for word in WordBreaker(sentence, _LOCALE):  # ICU's own offsets count an emoji twice.
+            if not word.isspace():
+                words.append((start, start + len(word)))
+            start += len(word)
+        if words:
+            yield words
+
+
+def split_at_spaces(text: str) -> list[Stretch]:
+    """The words of text that is already tokenised. In Chinese and Japanese, each character is one."""
+    return [word.span() for word in _SPACED_WORD.finditer(text)]
+
+
+@dataclass(frozen=True)
+class Words:
+    stretches: list[Stretch]
+    # The places where a word had to be cut.
+    cuts: set[int]
+
+    @staticmethod
+    def cut_to_fit(words: Iterable[Stretch], marked: Iterable[Stretch]) -> "Words":
+        """Cut any word within which a marked stretch begins or ends."""
+        edges, stretches, cuts = sorted({edge for stretch in marked for edge in stretch}), [], set()
+        for start, end in words:
+            inner = edges[bisect_left(edges, start + 1) : bisect_left(edges, end)]
+            stretches += pairwise([start, *inner, end])
+            cuts.update(inner)
+        return Words(stretches, cuts)
+
+    def span(self, marked: Stretch) -> Span:
+        """The words that a marked stretch holds."""
+        first, last = (bisect_left(self.stretches, (edge, 0)) for edge in marked)
+        if first >= last:
+            raise BrokenRecord(f"the characters {list(marked)} hold no word. Correct the offsets.")
+        return Span(first, last)
+
+
+def stretch_within(text: str, start: int, end: int) -> Stretch:
+    if not 0 <= start < end <= len(text):
+        raise BrokenRecord(
+            f"the span [{start}, {end}] is empty or outside its text of {len(text)} characters. "
+            "Count characters from 0, with the end exclusive."
+        )
+    return start, end

@@ -1,0 +1,71 @@
+import json
+
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from tests.mini import window, write_lines
+
+TEXT = "Crews shut down the roads after rain"
+
+
+def check(*arguments):
+    return CliRunner().invoke(app, ["check", *map(str, arguments)])
+
+
+def write_corpus(folder, name="Closure"):
+    triggers = [(1, 3, name), (5, 6, "Order"), (6, 7, "Weather"), (6, 7, "Cause")]
+    write_lines(folder / "train.json", [window("the"), window(TEXT, *triggers)])
+    write_lines(folder / "val.json", [window(TEXT, triggers[2])])
+    write_lines(folder / "test.json", [window(TEXT, triggers[0], document="d2")])
+    return folder
+
+
+def test_it_counts_splits_types_coverage_and_shared_documents(tmp_path):
+    report = ced.check(write_corpus(tmp_path))
+    counts = {"documents": 1, "sentences": 2, "mentions": 4, "negatives": 2, "coverage": 50}
+    assert report["splits"]["train"] == {"origin": str(tmp_path / "train.json"), **counts}
+    assert report["types"]["Weather"] == {"train": 1, "dev": 1, "test": 0}
+    assert report["shared_documents"] == {"train and dev": ["d1"]}
+    assert ced.check(tmp_path, ["data.candidates=all_words"])["splits"]["train"]["coverage"] == 75
+
+    shown = check(tmp_path)
+    assert shown.exit_code == 0
+    assert ["train", "1", "2", "4", "2", "50.0%"] in map(str.split, shown.stdout.splitlines())
+    for part in ("Format: TextEE", "English function words", "train and dev share 1 document(s): d1"):
+        assert part in shown.stdout
+    assert f"{tmp_path}/train.json:2: retyped: 'rain' also has the type 'Cause'" in shown.stdout
+
+
+def test_it_says_how_a_single_file_is_split(tmp_path):
+    file = write_lines(
+        tmp_path / "all.jsonl", [window(TEXT, (1, 3, "A"), document=str(n)) for n in range(50)]
+    )
+    assert f"test: 7 document(s) taken from {file}" in check(file).stdout
+
+
+def test_it_lists_every_broken_record_and_then_fails(tmp_path):
+    good = json.dumps(window(TEXT, (1, 3, "A")))
+    lines = [good, good[:-5], "", json.dumps(window(TEXT, (1, 30, "A"))), "nonsense", good]
+    (write_corpus(tmp_path) / "train.json").write_text("\n".join(lines))
+    report = ced.check(tmp_path)
+    assert [(flaw["line"], flaw["kind"]) for flaw in report["flaws"]] == [(n, "broken") for n in (2, 4, 5)]
+    assert (report["usable"], report["splits"]["train"]["sentences"]) == (False, 2)
+    shown = check(tmp_path)
+    assert (shown.exit_code, "train.json:4: broken: the span [1, 30]" in shown.stdout) == (2, True)
+
+    (tmp_path / "train.json").write_text("{oops\n" * 5000)
+    shown = check(tmp_path)
+    assert (shown.exit_code, shown.stdout.count(": broken: ")) == (2, 100)
+    assert "read no further" in shown.stdout
+
+
+def test_type_names_stay_text(tmp_path):
+    shown = check(write_corpus(tmp_path, "[red]a\x1b[2J\nb")).stdout
+    assert r"[red]a\x1b[2J\nb" in shown
+    assert "\x1b" not in shown
+
+
+def test_a_missing_corpus_and_an_idle_override_are_refused(tmp_path):
+    assert "there is no corpus at" in check(tmp_path / "nowhere").stderr
+    assert "only data.candidates" in check(write_corpus(tmp_path), "seed=1").stderr
