@@ -1,7 +1,9 @@
 """Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 130 for Ctrl-C."""
 
+import io
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -117,6 +119,8 @@ class _Messages(logging.Handler):
 @contextmanager
 def _reporting(level: int = logging.INFO) -> Iterator[None]:
     logger, handler = logging.getLogger("ced"), _Messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A type's name need not fit the locale.
     logger.setLevel(level)
     logger.addHandler(handler)
     try:

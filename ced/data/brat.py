@@ -14,7 +14,7 @@ from ced.data.words import Stretch, Words, split_sentences, stretch_within
 from ced.files import read_text
 
 # The standard has tabs after the id and the offsets, which editors turn into spaces.
-_TEXT_BOUND = re.compile(r"(T\S*)\s+(\S+) +(\d{1,12} +\d{1,12}(?: *; *\d{1,12} +\d{1,12})*)(?:\s(.*))?")
+_TEXT_BOUND = re.compile(r"(T\S*)\s+(\S+)\s+(\d{1,12}\s+\d{1,12}(?:; *\d{1,12}\s+\d{1,12})*)(?:\s(.*))?")
 _EVENT = re.compile(r"E\S*\s+(\S+):(T[^\s:]*)(?:\s.*)?")
 # Attributes, modifiers, relations, normalisations, equivalences and notes.
 _OTHER_KINDS = "AMRN*#"

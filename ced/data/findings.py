@@ -22,7 +22,7 @@ FLAWS = {
     "gapped": "trigger(s) have a gap; each is taken from its first word to its last",
     "retyped": "span(s) have a second type; each type counts as a mention",
     "contradicted": "listed negative(s) are also triggers; they count as triggers only",
-    "inside_word": "trigger(s) begin or end inside a word; the word is cut there",
+    "inside_word": "span(s) begin or end inside a word; the word is cut there",
     "unpaired": "text(s) have no .ann file; they are left out",
     "no_events": "folder(s) have no E line; every T line counts as a trigger",
 }

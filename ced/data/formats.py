@@ -124,13 +124,17 @@ def parse_omnievent(record: Record, findings: Findings) -> list[Sentence]:
     listed = list(map(locate, _items(record, "negative_triggers", dict))) if lists_negatives else []
     cut = Words.cut_to_fit(split_at_spaces(text), [*(stretch for _, stretch, _ in gold), *listed])
     words, triggers = tuple(text[start:end] for start, end in cut.stretches), []
-    for mention, stretch, name in gold:
+
+    def place(stretch: Stretch) -> Span:
         span = checked_span(*cut.span(stretch), words)
-        findings.check_quote(mention.get("trigger_word"), span.text(words))
         if cut.cuts.intersection(stretch):
             findings.note("inside_word", f"{span.text(words)!r:.60} is part of a word")
-        triggers.append(Trigger(span, name))
-    negatives = tuple(checked_span(*cut.span(stretch), words) for stretch in listed)
+        return span
+
+    for mention, stretch, name in gold:
+        triggers.append(Trigger(place(stretch), name))
+        findings.check_quote(mention.get("trigger_word"), triggers[-1].span.text(words))
+    negatives = tuple(map(place, listed))
     return [Sentence(document, words, tuple(triggers), negatives if lists_negatives else None, labelled)]
 
 

@@ -47,7 +47,8 @@ class Words:
     @staticmethod
     def cut_to_fit(words: Iterable[Stretch], marked: Iterable[Stretch]) -> "Words":
         """Cut any word within which a marked stretch begins or ends."""
-        edges, stretches, cuts = sorted({edge for stretch in marked for edge in stretch}), [], set()
+        edges = sorted({edge for stretch in marked for edge in stretch})
+        stretches, cuts = list[Stretch](), set[int]()
         for start, end in words:
             inner = edges[bisect_left(edges, start + 1) : bisect_left(edges, end)]
             stretches += pairwise([start, *inner, end])

@@ -1,10 +1,12 @@
 import json
+import os
 
 from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
 from tests.mini import window, write_lines
+from tests.support import python
 
 TEXT = "Crews shut down the roads after rain"
 
@@ -69,3 +71,10 @@ def test_type_names_stay_text(tmp_path):
 def test_a_missing_corpus_and_an_idle_override_are_refused(tmp_path):
     assert "there is no corpus at" in check(tmp_path / "nowhere").stderr
     assert "only data.candidates" in check(write_corpus(tmp_path), "seed=1").stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(tmp_path):
+    shown = python(
+        "-m", "ced", "check", write_corpus(tmp_path, "道"), env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert (shown.returncode, r"\u9053" in shown.stdout) == (0, True)
