@@ -68,7 +68,7 @@ def _join(address: str) -> None:
         # The workers run this copy of the code. But Ray puts the driver's folder first on their path, and
         # in a checkout that would bring back their own copy.
         with tempfile.TemporaryDirectory() as nowhere, chdir(nowhere):
-            ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced]})
+            ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced.__path__[0]]})
     except ConnectionError:
         raise UserError(
             f"no Ray cluster answers at RAY_ADDRESS={address}. "
