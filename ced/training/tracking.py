@@ -107,7 +107,8 @@ class Tracker:
 
         if wandb.login(prompt=False, verify=False):
             self._init(id=self._id, mode="online", resume="allow")
-            self._next_step = self._run.step
+            # `step` stays 0 until something is logged, and W&B warns of each row that it has already.
+            self._next_step = self._run.summary.get("_step", -1) + 1
             logger.info("W&B: %s", self._run.url)
 
     def _init(self, **options: Any) -> None:
