@@ -24,6 +24,8 @@ class Sizes:
     inputs: int = 2048
     old_types: int = 137
     new_types: int = 31
+    # Of each old type.
+    mentions: int = 400
 
 
 def authors_settings(**overrides: Any) -> Settings:
@@ -40,6 +42,7 @@ def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
     learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, stream))
     count = settings.generator.components
     for name in learner.types:
+        learner.mentions[name] = sizes.mentions
         learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=stream)
         means = torch.randn(count, sizes.inputs, generator=stream)
         learner.mixtures[name] = Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means))

@@ -17,9 +17,9 @@ class Randomness:
     seed: int
     task: int
 
-    def stream(self, purpose: str) -> torch.Generator:
-        """A CPU generator, so that draws are the same whatever device trains."""
-        return torch.Generator().manual_seed(self._seed(purpose))
+    def stream(self, purpose: str, device: torch.device | str = "cpu") -> torch.Generator:
+        """On the CPU, draws are the same whatever device trains."""
+        return torch.Generator(device).manual_seed(self._seed(purpose))
 
     @contextmanager
     def as_default(self, purpose: str, device: torch.device) -> Iterator[None]:

@@ -22,6 +22,8 @@ class FrequencyReplay:
         rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
         self._detector, self._stream = learner.detector, randomness.stream("replay")
         device = learner.detector.classifier.device
+        # Drawn on the host, the noise would take longer than a GPU's whole step.
+        self._noise = self._stream if device.type == "cpu" else randomness.stream("noise", device)
         # [Gaussians, 2, width]: a span's first and last piece.
         self._means, self._deviations = (
             table.to(device).unflatten(1, (2, -1)) for table in (means, variances.sqrt())
@@ -50,7 +52,7 @@ class FrequencyReplay:
         chosen = next(self._draws)
         means, deviations = self._means.index_select(0, chosen), self._deviations.index_select(0, chosen)
         # Most spans are one piece, and so have equal halves. With one noise for both, samples do too.
-        noise = torch.randn(len(chosen), 1, means.shape[2], generator=self._stream).to(means.device)
+        noise = torch.randn(len(chosen), 1, means.shape[2], generator=self._noise, device=means.device)
         inputs = means.addcmul_(noise, deviations).flatten(start_dim=1)
         if self._teacher is None:
             return Batch(inputs, self._labels[chosen])

@@ -16,6 +16,7 @@ from ced.methods import losses
 from ced.methods.classroom import Classroom
 from ced.methods.contract import NEW, Batch, Batches, Objective, Stage, Term, Terms, View
 from ced.methods.memory import choose_exemplars
+from ced.model.hardware import send
 from ced.model.source import ROWS_PER_PASS, infer
 
 _NEGATIVES_PER_MENTION = 4
@@ -172,6 +173,7 @@ class _TableSchedule:
         return torch.randperm(len(self.table.labels), generator=stream).split(self.batch_size)
 
     def draw(self, positions: Tensor) -> Batches:
+        positions = send(positions, self.table.labels.device)
         return {NEW: Batch(self.table.inputs[positions], self.table.labels[positions])}
 
     def fixed_weights(self, batches: Batches) -> dict[str, float]:

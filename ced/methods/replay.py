@@ -6,6 +6,7 @@ from torch import Tensor
 from ced.methods.contract import Batch
 from ced.methods.learner import Learner
 from ced.methods.teacher import Targets, record_targets
+from ced.model.hardware import send
 from ced.model.source import ROWS_PER_PASS
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
@@ -70,7 +71,7 @@ class Replay:
         return torch.randperm(len(self._inputs), generator=self._stream)
 
     def batch(self, rows: Tensor) -> Batch:
-        rows = rows.to(self._inputs.device)
+        rows = send(rows, self._inputs.device)
         batch = Batch(self._inputs.index_select(0, rows), self._labels[rows])
         return self._targets.added_to(batch, rows) if self._targets else batch
 

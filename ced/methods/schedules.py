@@ -14,6 +14,7 @@ from ced.methods.contract import NEW, REPLAY, Batch, Batches
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.replay import Replay
 from ced.methods.teacher import Targets
+from ced.model.hardware import send
 from ced.model.source import Source
 from ced.settings.schema import Prompts, Train
 
@@ -29,7 +30,7 @@ class NewRows:
 
     def batch(self, positions: Tensor) -> Batch:
         chosen = positions.numpy()
-        labels = torch.from_numpy(self.examples.labels[chosen]).to(self.source.device)
+        labels = send(torch.from_numpy(self.examples.labels[chosen]), self.source.device)
         batch = Batch(self.source.inputs(self.examples.rows[chosen]), labels)
         return self.targets.added_to(batch, positions) if self.targets else batch
 

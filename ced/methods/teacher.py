@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ced.methods.contract import Batch
 from ced.model.detector import Detector, Output
+from ced.model.hardware import send
 from ced.model.source import infer
 
 
@@ -18,7 +19,7 @@ class Targets:
     classes: int
 
     def added_to(self, batch: Batch, rows: Tensor) -> Batch:
-        chosen = self.table.index_select(0, rows.to(self.table.device)).float()
+        chosen = self.table.index_select(0, send(rows, self.table.device)).float()
         hidden = chosen[:, self.classes :] if chosen.shape[1] > self.classes else None
         return batch._replace(teacher=chosen[:, : self.classes], teacher_hidden=hidden)
 

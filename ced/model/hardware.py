@@ -19,3 +19,10 @@ def uses_bfloat16(setting: str, device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Unlike `to`, this does not wait for the GPU to finish what it has been given."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +10,13 @@ import torch
 from torch import Tensor
 
 from ced.model.detector import Detector, Output
+from ced.model.hardware import send
 from ced.settings.schema import Settings
 
 ROWS_PER_PASS = 1024
+# The rest is for the teacher's logits, the replay pools and other trials.
+_MOST_SHARE_OF_FREE_MEMORY = 0.5
+_ROWS_PER_UPLOAD = 16384
 
 
 class Source(ABC):
@@ -43,13 +48,41 @@ class VectorSource(Source):
     device: torch.device
 
     def inputs(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.table[rows]).to(self.device).float()
+        return send(torch.from_numpy(self.table[rows]), self.device).float()
 
     def new_detector(self, settings: Settings) -> Detector:
         head = settings.head
         return Detector(
             self.table.shape[1], head.width, head.dropout, head.depth, head.input_dropout, head.pooling
         )
+
+
+@dataclass(frozen=True)
+class ResidentSource(VectorSource):
+    """Serves them from a copy of the whole table on the device."""
+
+    copy: Tensor
+
+    @staticmethod
+    def of(table: np.ndarray, device: torch.device) -> "ResidentSource":
+        copy = torch.empty(table.shape, dtype=getattr(torch, table.dtype.name), device=device)
+        for start in range(0, len(table), _ROWS_PER_UPLOAD):
+            copy[start : start + _ROWS_PER_UPLOAD] = torch.tensor(table[start : start + _ROWS_PER_UPLOAD])
+        return ResidentSource(table, device, copy)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        return self.copy.index_select(0, send(torch.from_numpy(rows), self.device)).float()
+
+
+def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
+    """A GPU holds the table if it fits. Otherwise each batch streams to it through pinned memory."""
+    if (
+        device.type == "cuda"
+        and table.nbytes < _MOST_SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+    ):
+        with suppress(torch.OutOfMemoryError):  # Another trial on the card may have been quicker.
+            return ResidentSource.of(table, device)
+    return VectorSource(table, device)
 
 
 @torch.no_grad()

@@ -3,9 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 _TOLERANCE = 1e-9
 _MOST_ITERATIONS = 100
+_DEVICE_TOLERANCE = 1e-4
+_DEVICE_ITERATIONS = 10
+_LEAST_FACTOR = 0.25
 
 
 class Weights(NamedTuple):
@@ -48,3 +53,30 @@ def _solve_for_unit_gradients(cosines: np.ndarray) -> np.ndarray | None:
         if (beta <= 0).any():
             return None
     return None
+
+
+def nash_weights_on_device(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """`nash_weights` as a fixed list of kernels: with no branch, and a fixed number of Newton steps.
+
+    Gradients that all but cancel need more steps, and are treated as if they did cancel.
+    """
+    gram, identity = gram.double(), torch.eye(len(gram), dtype=torch.float64, device=gram.device)
+    present = (gram.diagonal() > 0) & gram.isfinite().all()
+    scales = torch.where(present, gram.diagonal().rsqrt(), 0)
+    # A gradient that is left out becomes a unit one at right angles to the others, where it changes nothing.
+    cosines = torch.where(identity.bool(), 1, gram.nan_to_num(0, 0, 0) * scales.outer(scales))
+    beta, twos = torch.ones_like(scales), torch.full_like(scales, 2)
+    for _ in range(_DEVICE_ITERATIONS):
+        # A full step multiplies β by 2·(βCβ + I)⁻¹·1. With a floor, it needs far fewer than damped steps.
+        factors = _solve(torch.addcmul(identity, cosines, beta.outer(beta)), twos, identity)
+        beta = beta * factors.clamp(min=_LEAST_FACTOR)
+    converged = ((beta * (cosines @ beta) - 1).abs() < _DEVICE_TOLERANCE).all()
+    return torch.where(converged, beta, 1) * scales, converged & present.all()
+
+
+def _solve(matrix: Tensor, vector: Tensor, identity: Tensor) -> Tensor:
+    """Gauss-Jordan, as `torch.linalg.solve` waits for the host. A positive definite matrix needs no swaps."""
+    system = torch.cat([matrix, vector[:, None]], dim=1)
+    for pivot, unit in enumerate(identity):
+        system = torch.addr(system, system[:, pivot] - unit, system[pivot] / system[pivot, pivot], alpha=-1)
+    return system[:, -1]

@@ -92,4 +92,4 @@ def names_file(method: str) -> bool:
 
 def is_bookkeeping(key: str) -> bool:
     """Whether the key says only where and how a run works and logs, not what it computes."""
-    return key.startswith("wandb.") or key in ("train.device", "prompts.checkpointing")
+    return key.startswith("wandb.") or key in ("train.device", "train.capture", "prompts.checkpointing")

@@ -127,6 +127,7 @@ class Train(Section):
     keep_optimizer: bool = Field(True, description="true to carry AdamW's moments from task to task")
     precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
+    capture: bool = Field(True, description="true to run the step as a CUDA graph where it can be")
 
 
 class Loss(Section):

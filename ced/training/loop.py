@@ -17,10 +17,10 @@ from ced.methods.own import OwnLesson
 from ced.model.source import Source
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
+from ced.training.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score
-from ced.training.step import Step
 from ced.training.totals import EpochTotals, Metrics
 
 
@@ -64,7 +64,7 @@ class _Loop:
         detector, dev, ranks = learner.detector, self.room.task.dev, Ranks(self.accelerator)
         ranks.equalise(detector)
         optimizer = self.accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
-        step = Step(detector, stage, optimizer, settings, self.accelerator)
+        step = build_step(detector, stage, optimizer, settings, self.accelerator)
         shuffling = randomness.stream(f"{purpose}batches")
 
         best_f1, best_epoch, best_weights = -1.0, 0, {}

@@ -41,7 +41,9 @@ def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float)
     """`progress` runs from 0 to 1 over a stage."""
     if settings.rate_schedule == "one_cycle":
         for group in optimizer.param_groups:
-            group["lr"] = settings.learning_rate * one_cycle(progress)
+            rate = settings.learning_rate * one_cycle(progress)
+            # A captured step reads its rate from a tensor.
+            group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
 
 def copy_moments(detector: Detector, optimizer: torch.optim.Optimizer) -> Moments:

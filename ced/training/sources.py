@@ -1,20 +1,19 @@
 """Opening a run's source: cached vectors, or sentences for the prompt family."""
 
+import numpy as np
 import torch
 
 from ced.data.corpus import Corpus
 from ced.model.features import cached_features
 from ced.model.hardware import choose_device
-from ced.model.source import Source, VectorSource
+from ced.model.source import Source, vector_source
 from ced.training.plan import RunPlan
 
 
 def open_source(plan: RunPlan, corpus: Corpus, device: torch.device | None = None) -> Source:
     settings, device = plan.settings.encoder, device or choose_device(plan.settings.train.device)
     if not plan.settings.prompts.enabled:
-        return VectorSource(
-            cached_features(corpus, plan.encoder, settings.layers, settings.precision, device), device
-        )
+        return vector_source(_features(plan, corpus, device), device)
     # Transformers takes seconds to import, and cached vectors need none of it.
     from ced.model.encoder import Encoder
     from ced.model.sentence_source import SentenceSource
@@ -42,4 +41,9 @@ def warm_up(plan: RunPlan, corpus: Corpus) -> None:
     if plan.settings.prompts.enabled:
         open_source(plan, corpus, torch.device("cpu")).new_detector(plan.settings)
     else:
-        open_source(plan, corpus)
+        _features(plan, corpus, choose_device(plan.settings.train.device))
+
+
+def _features(plan: RunPlan, corpus: Corpus, device: torch.device) -> np.ndarray:
+    settings = plan.settings.encoder
+    return cached_features(corpus, plan.encoder, settings.layers, settings.precision, device)

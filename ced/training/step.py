@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
@@ -24,8 +23,8 @@ Point = Mapping[str, Tensor]
 class StepRecord:
     # Each term's value at the point where its gradient was taken. Tensors, so as not to wait for a GPU.
     terms: dict[str, Tensor] = field(default_factory=dict)
-    weights: dict[str, float] = field(default_factory=dict)
-    fell_back: bool = False
+    weights: dict[str, float | Tensor] = field(default_factory=dict)
+    fell_back: bool | Tensor = False
 
 
 class Step:
@@ -49,12 +48,17 @@ class Step:
         if not self._combines:
             fixed = self._stage.schedule.fixed_weights(batches)
             record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
-        gradients = self._objective_gradients(self._ranks.share(batches), record)
+        self._set_gradients(self._objective_gradients(self._ranks.share(batches), record), record)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return record
 
+    def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
         trunk_weights = weights = [1.0] * len(gradients)
         if self._combines:
+            gram = gram_matrix([self._among(gradient, in_trunk=True) for gradient in gradients.values()])
             # PCGrad draws an order, which would differ between ranks.
-            combination = self._ranks.agree(combine(self._combiner, self._trunk_gram(gradients)))
+            combination = self._ranks.agree(combine(self._combiner, gram.cpu().double().numpy()))
             alpha, trunk_weights, weights, solved = combination
             record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
@@ -62,9 +66,6 @@ class Step:
             self._theta.values(), by_parameter, self._in_trunk, strict=True
         ):
             parameter.grad = combine_(parts, trunk_weights if in_trunk else weights)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        return record
 
     def _objective_gradients(self, batches: Batches, record: StepRecord) -> dict[str, Gradient]:
         def gradients(point: Point, objectives: Sequence[Objective], summed: bool) -> dict[str, Gradient]:
@@ -122,9 +123,5 @@ class Step:
                 return self._detector(inputs)
             return torch.func.functional_call(self._detector, dict(point), (inputs,), tie_weights=False)
 
-    def _trunk_gram(self, gradients: dict[str, Gradient]) -> np.ndarray:
-        trunks = [
-            [part for part, in_trunk in zip(gradient, self._in_trunk, strict=True) if in_trunk]
-            for gradient in gradients.values()
-        ]
-        return gram_matrix(trunks).cpu().double().numpy()
+    def _among(self, by_parameter: Sequence[Tensor], in_trunk: bool) -> list[Tensor]:
+        return [part for part, own in zip(by_parameter, self._in_trunk, strict=True) if own == in_trunk]

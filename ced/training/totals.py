@@ -10,13 +10,14 @@ Metrics = dict[str, float]
 
 
 class EpochTotals:
-    """An epoch's losses and weights. Losses stay on the device until the epoch is over."""
+    """An epoch's losses and weights. They stay on the device until the epoch is over."""
 
     def __init__(self, steps: int):
-        self._steps, self._taken, self._fallbacks = steps, 0, 0
+        self._steps, self._taken = steps, 0
+        self._fallbacks: int | torch.Tensor = 0
         # For each set of terms that a step has had: [steps, terms], with 0 in the other steps.
         self._tables: dict[tuple[str, ...], torch.Tensor] = {}
-        self._weights: dict[str, float] = {}
+        self._weights: dict[str, float | torch.Tensor] = {}
 
     def add(self, record: StepRecord) -> None:
         names, values = tuple(record.terms), torch.stack(list(record.terms.values()))
@@ -24,7 +25,7 @@ class EpochTotals:
             self._tables[names] = values.new_zeros(self._steps, len(values))
         self._tables[names][self._taken] = values
         self._taken += 1
-        self._fallbacks += record.fell_back
+        self._fallbacks = self._fallbacks + record.fell_back
         for name, weight in record.weights.items():
             self._weights[name] = self._weights.get(name, 0) + weight
 
@@ -42,6 +43,6 @@ class EpochTotals:
             raise TrainingError(f"the weights are not finite after {where}. {advice}")
         return {
             **dict(zip(names, terms.mean(dim=0).tolist(), strict=True)),
-            **{f"weight/{name}": total / self._steps for name, total in self._weights.items()},
-            "train/combiner_fallbacks": self._fallbacks,
+            **{f"weight/{name}": float(total) / self._steps for name, total in self._weights.items()},
+            "train/combiner_fallbacks": int(self._fallbacks),
         }

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.optim.nash import nash_weights
+from ced.optim.nash import nash_weights, nash_weights_on_device
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -11,6 +12,12 @@ pytestmark = pytest.mark.filterwarnings("error")
 def solve(gradients):
     gradients = np.array(gradients, dtype=float)
     return nash_weights(gradients @ gradients.T)
+
+
+def solve_on_device(gradients):
+    gradients = torch.tensor(np.array(gradients, dtype=float))
+    alpha, solved = nash_weights_on_device(gradients @ gradients.T)
+    return alpha.numpy(), bool(solved)
 
 
 @st.composite
@@ -46,6 +53,21 @@ def test_scaling_a_loss_leaves_the_direction(gradients):
     np.testing.assert_allclose(solve(scaled).alpha @ scaled, solve(gradients).alpha @ gradients, atol=1e-6)
 
 
+@given(independent_gradients())
+def test_the_device_finds_the_same_weights(gradients):
+    alpha, solved = solve_on_device(gradients)
+    assert solved
+    np.testing.assert_allclose(alpha, solve(gradients).alpha, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("cosine", "solved"), [(-0.999, True), (-0.99999, False)])
+def test_the_device_gives_up_only_on_gradients_that_all_but_cancel(cosine, solved):
+    alpha, found = solve_on_device([[1, 0], [cosine, np.sqrt(1 - cosine**2)]])
+    assert found == solved
+    np.testing.assert_allclose(alpha, (1 + cosine) ** -0.5 if solved else 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("solver", [solve, solve_on_device])
 @pytest.mark.parametrize(
     ("gradients", "alpha"),
     [
@@ -57,7 +79,7 @@ def test_scaling_a_loss_leaves_the_direction(gradients):
     ],
     ids=["a zero row", "all zeros", "opposites", "a mix cancels", "NaN"],
 )
-def test_degenerate_gradients_fall_back(gradients, alpha):
-    weights = solve(gradients)
-    np.testing.assert_allclose(weights.alpha, alpha)
-    assert not weights.solved
+def test_degenerate_gradients_fall_back(solver, gradients, alpha):
+    found, solved = solver(gradients)
+    np.testing.assert_allclose(found, alpha)
+    assert not solved
