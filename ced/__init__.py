@@ -1,6 +1,6 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import check, dashboard, sweep, train, verify
+from ced.api import check, dashboard, evaluate, learn, predict, sweep, train, verify, write_submission
 from ced.errors import TrainingError, UserError
 from ced.extension import Method, Rows, Task
 
@@ -12,7 +12,11 @@ __all__ = [
     "UserError",
     "check",
     "dashboard",
+    "evaluate",
+    "learn",
+    "predict",
     "sweep",
     "train",
     "verify",
+    "write_submission",
 ]

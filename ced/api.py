@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,64 @@ def check(corpus: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
         if key != "data.candidates":
             raise UserError(f"{entry.origin}: only data.candidates bears on checking a corpus.")
     return inspect_corpus(absolute(corpus), resolve(entries).data.candidates)
+
+
+def predict(
+    model: PathLike, source: Iterable[str] | os.PathLike[str], overrides: Overrides = ()
+) -> Iterator[dict[str, Any]]:
+    """Yield `text` and `events` for each document, as they are found.
+
+    `source` is an iterable of texts, or the pathlib.Path of a text file or a corpus. An event has `type`,
+    `trigger`, `score`, and the character offsets `start` and `end`.
+    """
+    from ced.serving.inputs import read_documents
+
+    documents = read_documents(source)
+
+    from ced.serving.classifier import Classifier
+    from ced.serving.events import find_events
+
+    return find_events(Classifier(absolute(model), read_overrides(overrides)), documents)
+
+
+def write_submission(
+    model: PathLike, test_file: PathLike, overrides: Overrides = (), *, out: PathLike
+) -> None:
+    """Classify the candidates of MAVEN's unlabelled test file, into the zip that its leaderboard takes."""
+    from ced.serving import submission
+    from ced.serving.classifier import Classifier
+
+    documents = submission.read_test_file(absolute(test_file), absolute(out))
+    submission.write_submission(
+        Classifier(absolute(model), read_overrides(overrides)), documents, absolute(out)
+    )
+
+
+def evaluate(
+    model: PathLike, corpus: PathLike, overrides: Overrides = (), *, mode: str | None = None
+) -> dict[str, Any]:
+    """Score a model on a corpus folder's test split, or on all of one file.
+
+    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives.
+    """
+    if mode not in (None, "candidates", "text"):
+        raise UserError(f"there is no mode '{mode}'. Choose candidates or text.")
+    from ced.serving import evaluation
+    from ced.serving.classifier import Classifier
+
+    sentences, origin = evaluation.sentences_to_score(absolute(corpus))
+    classifier = Classifier(absolute(model), read_overrides(overrides))
+    return {"origin": origin} | evaluation.evaluate(classifier, sentences, mode)
+
+
+def learn(model: PathLike, corpus: PathLike, overrides: Overrides = (), *, out: PathLike) -> dict[str, Any]:
+    """Write to `out` a model that has also learnt the corpus: its new types, and more of the known ones.
+
+    Returns the `folder`, all `types`, the `new_types`, and the training `mentions` of each type.
+    """
+    from ced.serving import learning
+
+    return learning.learn(absolute(model), absolute(corpus), read_overrides(overrides), absolute(out))
 
 
 def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 130 for Ctrl-C."""
 
 import io
+import json
 import logging
 import os
 import sys
@@ -17,7 +18,7 @@ from ced.console import printable, stderr
 from ced.errors import explanation
 
 app = typer.Typer(
-    help="Continual event detection: train one run, or sweep a grid of them.",
+    help="Continual event detection: train a run or sweep a grid, then predict and learn new types.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -33,6 +34,9 @@ Out = Annotated[
         show_default=False,
     ),
 ]
+Model = Annotated[Path, typer.Argument(metavar="MODEL")]
+CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")]
 
 
 @app.command()
@@ -55,7 +59,7 @@ def train(
 @app.command()
 def sweep(
     file: Annotated[Path, typer.Argument(metavar="SWEEP.yaml")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+    overrides: Overrides = None,
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
 ) -> None:
@@ -83,7 +87,7 @@ def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
 
 @app.command()
 def check(
-    corpus: Annotated[Path, typer.Argument(metavar="CORPUS")],
+    corpus: CorpusPath,
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[data.candidates=RULE]")] = None,
 ) -> None:
     """Describe a corpus, and list every flaw with its file and line."""
@@ -95,9 +99,59 @@ def check(
 
 
 @app.command()
+def predict(
+    model: Model,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[FILE | -] [key=value ...]")] = None,
+    submission: Annotated[
+        Path | None, typer.Option(metavar="ZIP", help="Write MAVEN's leaderboard file for its test FILE.")
+    ] = None,
+) -> None:
+    """Find the events in text, one document a line, or in a corpus. Writes a JSON line for each."""
+    from ced.serving.inputs import decode_lines
+
+    overrides = list(arguments or [])
+    names_file = overrides and ("=" not in overrides[0] or Path(overrides[0]).exists())
+    file = overrides.pop(0) if names_file else "-"
+    with _reporting():
+        if submission:
+            ced.write_submission(model, file, overrides, out=submission)
+            return
+        source = decode_lines(sys.stdin.buffer, "standard input") if file == "-" else Path(file)
+        for document in ced.predict(model, source, overrides):
+            print(json.dumps(document), flush=True)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    corpus: CorpusPath,
+    overrides: Overrides = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(metavar="candidates|text", help="By default candidates, if the corpus lists them."),
+    ] = None,
+) -> None:
+    """Score a model by type, on a corpus's candidates or end to end from its text."""
+    with _reporting():
+        tables.print_evaluation(ced.evaluate(model, corpus, overrides or [], mode=mode))
+
+
+@app.command()
+def learn(
+    model: Model,
+    corpus: CorpusPath,
+    out: Annotated[Path, typer.Option(metavar="NEW_MODEL", help="The folder for the new model.")],
+    overrides: Overrides = None,
+) -> None:
+    """Teach a model a corpus's new types, and more of those it knows. It needs none of the old data."""
+    with _reporting():
+        tables.print_learnt(ced.learn(model, corpus, overrides or [], out=out))
+
+
+@app.command()
 def verify(
     method: Annotated[str, typer.Argument(metavar="METHOD.py")],
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+    overrides: Overrides = None,
 ) -> None:
     """Check that a method learns a tiny stream, repeats, resumes, and predicts the same once loaded."""
     with _reporting(logging.WARNING):
@@ -126,7 +180,9 @@ def _reporting(level: int = logging.INFO) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not (message := explanation(error)):
+        if isinstance(error, BrokenPipeError) or not (
+            message := explanation(error)
+        ):  # Typer ends a pipe quietly.
             raise
         stderr.print(f"Error: {printable(message)}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None

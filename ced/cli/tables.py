@@ -59,6 +59,7 @@ def print_ranking(summary: Json) -> None:
     best = ranking[0]
     print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
     print("\n".join(f"  {folder}" for folder in best["folders"]))
+    print(f"Its best model on dev is {summary['best_model']}")
 
 
 def print_check(report: Json) -> None:
@@ -91,6 +92,33 @@ def print_check(report: Json) -> None:
         print(printable(f"Nothing was counted: {report['stopped_by']}"))
     if not counts:
         print("No flaws.")
+
+
+def print_evaluation(result: Json) -> None:
+    def cells(score: Json) -> list[Any]:
+        counts = [score[key] for key in ("gold", "predicted", "correct")]
+        return [*counts, *(f"{score[key]:.2f}" for key in ("precision", "recall", "f1"))]
+
+    rows = [[name, *cells(score)] for name, score in [*result["by_type"].items(), ("all types", result)]]
+    _print(["type", "gold", "predicted", "correct", "P", "R", "F1"], rows)
+    if result["mode"] == "candidates":
+        how = f"on given candidates: {RULES[result['candidates']]}"
+    else:
+        how = "end to end from raw text, where a trigger that is not proposed is a miss"
+    print(printable(f"F1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
+    if unknown := result["unknown_types"]:
+        print(f"{sum(unknown.values())} mention(s) of {len(unknown)} unknown type(s) count as no event.")
+
+
+def print_learnt(result: Json) -> None:
+    new = set(result["new_types"])
+    rows = ([name, "new" if name in new else "known", count] for name, count in result["mentions"].items())
+    _print(["type", "", "mentions"], rows)
+    print(
+        printable(
+            f"The model in {result['folder']} knows {len(result['types'])} types, {len(new)} of them new."
+        )
+    )
 
 
 def _heading(key: str) -> str:

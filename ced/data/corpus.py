@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 from ced.data.candidates import RULES, negative_spans
 from ced.data.findings import Findings
 from ced.data.limits import MOST_TYPES
-from ced.data.records import Sentence
+from ced.data.records import Sentence, Span
 from ced.data.splits import read_splits
 from ced.errors import UserError
 from ced.files import digest
@@ -33,10 +33,11 @@ class Corpus:
     labels: np.ndarray
     types: tuple[str, ...]
     rows: dict[str, range]
-    rule: str
-    held_out_documents: dict[str, list[str]]
     # Unlike `rows`, these cover the sentences that have no candidate.
     sentence_numbers: dict[str, slice]
+    rule: str
+    held_out_documents: dict[str, list[str]] = field(default_factory=dict)
+    type_ids: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def text_hash(self) -> str:
@@ -54,6 +55,13 @@ class Corpus:
         counts = np.bincount(self.labels[self.rows[split]], minlength=1 + len(self.types))
         return dict(zip(self.types, counts[1:].tolist(), strict=True))
 
+    @cached_property
+    def training_documents(self) -> int:
+        """Those with a candidate."""
+        return len(
+            {self.sentences[number].document for number in np.unique(self.spans[self.rows["train"], 0])}
+        )
+
     def counts(self) -> dict[str, dict[str, int]]:
         counts = {}
         for split, rows in self.rows.items():
@@ -66,11 +74,16 @@ class Corpus:
         return counts
 
 
-def load_corpus(path: Path | None, rule: str = "auto", findings: Findings | None = None) -> Corpus:
-    """Read the corpus at `path`, or the demo corpus, and say what it holds."""
-    path = path or DEMO_PATH
-    splits, held_out = read_splits(path, findings or Findings())
-    for split in SPLITS:
+def load_corpus(
+    path: Path | None, rule: str = "auto", findings: Findings | None = None, fills_splits: bool = True
+) -> Corpus:
+    """Read the corpus at `path`, or the demo corpus, and say what it holds.
+
+    Without `fills_splits`, only train is needed, and no document is taken from it.
+    """
+    path, findings = path or DEMO_PATH, findings or Findings()
+    splits, held_out = read_splits(path, findings, fills_splits)
+    for split in SPLITS if fills_splits else ["train"]:
         if not any(sentence.triggers for sentence in splits[split]):
             raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
     types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
@@ -79,9 +92,18 @@ def load_corpus(path: Path | None, rule: str = "auto", findings: Findings | None
             f"{path} has {len(types):,} event types, and the limit is {MOST_TYPES:,}. "
             f"Check that these are types and not ids: {name_some(types, 3)}."
         )
-    corpus = _tabulate(splits, types, _choose_rule(rule, splits, path), held_out)
+    corpus = _tabulate(splits, types, _choose_rule(rule, splits, path))
+    corpus = replace(corpus, held_out_documents=held_out, type_ids=findings.type_ids)
     _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Corpus {path}")
     return corpus
+
+
+def unlabelled_corpus(candidates: Sequence[tuple[Sequence[str], Sequence[Span]]]) -> Corpus:
+    """Sentences' words with their spans, whose rows keep the order given. It has no splits."""
+    sentences = [Sentence("", tuple(words), (), labelled=False) for words, _ in candidates]
+    rows = [(number, *span) for number, (_, spans) in enumerate(candidates) for span in spans]
+    spans = np.array(rows, dtype=np.int64).reshape(-1, 3)
+    return Corpus(sentences, spans, np.full(len(rows), NA), (), {}, {}, "listed")
 
 
 def name_some(names: Iterable[str], most: int = 5) -> str:
@@ -93,7 +115,7 @@ def _choose_rule(rule: str, splits: dict[str, list[Sentence]], path: Path) -> st
     if rule != "auto":
         return rule
     listing = [split for split in SPLITS if any(sentence.negatives for sentence in splits[split])]
-    if 0 < len(listing) < len(SPLITS):
+    if 0 < len(listing) < sum(map(bool, splits.values())):
         raise UserError(
             f"{path}: negatives are listed in {' and '.join(listing)} alone, so the splits would not be "
             "comparable. List them everywhere, or set data.candidates=content_words."
@@ -101,9 +123,7 @@ def _choose_rule(rule: str, splits: dict[str, list[Sentence]], path: Path) -> st
     return "listed" if listing else "content_words"
 
 
-def _tabulate(
-    splits: dict[str, list[Sentence]], types: list[str], rule: str, held_out: dict[str, list[str]]
-) -> Corpus:
+def _tabulate(splits: dict[str, list[Sentence]], types: list[str], rule: str) -> Corpus:
     label_of = {name: label for label, name in enumerate(types, start=1)}
     sentences: list[Sentence] = []
     table: list[tuple[int, ...]] = []
@@ -119,14 +139,17 @@ def _tabulate(
         numbers[split] = slice(len(sentences) - len(splits[split]), len(sentences))
     columns = np.array(table, dtype=np.int64)
     spans, labels = columns[:, :3].copy(), columns[:, 3].copy()
-    return Corpus(sentences, spans, labels, tuple(types), rows, rule, held_out, numbers)
+    return Corpus(sentences, spans, labels, tuple(types), rows, numbers, rule)
 
 
 def _describe(corpus: Corpus, title: str) -> None:
     logger.info("%s: %d types. Candidates are %s.", title, len(corpus.types), RULES[corpus.rule])
     for split, counts in corpus.counts().items():
-        logger.info("  %-5s %s", split, ", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    if lacking := [name for name, count in corpus.mentions("dev").items() if not count]:
+        if counts["sentences"]:
+            logger.info("  %-5s %s", split, ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    if corpus.rows["dev"] and (
+        lacking := [name for name, count in corpus.mentions("dev").items() if not count]
+    ):
         logger.warning("The dev split lacks %d type(s): %s.", len(lacking), name_some(lacking))
 
 

@@ -47,6 +47,8 @@ class Findings:
     flaws: list[Flaw] = field(default_factory=list)
     formats: dict[str, None] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
+    # MAVEN's number for each type.
+    type_ids: dict[str, int] = field(default_factory=dict)
     _place: tuple[str, int] = ("", 1)
     _broken: Counter[str] = field(default_factory=Counter)
     _quotes: int = 0

@@ -1,7 +1,7 @@
 """One function per JSON format, each from a record to sentences."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.limits import MOST_TRIGGER_WORDS
@@ -40,30 +40,52 @@ def parse_maven(record: Record, findings: Findings) -> list[Sentence]:
     if "candidates" in record and "events" not in record:
         return [Sentence(document, sentence, (), labelled=False) for sentence in words]
 
-    def locate(mention: Record) -> tuple[int, Span]:
-        index = _field(mention, "sent_id", int)
-        if not 0 <= index < len(words):
-            raise BrokenRecord(
-                f"'sent_id' is {index} in a document of {len(words)} sentences. Count sentences from 0."
-            )
-        return index, checked_span(*_pair(mention, "offset"), words[index])
-
     triggers: list[list[Trigger]] = [[] for _ in words]
     for event in _items(record, "events", dict):
+        if type(event.get("type_id")) is int:
+            findings.type_ids.setdefault(_type_name(event, "type"), event["type_id"])
         for mention in _items(event, "mention", dict):
-            index, span = locate(mention)
+            index, span = _locate(mention, words)
             findings.check_quote(mention.get("trigger_word"), span.text(words[index]))
             triggers[index].append(Trigger(span, _type_name(event, "type")))
 
     lists_negatives = "negative_triggers" in record
     negatives: list[list[Span]] = [[] for _ in words]
     for mention in _items(record, "negative_triggers", dict) if lists_negatives else ():
-        index, span = locate(mention)
+        index, span = _locate(mention, words)
         negatives[index].append(span)
     return [
         Sentence(document, sentence, tuple(gold), tuple(listed) if lists_negatives else None)
         for sentence, gold, listed in zip(words, triggers, negatives, strict=True)
     ]
+
+
+class MavenTest(NamedTuple):
+    id: str
+    # Each sentence's words, and its candidates with their ids.
+    sentences: list[tuple[tuple[str, ...], list[tuple[str, Span]]]]
+
+
+def parse_maven_test(record: Any) -> MavenTest:
+    if not (isinstance(record, dict) and {"content", "candidates"} <= record.keys()):
+        raise BrokenRecord(
+            "a submission is for MAVEN's test file, whose records have 'content' and 'candidates'."
+        )
+    words = [_words(sentence) for sentence in _items(record, "content", dict)]
+    document = MavenTest(_document_id(record, "id"), [(sentence, []) for sentence in words])
+    for candidate in _items(record, "candidates", dict):
+        index, span = _locate(candidate, words)
+        document.sentences[index][1].append((_document_id(candidate, "id"), span))
+    return document
+
+
+def _locate(mention: Record, words: list[tuple[str, ...]]) -> tuple[int, Span]:
+    index = _field(mention, "sent_id", int)
+    if not 0 <= index < len(words):
+        raise BrokenRecord(
+            f"'sent_id' is {index} in a document of {len(words)} sentences. Count sentences from 0."
+        )
+    return index, checked_span(*_pair(mention, "offset"), words[index])
 
 
 def parse_window(record: Record, findings: Findings) -> list[Sentence]:

@@ -5,6 +5,7 @@ import logging
 import math
 import random
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from ced.data.corpus import Corpus, name_some
@@ -37,7 +38,7 @@ def balanced_groups(mentions: dict[str, int], count: int) -> Groups:
     return tuple(map(tuple, groups))
 
 
-def choose_groups(corpus: Corpus, setting: str | int | Groups) -> Groups:
+def choose_groups(corpus: Corpus, setting: str | int | Groups, known: Sequence[str] = ()) -> Groups:
     mentions = corpus.mentions("train")
     if isinstance(setting, int):
         groups = balanced_groups(mentions, setting)
@@ -59,7 +60,7 @@ def choose_groups(corpus: Corpus, setting: str | int | Groups) -> Groups:
     grouped = [name for group in groups for name in group]
     if untrained := [name for name in grouped if not mentions.get(name)]:
         logger.warning("%d type(s) have no training mention: %s.", len(untrained), name_some(untrained))
-    if left_out := sorted(set(corpus.types).difference(grouped)):
+    if left_out := sorted(set(corpus.types).difference(grouped, known)):
         logger.warning("%d type(s) are in no group and count as NA: %s.", len(left_out), name_some(left_out))
     return groups
 

@@ -79,8 +79,13 @@ def _by_role(paths: list[Path]) -> dict[str, Path]:
     return files
 
 
-def read_splits(path: Path, findings: Findings) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
-    """The three splits, and the ids of the documents that were taken from train to make any of them."""
+def read_splits(
+    path: Path, findings: Findings, fills: bool = True
+) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
+    """The three splits, and the ids of the documents that were taken from train to make any of them.
+
+    Without `fills`, a missing split stays empty.
+    """
     files = corpus_files(path)
     read = {role: read_sentences(file, findings) for role, file in files.items()}
     if "test" in read and not read["test"][0].labelled:
@@ -90,7 +95,7 @@ def read_splits(path: Path, findings: Findings) -> tuple[dict[str, list[Sentence
         if not sentences[0].labelled:
             raise UserError(f"{files[role]} has no labels. Use a labelled file.")
 
-    if "valid" in read and "test" not in read:
+    if fills and "valid" in read and "test" not in read:
         logger.info("%s serves as the test split.", files["valid"])
         read["test"], files["test"] = read.pop("valid"), files["valid"]
     if "valid" in read:
@@ -103,7 +108,9 @@ def read_splits(path: Path, findings: Findings) -> tuple[dict[str, list[Sentence
 
     held_out = {}
     for role in ("test", "dev"):
-        if role not in read:
+        if not fills:
+            read.setdefault(role, [])
+        elif role not in read:
             held_out[role] = _choose_documents(read["train"], files["train"])
             chosen = set(held_out[role])
             read[role] = [sentence for sentence in read["train"] if sentence.document in chosen]

@@ -18,6 +18,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def mentions(self, types: Sequence[str]) -> dict[str, int]:
+        """For each of the known types that has any."""
+        counts = np.bincount(self.labels, minlength=1 + len(types))[1:].tolist()
+        return {name: count for name, count in zip(types, counts, strict=True) if count}
+
 
 @dataclass(frozen=True)
 class Task:
@@ -43,6 +48,23 @@ def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, 
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     shown = (train.labels == NA) | (train.labels > len(old_types))
     return _task(corpus, old_types, new_types, Examples(train.rows[shown], train.labels[shown]))
+
+
+def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> Task:
+    """Every training row as it is labelled, further mentions of the old types too."""
+    return _task(corpus, old_types, new_types, labelled_split(corpus, "train", [*old_types, *new_types]))
+
+
+def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> Task:
+    """Disjoint negatives: each document is in one task, and only that task's types are labelled in it."""
+    old_types, new_types = [name for group in groups[:index] for name in group], groups[index]
+    train = labelled_split(corpus, "train", [*old_types, *new_types])
+    numbers: dict[str, int] = {}
+    sentences = corpus.spans[train.rows, 0].tolist()
+    documents = np.array([numbers.setdefault(corpus.sentences[n].document, len(numbers)) for n in sentences])
+    shown = (np.random.default_rng(seed).permutation(len(numbers)) % len(groups))[documents] == index
+    labels = np.where(train.labels > len(old_types), train.labels, NA)
+    return _task(corpus, old_types, new_types, Examples(train.rows[shown], labels[shown]))
 
 
 def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> Task:

@@ -39,6 +39,25 @@ class Classroom:
         for name in self.task.new_types:
             yield name, self.source.inputs(self.mention_rows(name))
 
+    def to_remember(self) -> Iterator[tuple[str, Tensor]]:
+        """Each type that the task has mentions of, with their inputs; for an old type, with its past."""
+        for name in self.class_of:
+            if len(rows := self.mention_rows(name)):
+                inputs = self.source.inputs(rows)
+                yield name, torch.cat([inputs, *(part.to(inputs) for part in self._past(name, len(rows)))])
+
+    def _past(self, name: str, further: int) -> list[Tensor]:
+        """A row for each earlier mention: half exemplars and half samples, where a type has both."""
+        learner, exemplars = self.learner, self.learner.exemplars.get(name)
+        # Only replay by frequency keeps counts. Without one, the past weighs as much as the present.
+        count = learner.mentions.get(name, max(further, self.settings.memory.size))
+        drawn = count if exemplars is None else max(1, count // 2)
+        samples = learner.generate(name, drawn, self.randomness.stream(f"past of {name}"))
+        parts = [] if samples is None else [samples]
+        if exemplars is not None:
+            parts.append(exemplars[torch.arange(count - sum(map(len, parts))) % len(exemplars)])
+        return parts
+
     def labelled(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Several types' inputs as one table on the device, with its labels."""
         class_of, device = self.class_of, self.source.device

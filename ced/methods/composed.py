@@ -90,7 +90,7 @@ class ComposedLesson:
     def _first_weights(self) -> Tensor:
         room, stream = self._room, self._room.randomness.stream("new types")
         old_rows = room.learner.detector.classifier.detach()
-        if not room.old_types or room.settings.head.init == "uniform":
+        if not (room.old_types and room.task.new_types) or room.settings.head.init == "uniform":
             return transfer.uniform_rows(len(room.task.new_types), old_rows.shape[1], stream)
         rows = []
         for _, inputs in room.mentions():

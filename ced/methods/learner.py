@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from ced.data.conventions import Conventions
 from ced.methods.autoencoder import Decoder
 from ced.methods.mixture import Mixture
 from ced.model.detector import Detector
@@ -26,6 +27,7 @@ class Learner:
     own_state: dict[str, Tensor] = field(default_factory=dict)
     # AdamW's state by parameter name, if the method carries it on.
     moments: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    conventions: Conventions = field(default_factory=Conventions)
 
     @property
     def types(self) -> list[str]:

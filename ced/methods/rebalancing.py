@@ -68,7 +68,9 @@ class ClassMeans(Rebalancer):
         if len(negatives := room.task.true_negatives):
             total = sum(room.observe(inputs).hidden.sum(dim=0) for inputs in room.source.passes(negatives))
             means[NA] = total / len(negatives)
-        for name, inputs in (room.learner.exemplars | choose_exemplars(room)).items():
+        for name, inputs in (
+            room.learner.exemplars | choose_exemplars(room, dict(room.to_remember()))
+        ).items():
             means[room.class_of[name]] = room.observe(inputs).hidden.mean(dim=0)
         detector.class_means = means
 

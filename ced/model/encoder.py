@@ -43,11 +43,11 @@ class Encoder:
         self.room = min(positions, self.tokenizer.model_max_length) - 2
 
     @torch.inference_mode()
-    def encode(self, corpus: Corpus, table: np.ndarray) -> None:
+    def encode(self, corpus: Corpus, table: np.ndarray, shows_progress: bool = True) -> None:
         """Fill each row of `table` with the outputs at its span's first piece and at its last piece."""
         halves = table.reshape(len(table), 2, -1)
         windows = sorted(self._windows(corpus), key=lambda window: -len(window.pieces))
-        with progress_bar() as progress:
+        with progress_bar(shows_progress) as progress:
             lengths = [len(window.pieces) for window in windows]
             bar = progress.add_task("Encoding word pieces", total=sum(lengths))
             for part in batches_within(_PIECES_PER_BATCH[self.device.type], lengths):

@@ -23,6 +23,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CED_CACHE") or platformdirs.user_cache_dir("ced")).absolute() / "features"
 
 
+def table_type(precision: str) -> type[np.floating]:
+    return np.float32 if precision == "float32" else np.float16
+
+
 def cached_features(
     corpus: Corpus, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device
 ) -> np.ndarray:
@@ -51,9 +55,8 @@ def _encode_into(
     encoder = Encoder(spec, layers, precision, device)
     logger.info("Encoding with %s, layers %s, into %s", spec.name, list(layers), path)
     shape = (len(corpus.labels), 2 * len(layers) * spec.width)
-    dtype = np.float32 if precision == "float32" else np.float16
     with replacing(path) as partial:
-        table = np.lib.format.open_memmap(partial, mode="w+", dtype=dtype, shape=shape)
+        table = np.lib.format.open_memmap(partial, mode="w+", dtype=table_type(precision), shape=shape)
         _reserve_space(partial)
         encoder.encode(corpus, table)
         table.flush()

@@ -40,8 +40,10 @@ class PromptDetector(Detector):
     def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
         super().grow(new_rows)
         old = self.prompts.detach()
-        if self._settings.init == "previous" and len(tasks) > 1:
-            new = old[-len(tasks[-2]) :][torch.arange(len(tasks[-1])) % len(tasks[-2])]
+        if not tasks[-1]:
+            return
+        if self._settings.init == "previous" and (earlier := [len(task) for task in tasks[:-1] if task]):
+            new = old[-earlier[-1] :][torch.arange(len(tasks[-1])) % earlier[-1]]
         else:
             new = torch.stack([self._name_embedding(name) for name in tasks[-1]])
         self.prompts = nn.Parameter(torch.cat([old, new.to(old)]))

@@ -57,8 +57,9 @@ class Tasks(Section):
     order: Annotated[int, Field(ge=0, le=4)] | tuple[int, ...] = Field(
         0, description="0 to 4 for a published order, or a list of all the group numbers, counted from 0"
     )
-    negatives: Literal["oracle", "silver"] = Field(
-        "oracle", description="oracle (as in both papers) or silver (each row is in one task alone)"
+    negatives: Literal["oracle", "silver", "disjoint"] = Field(
+        "oracle",
+        description="oracle (as in both papers), silver (rows are dealt out) or disjoint (documents are)",
     )
     joint: bool = Field(False, description="true to learn all the groups as one task")
 

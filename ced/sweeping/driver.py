@@ -9,7 +9,7 @@ from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.grid import Trial, plan_trials
 from ced.sweeping.halving import Halving
-from ced.sweeping.ranking import rank
+from ced.sweeping.ranking import best_model, rank
 from ced.sweeping.ray_session import joins_cluster, ray_session
 from ced.sweeping.resources import Node, per_trial, require_room
 from ced.sweeping.sweep_file import Resources, SweepFile
@@ -48,7 +48,8 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
                 _schedule(pending, folder, claim, scheduling.resources, halving, planner)
                 outcomes = folder.outcomes(trials)
         folder.explain_syncing(trials)
-    return summary | {"trials": outcomes, "ranking": rank(outcomes)}
+    ranking = rank(outcomes)
+    return summary | {"trials": outcomes, "ranking": ranking, "best_model": best_model(ranking, outcomes)}
 
 
 def _this_machine() -> Node:

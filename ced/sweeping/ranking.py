@@ -25,5 +25,13 @@ def rank(trials: list[Json]) -> list[Json]:
     return sorted(ranking, key=lambda setting: setting["dev_f1"], reverse=True)
 
 
+def best_model(ranking: list[Json], trials: list[Json]) -> str | None:
+    """The model of the best setting's run with the highest dev F1."""
+    if not ranking:
+        return None
+    runs = [trial for trial in trials if trial["folder"] in ranking[0]["folders"]]
+    return max(runs, key=lambda run: run["dev_f1"][-1])["folder"] + "/model"
+
+
 def _setting(trial: Json) -> Json:
     return {key: value for key, value in trial["values"].items() if key not in REPEATS}

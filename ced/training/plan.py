@@ -7,6 +7,7 @@ from pathlib import Path
 from ced.data.corpus import Corpus, load_corpus
 from ced.data.groups import Groups, choose_groups, in_order
 from ced.data.splits import corpus_files
+from ced.errors import UserError
 from ced.files import digest
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.runs import Json
@@ -77,6 +78,12 @@ class Planner:
             task_types = in_order(groups, settings.tasks.order)
         if settings.tasks.joint:
             task_types = (tuple(name for group in groups for name in group),)
+        if settings.tasks.negatives == "disjoint" and corpus.training_documents < len(task_types):
+            with blaming(entries, "tasks.negatives"):
+                raise UserError(
+                    f"{corpus.training_documents} training document(s) cannot be dealt to {len(task_types)} "
+                    "tasks. Give the corpus more document ids, or lower tasks.groups."
+                )
         with blaming(entries, "encoder.name", "encoder.revision"):
             encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
         with blaming(entries, "encoder.layers"):

@@ -10,7 +10,7 @@ from importlib.metadata import version
 import torch
 
 from ced.data.corpus import Corpus
-from ced.data.tasks import Task, alone, labelled_split, oracle_task, silver_task
+from ced.data.tasks import Task, alone, disjoint_task, labelled_split, oracle_task, silver_task
 from ced.model.source import Source
 from ced.runs import Json, RunFolder
 from ced.training.accelerator import accelerated
@@ -111,6 +111,7 @@ class _Run:
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self._task(number), self.plan.settings
         learn_task(learner, task, self.source, settings, self.accelerator, self._log_epoch, self.own_method)
+        learner.conventions = learner.conventions.after(self.corpus, task.train)
 
         test = labelled_split(self.corpus, "test", learner.types)
         predictions = predict(learner.detector, self.source, test)
@@ -168,8 +169,9 @@ class _Run:
 
     def _task(self, number: int) -> Task:
         groups, settings = self.plan.task_types, self.plan.settings
-        if settings.tasks.negatives == "silver" and len(groups) > 1:
-            return silver_task(self.corpus, groups, number - 1, settings.seed)
+        if settings.tasks.negatives != "oracle" and len(groups) > 1:
+            deal = silver_task if settings.tasks.negatives == "silver" else disjoint_task
+            return deal(self.corpus, groups, number - 1, settings.seed)
         return oracle_task(self.corpus, self.learner.types, groups[number - 1])
 
     def _score_alone(self, task: Task) -> Json:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ced import UserError
 from ced.data.corpus import load_corpus
 from ced.data.groups import balanced_groups, choose_groups, in_order, published_groups
-from ced.data.tasks import oracle_task, silver_task
+from ced.data.tasks import disjoint_task, oracle_task, silver_task
 from tests.mini import window, write_lines
 
 
@@ -102,3 +102,20 @@ def test_silver_negatives_put_each_row_in_one_task(tmp_path):
         (task.train.labels == corpus.labels[task.train.rows])[task.train.labels > 0].all() for task in tasks
     )
     assert list(silver_task(corpus, groups, 0, seed=1).train.rows) != list(tasks[0].train.rows)
+
+
+def test_disjoint_negatives_deal_whole_documents_and_label_only_the_tasks_types(tmp_path):
+    records = [window("x y z", (0, 1, "A"), (1, 2, "B"), document=str(n // 2)) for n in range(20)]
+    for split in ("train", "dev", "test"):
+        write_lines(tmp_path / f"{split}.json", records)
+    corpus = load_corpus(tmp_path)
+
+    def shares(seed):
+        tasks = [disjoint_task(corpus, [("A",), ("B",)], index, seed) for index in (0, 1)]
+        assert [task.train.labels.tolist() for task in tasks] == [[1, 0, 0] * 10, [0, 2, 0] * 10]
+        assert tasks[1].dev.labels.tolist() == [1, 2, 0] * 20
+        return [{corpus.sentences[n].document for n in corpus.spans[task.train.rows, 0]} for task in tasks]
+
+    first, second = shares(seed=0)
+    assert (len(first), len(second), len(first | second)) == (5, 5, 10)
+    assert shares(seed=1) != [first, second]

@@ -81,6 +81,9 @@ def test_a_stopped_trial_is_marked_is_not_ranked_and_can_be_finished(sweep_file,
     assert [trial["status"] for trial in summary["trials"]] == ["finished"] * 2 + ["stopped"] * 2
     assert [setting["values"] for setting in summary["ranking"]] == [{"train.learning_rate": 0.01}]
 
+    best = max(summary["trials"][:2], key=lambda trial: trial["dev_f1"][-1])
+    assert summary["best_model"] == f"{best['folder']}/model"
+
     sweeps.start(file, out, one_at_a_time, "scheduler=none")
     sweeps.end()
     assert len(ced.sweep(file, out=out)["ranking"]) == 2

@@ -1,0 +1,95 @@
+"""A stored model at work: from a stream of sentences with candidates to each candidate's type."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ced.data.corpus import unlabelled_corpus
+from ced.data.records import Span
+from ced.model.detector import Detector, Output
+from ced.model.encoder import Encoder
+from ced.model.features import table_type
+from ced.model.hardware import choose_device
+from ced.model.prompts import PromptDetector
+from ced.model.sentence_source import SentenceSource
+from ced.model.source import Source, VectorSource, infer
+from ced.serving.stored import open_model
+from ced.settings.entries import Entries
+from ced.training.model_folder import load_model
+
+T = TypeVar("T")
+# Anything of the caller's, a sentence's words, and its candidates.
+Question = tuple[T, Sequence[str], Sequence[Span]]
+
+_CHANGEABLE = ("encoder.name", "encoder.precision", "train.device", "data.candidates")
+# Enough to sort into batches with little padding, and a bound on the memory.
+_WORDS_PER_ROUND = 16384
+
+
+class Verdict(NamedTuple):
+    span: Span
+    # None for no event.
+    type: str | None
+    score: float
+
+
+class Classifier:
+    def __init__(self, path: Path, overrides: Entries):
+        stored = open_model(path, overrides, _CHANGEABLE)
+        self._settings = settings = stored.settings
+        device = choose_device(settings.train.device)
+        self._encoder = Encoder(stored.encoder, settings.encoder.layers, settings.encoder.precision, device)
+        learner = load_model(stored.folder, self._new_detector())
+        self._detector, self.types = learner.detector.to(device), learner.types
+        self.conventions, self.rule = learner.conventions, settings.data.candidates
+        if self.rule != "auto":
+            self.conventions = replace(self.conventions, rule=self.rule)
+
+    def classify(self, questions: Iterable[Question[T]]) -> Iterator[tuple[T, list[Verdict]]]:
+        names = [None, *self.types]
+        for chunk in _rounds(questions):
+            answers = iter(self._answers(chunk))
+            for tag, _, spans in chunk:
+                own = zip(spans, islice(answers, len(spans)), strict=True)
+                yield tag, [Verdict(span, names[int(label)], score) for span, (label, score) in own]
+
+    def _answers(self, chunk: list[Question[T]]) -> list[list[float]]:
+        """For each candidate, its class and that class's probability."""
+        corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
+        if not (rows := len(corpus.spans)):
+            return []
+        source: Source
+        if self._settings.prompts.enabled:
+            source = SentenceSource(corpus, self._encoder)
+        else:
+            table = np.empty((rows, 2 * self._encoder.width), table_type(self._settings.encoder.precision))
+            self._encoder.encode(corpus, table, shows_progress=False)
+            source = VectorSource(table, self._encoder.device)
+        return infer(self._detector, source.passes(np.arange(rows)), rows, self._decide).tolist()
+
+    def _decide(self, output: Output) -> Tensor:
+        labels = self._detector.decide(output)[:, None]
+        return torch.cat([labels, output.logits.softmax(dim=1).gather(1, labels)], dim=1)
+
+    def _new_detector(self) -> Detector:
+        if self._settings.prompts.enabled:
+            return PromptDetector(self._encoder, self._settings.head, self._settings.prompts)
+        no_rows = VectorSource(np.empty((0, 2 * self._encoder.width)), self._encoder.device)
+        return no_rows.new_detector(self._settings)
+
+
+def _rounds(questions: Iterable[Question[T]]) -> Iterator[list[Question[T]]]:
+    chunk, size = [], 0
+    for question in questions:
+        chunk.append(question)
+        size += max(1, len(question[1]), len(question[2]))
+        if size >= _WORDS_PER_ROUND:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk

@@ -1,0 +1,55 @@
+"""From raw text to its events, with character offsets."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from ced.data.words import Stretch, split_sentences
+from ced.runs import Json
+from ced.serving.classifier import Classifier, Question, Verdict
+
+# Text without punctuation is one sentence however long, and no encoder would read that as one.
+_MOST_WORDS = 2000
+
+
+class _Place(NamedTuple):
+    number: int
+    document: Json
+    words: list[Stretch]
+
+
+def find_events(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Json]:
+    """Each document has a `text`, and gains `events`."""
+    answered = classifier.classify(_questions(classifier, documents))
+    for _, sentences in groupby(answered, key=lambda answer: answer[0].number):
+        events = []
+        for place, verdicts in sentences:
+            for span, name, score in without_overlaps(verdicts):
+                start, end = place.words[span.start][0], place.words[span.end - 1][1]
+                trigger = place.document["text"][start:end]
+                events.append(
+                    {"type": name, "trigger": trigger, "start": start, "end": end, "score": round(score, 4)}
+                )
+        yield place.document | {"events": events}
+
+
+def without_overlaps(verdicts: list[Verdict]) -> list[Verdict]:
+    """The events, in the order of the text. Of two that overlap the longer stays, and else the surer."""
+    events = [verdict for verdict in verdicts if verdict.type is not None]
+    kept, taken = [], set[int]()
+    for event in sorted(events, key=lambda event: (event.span.start - event.span.end, -event.score)):
+        if taken.isdisjoint(range(*event.span)):
+            taken.update(range(*event.span))
+            kept.append(event)
+    return sorted(kept)
+
+
+def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Question[_Place]]:
+    for number, document in enumerate(documents):
+        text = document["text"]
+        yield _Place(number, document, []), (), ()  # So that a text without words is answered too.
+        for sentence in split_sentences(text):
+            for first in range(0, len(sentence), _MOST_WORDS):
+                stretches = sentence[first : first + _MOST_WORDS]
+                words = [text[start:end] for start, end in stretches]
+                yield _Place(number, document, stretches), words, classifier.conventions.candidates(words)

@@ -1,0 +1,128 @@
+"""Teaching a stored model from one more corpus, through the same loop as a run's tasks."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ced.data.corpus import Corpus, load_corpus, name_some
+from ced.data.groups import Groups, choose_groups
+from ced.data.tasks import labelled_task, oracle_task
+from ced.errors import UserError
+from ced.files import absolute
+from ced.runs import Json
+from ced.serving.stored import StoredModel, open_model
+from ced.settings.entries import Entries
+from ced.settings.method_file import MethodFile, read_method_file
+from ced.settings.relevance import names_file, replays
+from ced.settings.resolve import blaming
+from ced.settings.schema import Settings
+from ced.training.accelerator import accelerated
+from ced.training.loop import learn_task, new_learner
+from ced.training.model_folder import load_model, read_manifest, save_model
+from ced.training.plan import RunPlan
+from ced.training.sources import open_source
+from ced.training.totals import Metrics
+
+logger = logging.getLogger(__name__)
+
+_CHANGEABLE = (
+    *("train.", "seed", "data.candidates", "tasks.groups", "encoder.name", "method"),
+    *("prompts.batch_size", "prompts.token_budget", "prompts.checkpointing"),
+)
+
+
+def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json:
+    stored = open_model(model, overrides, _CHANGEABLE)
+    _require_new(out, stored.folder)
+    settings, method_file = stored.settings, _own_method(stored, overrides)
+    corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=False)
+    known = [name for task in read_manifest(stored.folder).tasks for name in task]
+    groups = _groups(corpus, known, settings, overrides)
+    if settings.prompts.enabled:
+        stored.encoder.require_room_for(len(known) + sum(map(len, groups)))
+    if not replays(settings) and settings.loss.distillation == "none":
+        logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
+
+    learning, mentions = _fitted_to_dev(settings, corpus, known), dict[str, int]()
+    with accelerated(settings.train) as accelerator:
+        if accelerator.num_processes > 1:
+            raise UserError("`ced learn` uses one device. Start one process.")
+        source = open_source(
+            RunPlan(settings, groups, stored.encoder, corpus.data_hash), corpus, accelerator.device
+        )
+        learner = load_model(stored.folder, new_learner(source, settings).detector)
+        own_method = method_file.load() if method_file else None
+        for new_types in groups:
+            task = (oracle_task if "tasks.groups" in overrides else labelled_task)(
+                corpus, learner.types, new_types
+            )
+            learn_task(learner, task, source, learning, accelerator, _log_epoch, own_method)
+            learner.conventions = learner.conventions.after(corpus, task.train)
+            mentions |= task.train.mentions(learner.types)
+
+    # Renamed into place, so that `out` is a whole model or nothing.
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
+        save_model(Path(scratch, "model"), learner, settings)
+        if out.exists():
+            out.rmdir()
+        Path(scratch, "model").rename(out)
+    return {
+        "folder": str(out),
+        "types": learner.types,
+        "new_types": learner.types[len(known) :],
+        "mentions": mentions,
+    }
+
+
+def _require_new(out: Path, model: Path) -> None:
+    if out.is_relative_to(model):
+        raise UserError(f"learning never changes {model}. Give --out a new folder outside it.")
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise UserError(f"{out} exists already. Give --out a new or empty folder.")
+
+
+def _own_method(stored: StoredModel, overrides: Entries) -> MethodFile | None:
+    """A path in a model's files is never run unasked."""
+    method, given = stored.settings.method, overrides.get("method")
+    if not names_file(method):
+        if given and str(given) != method:
+            raise UserError(f"{given.origin}: the model goes on with the method that trained it, {method}.")
+        return None
+    if not (given and names_file(str(given))):
+        raise UserError(f"the model was trained by a method in a file. Name it again, as method={method}.")
+    with blaming(overrides, "method"):
+        return read_method_file(absolute(str(given), given.folder))
+
+
+def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides: Entries) -> Groups:
+    if "tasks.groups" in overrides:
+        with blaming(overrides, "tasks.groups"):
+            if not isinstance(settings.tasks.groups, tuple):
+                raise UserError("list the types to learn, as in tasks.groups=[[Hire, Travel]].")
+            groups = choose_groups(corpus, settings.tasks.groups, known)
+            if repeated := [name for group in groups for name in group if name in known]:
+                raise UserError(f"the model already knows {name_some(repeated)}. List only new types.")
+        return groups
+    new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
+    if not new_types and settings.loss.distillation not in ("none", "background"):
+        raise UserError(
+            f"the corpus has no new type. {settings.method} weighs labels by the share of new types, and "
+            "would learn nothing. `retain` can learn from known types alone."
+        )
+    return (new_types,)
+
+
+def _fitted_to_dev(settings: Settings, corpus: Corpus, known: Sequence[str]) -> Settings:
+    """On a dev split that leaves the old types unlabelled, the best epoch is the one that forgets most."""
+    in_dev = corpus.mentions("dev")
+    if not settings.train.early_stopping or any(in_dev.get(name) for name in known):
+        return settings
+    logger.info("No dev split has the known types, so all %d epochs are trained.", settings.train.epochs)
+    return settings.replace({"train.early_stopping": False})
+
+
+def _log_epoch(metrics: Metrics) -> None:
+    losses = "  ".join(f"{key[5:]} {value:.3f}" for key, value in metrics.items() if key.startswith("loss/"))
+    logger.info("Epoch %2d: %s", metrics["task_epoch"], losses)

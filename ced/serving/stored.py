@@ -1,0 +1,52 @@
+"""Finding a stored model, and the settings and the encoder to use it with on this machine."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ced.errors import UserError
+from ced.model.encoder_spec import EncoderSpec, find_encoder
+from ced.settings.entries import Entries, read_overrides
+from ced.settings.relevance import OPTIONS
+from ced.settings.resolve import require_known, resolve
+from ced.settings.schema import Settings
+from ced.training.model_folder import MANIFEST, read_manifest
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    settings: Settings
+    encoder: EncoderSpec
+
+
+def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
+    """`path` is a model's folder or a finished run's. Overrides may set the keys with these beginnings."""
+    folder = next((place for place in (path, path / "model") if (place / MANIFEST).exists()), None)
+    if folder is None:
+        raise UserError(f"{path} holds no model, as it has no {MANIFEST}. Give a finished run's folder.")
+    for key, entry in overrides.items():
+        require_known(key, entry)
+        if not key.startswith(changeable):
+            allowed = ", ".join(key + "*" * key.endswith(".") for key in changeable)
+            raise UserError(f"{entry.origin}: {key} is fixed by the model. This command takes {allowed}.")
+
+    trained = read_manifest(folder).config
+    # Every key is given, so the preset adds nothing; and the user's own method would be run to resolve it.
+    stored = {key: value for key, value in trained.flat().items() if not key.startswith(OPTIONS)}
+    entries = read_overrides(stored | {"method": "finetune", "train.device": "auto"})
+    entries = {key: replace(entry, origin=str(folder / MANIFEST)) for key, entry in entries.items()}
+    settings = resolve(entries | {key: entry for key, entry in overrides.items() if key != "method"})
+    settings = settings.model_copy(update={"method": trained.method, "options": trained.options})
+    return StoredModel(folder, settings, _same_encoder(settings))
+
+
+def _same_encoder(settings: Settings) -> EncoderSpec:
+    name, revision = settings.encoder.name, settings.encoder.revision
+    encoder = find_encoder(name, revision)
+    # The hub's cache names a model's folder after its commit, so a copy of that serves offline.
+    if revision not in (encoder.revision, Path(name).name):
+        raise UserError(
+            f"the model was trained on the revision {revision} of its encoder, but {name} is "
+            f"{encoder.revision}. Set encoder.name to where that very encoder is now."
+        )
+    return encoder

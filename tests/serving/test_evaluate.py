@@ -1,0 +1,37 @@
+import pytest
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from tests.mini import window, write_lines
+from tests.support import read_json
+
+
+@pytest.mark.parametrize("method", ["retain", "icarl", "bic", "emp"])
+def test_on_candidates_it_gives_the_runs_own_score(train, corpus, method):
+    run = train(method, {"train.epochs": 1, "train.min_steps": 0})
+    scored, last = ced.evaluate(run, corpus, mode="candidates"), read_json(run / "result.json")["tasks"][-1]
+    assert {key: scored[key] for key in last["test"]} == last["test"]
+    assert scored["by_type"] == last["test_by_type"]
+
+
+def test_a_trigger_that_the_rule_does_not_propose_is_a_miss_in_raw_text(trained, tmp_path):
+    records = [
+        window("crews bombed town .", (1, 2, "Attack"), (1, 2, "Injure")),
+        window("crews shut down roads .", (1, 3, "Close")),
+        window("paid the paid .", (0, 3, "Pay")),
+        window("nurse hired .", (1, 2, "Unheard"), (0, 1, "Unheard")),
+    ]
+    file = write_lines(tmp_path / "labelled.jsonl", records)
+
+    def counts(scored, name):
+        return [scored["by_type"][name][key] for key in ("gold", "predicted", "correct")]
+
+    text, candidates = ced.evaluate(trained(), file), ced.evaluate(trained(), file, mode="candidates")
+    assert (text["mode"], text["unknown_types"]) == ("text", {"Unheard": 2})
+    assert [counts(text, name) for name in ("Attack", "Injure", "Close")] == [[1, 1, 1], [1, 0, 0], [1, 1, 1]]
+    assert (counts(text, "Pay"), counts(candidates, "Pay")) == ([1, 2, 0], [1, 1, 1])
+
+    shown = CliRunner().invoke(app, ["evaluate", str(trained()), str(file)]).stdout
+    assert f"F1 {text['f1']:.2f} on {file}, scored end to end from raw text" in shown
+    assert "2 mention(s) of 1 unknown type(s)" in shown

@@ -1,0 +1,131 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from ced.data.corpus import load_corpus
+from ced.data.tasks import disjoint_task
+from tests.mini import GROUPS, TO_CONVERGENCE, window, write_lines
+from tests.support import read_json, read_lines, snapshot, weights
+
+
+def only(types, lines):
+    """The same sentences, in which only these types are labelled."""
+    return [
+        line | {"event_mentions": [m for m in line["event_mentions"] if m["event_type"] in types]}
+        for line in lines
+    ]
+
+
+def state(model):
+    return load_file(model / "state.safetensors")
+
+
+@pytest.mark.parametrize("method", ["retain", "sharpseq", "kt", "esco"])
+def test_learning_task_by_task_equals_one_run(train, corpus, tmp_path, method):
+    short = {"train.epochs": 1 if method == "esco" else 2, "train.min_steps": 0}
+    model = train(method, short | {"tasks.groups": GROUPS[:1]}) / "model"
+    for number, group in enumerate(GROUPS[1:]):
+        ced.learn(model, corpus, {"tasks.groups": [group], "train.device": "cpu"}, out=tmp_path / str(number))
+        model = tmp_path / str(number)
+    whole = train(method, short) / "model"
+    assert read_json(model / "model.json")["sha256"] == read_json(whole / "model.json")["sha256"]
+
+
+def test_a_file_for_each_task_equals_one_run_with_disjoint_negatives(train, corpus, tmp_path):
+    lines, loaded = read_lines(corpus / "train.jsonl"), load_corpus(corpus)
+    short = {"train.epochs": 2, "train.min_steps": 0, "seed": 3, "train.epsilon": 1e-4}
+    files = []
+    for index, group in enumerate(GROUPS):
+        sentences = set(loaded.spans[disjoint_task(loaded, GROUPS, index, seed=3).train.rows, 0].tolist())
+        share = only(group, [line for number, line in enumerate(lines) if number in sentences])
+        files.append(write_lines(tmp_path / f"month-{index}" / "train.jsonl", share))
+        assert len(share) == len(lines) // 3
+    for split in ("dev", "test"):
+        write_lines(files[0].with_name(f"{split}.jsonl"), read_lines(corpus / f"{split}.jsonl"))
+
+    model = train("retain", short | {"data.path": files[0].parent, "tasks.groups": GROUPS[:1]})
+    for file in files[1:]:
+        model = ced.learn(model, file, ["train.device=cpu"], out=file.with_name("model"))["folder"]
+    whole = train("retain", short | {"tasks.negatives": "disjoint"})
+    torch.testing.assert_close(weights(files[-1].parent), weights(whole), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [20, 0])
+def test_old_types_survive_new_data_that_leaves_them_unlabelled(train, corpus, tmp_path, size):
+    run = train("retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:2], "memory.size": size})
+    new = write_lines(tmp_path / "new.jsonl", only(GROUPS[2], read_lines(corpus / "train.jsonl")))
+    before = snapshot(run)
+    shown = CliRunner().invoke(app, ["learn", str(run), str(new), "--out", str(tmp_path / "a" / "model")])
+    assert "knows 6 types, 2 of them new" in shown.stdout
+    assert snapshot(run) == before
+    assert (
+        min(score["f1"] for score in ced.evaluate(tmp_path / "a" / "model", corpus)["by_type"].values()) > 80
+    )
+
+
+def test_further_mentions_teach_a_known_type_a_new_word(trained, tmp_path):
+    texts = [["crews", "rain", "late"][: n % 4] for n in range(40)]
+    records = [window([*before, "river", "."], (len(before), len(before) + 1, "Meet")) for before in texts]
+    learnt = ced.learn(trained(), write_lines(tmp_path / "more.json", records), out=tmp_path / "model")
+    assert (learnt["new_types"], learnt["mentions"]) == ([], {"Meet": 40})
+
+    def types(model):
+        return [[e["type"] for e in d["events"]] for d in ced.predict(model, ["crews river .", "town met ."])]
+
+    assert (types(trained()), types(tmp_path / "model")) == ([[], ["Meet"]], [["Meet"], ["Meet"]])
+    before, after = state(trained() / "model"), state(tmp_path / "model")
+    assert after["mentions/count/Meet"] == before["mentions/count/Meet"] + 40
+    changed = {key.rpartition("/")[2] for key in before if not torch.equal(before[key], after[key])}
+    assert changed == {"Meet"}
+
+
+@pytest.mark.parametrize(
+    ("method", "overrides"),
+    [
+        *((name, {}) for name in ("finetune", "icarl", "eeil", "bic", "esco-sharpseq", "emp", "esco")),
+        ("retain", {"memory.size": 0}),
+        ("sharpseq", {"generator.kind": "cvae", "generator.epochs": 1, "memory.selection": "influence"}),
+    ],
+)
+def test_every_kind_of_method_takes_new_and_known_types_together(train, corpus, tmp_path, method, overrides):
+    run = train(method, {"tasks.groups": GROUPS[:1], "train.epochs": 1, "train.min_steps": 0} | overrides)
+    few = write_lines(tmp_path / "few.jsonl", read_lines(corpus / "train.jsonl")[:24])
+    learnt = ced.learn(run, few, out=tmp_path / "model")
+    assert learnt["mentions"] == dict.fromkeys(["Attack", "Injure", "Hire", "Meet", "Pay", "Travel"], 4)
+    assert weights(tmp_path)["classifier"].isfinite().all()
+    assert len(weights(tmp_path)["classifier"]) == 6
+
+
+def test_a_method_in_a_file_is_run_only_when_named(train, corpus, method_file, tmp_path):
+    file = method_file(
+        "base = 'kt'", "def end_task(self, task):", "    self.state[task.new_types[0]] = torch.ones(1)"
+    )
+    run, source = train(file, {"tasks.groups": GROUPS[:1]}), file.read_text()
+    file.write_text("raise SystemExit('this was run')")
+    assert len(list(ced.predict(run, ["crews met"]))) == 1
+    with pytest.raises(ced.UserError, match="Name it again, as method="):
+        ced.learn(run, corpus, out=tmp_path / "model")
+    file.write_text(source)
+    ced.learn(run, corpus, {"method": file}, out=tmp_path / "model")
+    assert {"own/state/Attack", "own/state/Hire"} <= state(tmp_path / "model").keys()
+
+
+def test_mistakes_are_refused_and_write_nothing(trained, train, corpus, tmp_path):
+    model, out = trained() / "model", tmp_path / "out"
+    for used, overrides, place, message in [
+        (model, [], model, "never changes"),
+        (model, [], corpus, "exists already"),
+        (model, ["memory.size=5"], out, "memory.size is fixed by the model"),
+        (model, ["method=kt"], out, "the method that trained it, retain"),
+        (model, ["tasks.groups=[[Hire, Pay]]"], out, "already knows Pay"),
+        (model, ["tasks.groups=2"], out, "list the types"),
+        (model, ["train.epochs=0"], out, "train.epochs cannot be '0'"),
+        (corpus, [], out, "holds no model"),
+        (train("kt", {"train.epochs": 1}), [], out, "the corpus has no new type"),
+    ]:
+        with pytest.raises(ced.UserError, match=message):
+            ced.learn(used, corpus, overrides, out=place)
+    assert not list(tmp_path.iterdir())
