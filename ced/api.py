@@ -140,8 +140,8 @@ def evaluate(
     from ced.serving import evaluation
     from ced.serving.classifier import Classifier
 
-    sentences, origin = evaluation.sentences_to_score(absolute(corpus))
     classifier = Classifier(absolute(model), read_overrides(overrides))
+    sentences, origin = evaluation.sentences_to_score(absolute(corpus), classifier.trained_on)
     return {"origin": origin} | evaluation.evaluate(classifier, sentences, mode)
 
 

@@ -50,7 +50,7 @@ def train(
     config = overrides.pop(0) if names_config else None
     # Under `accelerate launch`, every rank runs this command.
     leads = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-    with _reporting(logging.INFO if leads else logging.ERROR):
+    with _reporting(logging.INFO if leads else logging.ERROR, resumes=True):
         result = ced.train(config, overrides, out=out)
     if leads:
         tables.print_run(result)
@@ -64,7 +64,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
 ) -> None:
     """Run a grid of trials with Ray Tune, and rank them by dev F1."""
-    with _reporting():
+    with _reporting(resumes=True):
         summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
     if dry_run:
         tables.print_trials(summary)
@@ -171,7 +171,7 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def _reporting(level: int = logging.INFO) -> Iterator[None]:
+def _reporting(level: int = logging.INFO, resumes: bool = False) -> Iterator[None]:
     logger, handler = logging.getLogger("ced"), _Messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A type's name need not fit the locale.
@@ -187,7 +187,7 @@ def _reporting(level: int = logging.INFO) -> Iterator[None]:
         stderr.print(f"Error: {printable(message)}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
     except KeyboardInterrupt:
-        stderr.print("Interrupted. The finished tasks are kept, and the same --out resumes.")
+        stderr.print("Interrupted." + " The finished tasks are kept, and the same --out resumes." * resumes)
         os._exit(130)  # An ordinary exit would wait for W&B, whose server may not be answering.
     finally:
         logger.removeHandler(handler)

@@ -81,7 +81,10 @@ def print_check(report: Json) -> None:
         )
         _print(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
         print()
-        for pair, documents in report["shared_documents"].items():
+        if len(splits) < 3:
+            print("It has too few documents to split for `ced train`. `ced learn` needs no split.")
+        for shared in report["shared_documents"]:
+            pair, documents = " and ".join(shared["splits"]), shared["documents"]
             print(printable(f"{pair} share {len(documents)} document(s): {name_some(documents)}"))
     for flaw in report["flaws"]:
         print(printable("{file}:{line}: {kind}: {detail}".format(**flaw)))
@@ -104,7 +107,7 @@ def print_evaluation(result: Json) -> None:
     if result["mode"] == "candidates":
         how = f"on given candidates: {RULES[result['candidates']]}"
     else:
-        how = "end to end from raw text, where a trigger that is not proposed is a miss"
+        how = "end to end from raw text (the words, joined), where a trigger that is no candidate is a miss"
     print(printable(f"F1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
     if unknown := result["unknown_types"]:
         print(f"{sum(unknown.values())} mention(s) of {len(unknown)} unknown type(s) count as no event.")

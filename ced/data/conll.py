@@ -13,6 +13,7 @@ from ced.data.records import Sentence, Trigger
 _TAG = re.compile(r"O|([BIMELSU])-\s*(\S.*)")
 _DOCUMENT_ID = re.compile(r"#\s*(?:doc_id|newdoc id)\s*=\s*(.*)")
 _METADATA = re.compile(r"#\s*\w[\w ]*=\s")
+_NUMBER = re.compile(r"\d[\d.-]*")
 _OPENING, _CLOSING = "BSU", "ELSU"
 
 
@@ -24,18 +25,14 @@ class _Row(NamedTuple):
 def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sentence]:
     findings.formats["CoNLL BIO"] = None
     blocks = list(_blocks(path, lines))
-    is_numbered = all(
-        len(row.columns) > 2 and row.columns[0] == str(number)
-        for _, rows in blocks
-        for number, row in enumerate(rows, start=1)
-    )
+    column = _word_column([rows for _, rows in blocks])
     for document, rows in blocks:
         tags = []
         for row in rows:
             with findings.at(path, row.line):
                 tags.append(_tag(row.columns))
         if len(tags) == len(rows):
-            words = tuple(row.columns[1 if is_numbered else 0] for row in rows)
+            words = tuple(row.columns[column] for row in rows)
             with findings.at(path, rows[0].line):
                 triggers = [
                     Trigger(checked_span(start, end, words), name) for start, end, name in _chunks(tags)
@@ -58,6 +55,18 @@ def _blocks(path: Path, lines: list[str]) -> Iterator[tuple[str, list[_Row]]]:
                 document = named[1] if named and named[1] else f"{path.name}:{number}"
         elif not _is_comment(line, columns, opens_sentence=not rows):
             rows.append(_Row(number, columns))
+
+
+def _word_column(sentences: list[list[_Row]]) -> int:
+    """The first that holds neither numbers alone, nor an id that stays the same throughout each sentence."""
+    before_tag = min((len(row.columns) for rows in sentences for row in rows), default=1) - 1
+    for column in range(before_tag - 1):
+        cells = [[row.columns[column] for row in rows] for rows in sentences]
+        is_number = all(_NUMBER.fullmatch(cell) for own in cells for cell in own)
+        is_id = all(len(set(own)) == 1 for own in cells) and any(len(own) > 2 for own in cells)
+        if not (is_number or is_id):
+            return column
+    return max(0, before_tag - 1)
 
 
 def _is_comment(line: str, columns: list[str], opens_sentence: bool) -> bool:

@@ -147,6 +147,8 @@ def _describe(corpus: Corpus, title: str) -> None:
     for split, counts in corpus.counts().items():
         if counts["sentences"]:
             logger.info("  %-5s %s", split, ", ".join(f"{count:,} {name}" for name, count in counts.items()))
+    if not corpus.counts()["train"]["negatives"]:
+        logger.warning("The train split has no negative. Check its words with `ced check`.")
     if corpus.rows["dev"] and (
         lacking := [name for name, count in corpus.mentions("dev").items() if not count]
     ):

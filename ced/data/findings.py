@@ -24,6 +24,8 @@ FLAWS = {
     "contradicted": "listed negative(s) are also triggers; they count as triggers only",
     "inside_word": "span(s) begin or end inside a word; the word is cut there",
     "unpaired": "text(s) have no .ann file; they are left out",
+    "unlisted": "record(s) list no negatives where others do; under that rule they have none",
+    "unused": "file(s) beside the corpus belong to no split; they are left out",
     "no_events": "folder(s) have no E line; every T line counts as a trigger",
 }
 _LINES_NAMED = 10

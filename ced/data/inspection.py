@@ -8,23 +8,21 @@ from ced.data.candidates import proposes
 from ced.data.corpus import SPLITS, Corpus, load_corpus
 from ced.data.findings import BROKEN, Findings
 from ced.data.records import Sentence
+from ced.data.splits import TooFewDocuments
 from ced.errors import UserError
 
 
-def inspect_corpus(path: Path, rule: str) -> dict[str, Any]:
+def inspect_corpus(path: Path, rule: str, fills_splits: bool = True) -> dict[str, Any]:
     findings = Findings(keeps_going=True)
     try:
-        description = _describe(load_corpus(path, rule, findings), findings)
+        description = _describe(load_corpus(path, rule, findings, fills_splits), findings)
+    except TooFewDocuments:  # `ced learn` and `ced evaluate` can still use it.
+        return inspect_corpus(path, rule, fills_splits=False)
     except UserError as error:
         if not any(flaw.kind == BROKEN for flaw in findings.flaws):
             raise
-        description = {
-            "splits": {},
-            "types": {},
-            "candidates": None,
-            "shared_documents": {},
-            "stopped_by": str(error),
-        }
+        description = {"splits": {}, "types": {}, "candidates": None, "shared_documents": []}
+        description["stopped_by"] = str(error)
     return {
         "usable": not any(flaw.kind == BROKEN for flaw in findings.flaws),
         "formats": list(findings.formats),
@@ -35,12 +33,12 @@ def inspect_corpus(path: Path, rule: str) -> dict[str, Any]:
 
 def _describe(corpus: Corpus, findings: Findings) -> dict[str, Any]:
     sentences = {split: corpus.sentences[corpus.sentence_numbers[split]] for split in SPLITS}
-    documents = {split: dict.fromkeys(s.document for s in sentences[split]) for split in SPLITS}
-    counts, mentions = corpus.counts(), {split: corpus.mentions(split) for split in SPLITS}
-    shared = {
-        f"{first} and {second}": [name for name in documents[first] if name in documents[second]]
-        for first, second in combinations(SPLITS, 2)
-    }
+    documents = {split: _documents(own) for split, own in sentences.items() if own}
+    counts, mentions = corpus.counts(), {split: corpus.mentions(split) for split in documents}
+    shared = [
+        {"splits": [first, second], "documents": _shared(documents[first], documents[second])}
+        for first, second in combinations(documents, 2)
+    ]
     return {
         "splits": {
             split: counts[split]
@@ -50,12 +48,26 @@ def _describe(corpus: Corpus, findings: Findings) -> dict[str, Any]:
                 "sentences": len(sentences[split]),
                 "coverage": _coverage(sentences[split], corpus.rule),
             }
-            for split in SPLITS
+            for split in documents
         },
-        "types": {name: {split: mentions[split][name] for split in SPLITS} for name in corpus.types},
+        "types": {name: {split: mentions[split][name] for split in documents} for name in corpus.types},
         "candidates": corpus.rule,
-        "shared_documents": {pair: names for pair, names in shared.items() if names},
+        "shared_documents": [pair for pair in shared if pair["documents"]],
     }
+
+
+def _documents(sentences: list[Sentence]) -> dict[str, int]:
+    """A hash of each one's words."""
+    hashes: dict[str, int] = {}
+    for sentence in sentences:
+        hashes[sentence.document] = hash((hashes.get(sentence.document), sentence.words))
+    return hashes
+
+
+def _shared(first: dict[str, int], second: dict[str, int]) -> list[str]:
+    """By id or by words, as some formats have no ids."""
+    texts = set(second.values())
+    return [name for name, text in first.items() if name in second or text in texts]
 
 
 def _coverage(sentences: list[Sentence], rule: str) -> float:
@@ -64,4 +76,4 @@ def _coverage(sentences: list[Sentence], rule: str) -> float:
         for sentence in sentences
         for span, _ in sentence.triggers
     ]
-    return 100 * sum(found) / len(found)
+    return 100 * sum(found) / max(1, len(found))

@@ -28,7 +28,11 @@ def read_lines(path: Path) -> list[str]:
 def read_records(path: Path, findings: Findings) -> Iterator[tuple[int, Any]]:
     """Each JSON record with the line it starts on, whether they stand one per line or in an array."""
     text, line, start, end = read_text(path), 1, 0, 0
-    while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+    open_arrays = 0
+    while gap := _BETWEEN_RECORDS.match(text, end):
+        open_arrays += gap[0].count("[") - gap[0].count("]")
+        if gap.end() == len(text):
+            break
         line += text.count("\n", start, gap.end())
         start, end = gap.end(), 0
         with findings.at(path, line):
@@ -37,6 +41,9 @@ def read_records(path: Path, findings: Findings) -> Iterator[tuple[int, Any]]:
             yield line, record
         elif (end := _after_broken_record(text, start)) < 0:
             return
+    if open_arrays > 0:
+        with findings.at(path, line):
+            raise BrokenRecord("the array ends after this record without its ']'. The file may be cut short.")
 
 
 def _after_broken_record(text: str, start: int) -> int:

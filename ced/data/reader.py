@@ -14,7 +14,8 @@ from ced.data.records import Sentence, Span
 from ced.errors import UserError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-CONLL_SUFFIXES = (".conll", ".bio", ".iob", ".iob2", ".tsv", ".txt")
+TAGGED_SUFFIXES = (".conll", ".bio", ".iob", ".iob2")
+CONLL_SUFFIXES = (*TAGGED_SUFFIXES, ".tsv", ".txt")
 _OPENS_A_RECORD = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"\w')
 
 
@@ -47,7 +48,7 @@ def _is_json(path: Path) -> bool:
 
 
 def _read_json(path: Path, findings: Findings) -> Iterator[Sentence]:
-    labelled = None
+    labelled, lists_negatives, unlisted = None, False, dict[int, None]()
     for line, record in read_records(path, findings):
         with findings.at(path, line):
             name, parse = parser_for(record)
@@ -58,7 +59,13 @@ def _read_json(path: Path, findings: Findings) -> Iterator[Sentence]:
                     raise BrokenRecord("the file mixes labelled and unlabelled records. Part them.")
                 labelled = sentence.labelled
                 _check_spans(sentence, findings)
+                lists_negatives |= bool(sentence.negatives)
+                if sentence.negatives is None:
+                    unlisted[line] = None
             yield from sentences
+    for line in unlisted if lists_negatives else ():
+        with findings.at(path, line):
+            findings.note("unlisted", "it has no 'negative_triggers'")
 
 
 def _check_spans(sentence: Sentence, findings: Findings) -> None:

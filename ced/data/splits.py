@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ced.data.brat import annotation_files
 from ced.data.findings import Findings
-from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, read_sentences
+from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, TAGGED_SUFFIXES, read_sentences
 from ced.data.records import Sentence
 from ced.errors import UserError
 
@@ -31,35 +31,57 @@ _SPLIT_SEED = 2147483647
 _MAVEN_DOCUMENTS, _MAVEN_SAMPLED, _MAVEN_EXTRA = 2913, 413, 8
 
 
-def corpus_files(path: Path) -> dict[str, Path]:
-    """The files or brat folders of a corpus by role: train, and any of dev, valid and test."""
+class TooFewDocuments(UserError):
+    pass
+
+
+def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
+    """The files or brat folders of a corpus by role: any of train, dev, valid and test."""
     if path.is_file():
         is_brat_text = path.suffix == ".txt" and path.with_suffix(".ann").is_file()
-        return {"train": path.with_suffix(".ann") if is_brat_text else path}
+        return {needed: path.with_suffix(".ann") if is_brat_text else path}
     if not path.is_dir():
         raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
-    children = [child for child in sorted(path.iterdir()) if not child.name.startswith(".")]
-
-    def ending_in(*suffixes: str) -> list[Path]:
-        return [child for child in children if child.suffix.lower() in suffixes and child.is_file()]
 
     # In this order, as a list such as train_ids.txt often lies beside the corpus.
-    if "train" in (files := _by_role(ending_in(*JSON_SUFFIXES))):
+    if needed in (files := _by_role(_ending_in(path, *JSON_SUFFIXES))):
         return files
-    folders = [child for child in children if child.is_dir() and _roles(child) and annotation_files(child)]
-    if "train" in (files := _by_role(folders)):
+    folders = [
+        child for child in _children(path) if child.is_dir() and _roles(child) and annotation_files(child)
+    ]
+    if needed in (files := _by_role(folders)):
         return files
-    if documents := ending_in(".ann"):
+    if documents := _ending_in(path, ".ann"):
+        if folders:
+            raise UserError(f"{path} has brat documents beside {folders[0].name}/. Move them to {needed}/.")
         names_splits = len(documents) <= 3 and all(map(_roles, documents))
-        return (
-            _by_role(documents) if names_splits and {"train"} in map(_roles, documents) else {"train": path}
-        )
-    if "train" in (files := _by_role(ending_in(*CONLL_SUFFIXES))):
+        return _by_role(documents) if names_splits and {needed} in map(_roles, documents) else {needed: path}
+    if needed in (files := _by_role(_ending_in(path, *CONLL_SUFFIXES))):
         return files
     raise UserError(
-        f"{path} has no training file. Name it train.jsonl, train.json or train.conll; "
-        "for brat, name its folder train."
+        f"{path} has no {'training' if needed == 'train' else needed} file. Name it {needed}.jsonl, "
+        f"{needed}.json or {needed}.conll; for brat, name its folder {needed}."
     )
+
+
+def _children(folder: Path) -> list[Path]:
+    return [child for child in sorted(folder.iterdir()) if not child.name.startswith(".")]
+
+
+def _ending_in(folder: Path, *suffixes: str) -> list[Path]:
+    return [child for child in _children(folder) if child.suffix.lower() in suffixes and child.is_file()]
+
+
+def _note_unused(folder: Path, files: dict[str, Path], findings: Findings) -> None:
+    """Of plain text files, only those whose names hint at a split: most are a README or a list."""
+    if folder.is_file() or folder in files.values():
+        return
+    used = {file.with_suffix(".txt") if file.suffix == ".ann" else file for file in files.values()}
+    hinting = [f for f in _ending_in(folder, ".txt", ".tsv") if re.search("test|dev|val", f.stem.lower())]
+    with findings.of_split():
+        for file in sorted({*_ending_in(folder, *JSON_SUFFIXES, *TAGGED_SUFFIXES), *hinting} - used):
+            with findings.at(file, 1):
+                findings.note("unused", "its name gives no split, or its format is not that of train")
 
 
 def _roles(path: Path) -> set[str]:
@@ -87,7 +109,11 @@ def read_splits(
     Without `fills`, a missing split stays empty.
     """
     files = corpus_files(path)
+    _note_unused(path, files, findings)
     read = {role: read_sentences(file, findings) for role, file in files.items()}
+    without_events = [flaw.file for flaw in findings.flaws if flaw.kind == "no_events"]
+    if 0 < len(without_events) < len(files):
+        raise UserError(f"{without_events[0]} has no E line, as other splits do. Give it labelled events.")
     if "test" in read and not read["test"][0].labelled:
         logger.info("%s has no labels, so it cannot be scored.", files["test"])
         del read["test"]
@@ -95,7 +121,7 @@ def read_splits(
         if not sentences[0].labelled:
             raise UserError(f"{files[role]} has no labels. Use a labelled file.")
 
-    if fills and "valid" in read and "test" not in read:
+    if "valid" in read and "test" not in read:
         logger.info("%s serves as the test split.", files["valid"])
         read["test"], files["test"] = read.pop("valid"), files["valid"]
     if "valid" in read:
@@ -124,7 +150,7 @@ def _choose_documents(sentences: list[Sentence], file: Path) -> list[str]:
     """About a seventh of the documents; on MAVEN's official training file, the published 414."""
     documents = list(dict.fromkeys(sentence.document for sentence in sentences))
     if len(documents) < 2:
-        raise UserError(f"{file} has too few documents to split. Add a dev and a test file beside it.")
+        raise TooFewDocuments(f"{file} has too few documents to split. Add a dev and a test file beside it.")
     count = max(1, round(len(documents) * _MAVEN_SAMPLED / _MAVEN_DOCUMENTS))
     chosen = set(random.Random(_SPLIT_SEED).sample(range(1, len(documents)), count))
     if len(documents) == _MAVEN_DOCUMENTS:

@@ -43,6 +43,7 @@ class Classifier:
     def __init__(self, path: Path, overrides: Entries):
         stored = open_model(path, overrides, _CHANGEABLE)
         self._settings = settings = stored.settings
+        self.trained_on = settings.data.path
         device = choose_device(settings.train.device)
         self._encoder = Encoder(stored.encoder, settings.encoder.layers, settings.encoder.precision, device)
         learner = load_model(stored.folder, self._new_detector())

@@ -1,5 +1,6 @@
 """Scoring a stored model: on a corpus's candidates as the papers do, or end to end from its raw text."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
@@ -9,31 +10,46 @@ from ced.data.candidates import negative_spans
 from ced.data.findings import Findings
 from ced.data.reader import read_sentences
 from ced.data.records import Sentence
-from ced.data.splits import read_splits
+from ced.data.splits import corpus_files, read_splits
 from ced.errors import UserError
 from ced.runs import Json
 from ced.serving.classifier import Classifier
 from ced.serving.events import find_events
 from ced.training.scoring import Score
 
+logger = logging.getLogger(__name__)
+
 # A gold and a predicted type of one span, either of which may be None.
 Pair = tuple[str | None, str | None]
 
 
-def sentences_to_score(path: Path) -> tuple[list[Sentence], str]:
-    """A folder's test split as training finds it, or all of a file; and where they are from."""
-    if path.is_dir():
-        findings = Findings()
-        return read_splits(path, findings)[0]["test"], findings.origins["test"]
-    if not path.exists():
-        raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
-    sentences = read_sentences(path)
-    if not sentences[0].labelled:
-        raise UserError(
-            f"{path} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "
-            "MAVEN's leaderboard."
+def sentences_to_score(path: Path, trained_on: Path | None) -> tuple[list[Sentence], str]:
+    """The test split as training finds it, or all of a file that it did not see; and where they are from."""
+    try:
+        file = corpus_files(path, needed="test")["test"]
+    except UserError:
+        return _as_training_splits(path)
+    if file == trained_on:
+        return _as_training_splits(path)
+    if (sentences := read_sentences(file))[0].labelled:
+        return sentences, str(file)
+    if file != path and "valid" in corpus_files(path, needed="test"):
+        return _as_training_splits(path)
+    raise UserError(
+        f"{file} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "
+        "MAVEN's leaderboard."
+    )
+
+
+def _as_training_splits(path: Path) -> tuple[list[Sentence], str]:
+    findings = Findings()
+    splits, held_out = read_splits(path, findings)
+    if "test" in held_out:
+        logger.warning(
+            "There is no test split, so it is %s. `ced train` holds these out, but `ced learn` does not.",
+            findings.origins["test"],
         )
-    return sentences, str(path)
+    return splits["test"], findings.origins["test"]
 
 
 def evaluate(classifier: Classifier, sentences: list[Sentence], mode: str | None) -> Json:

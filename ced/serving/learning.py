@@ -1,7 +1,6 @@
 """Teaching a stored model from one more corpus, through the same loop as a run's tasks."""
 
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +8,8 @@ from ced.data.corpus import Corpus, load_corpus, name_some
 from ced.data.groups import Groups, choose_groups
 from ced.data.tasks import labelled_task, oracle_task
 from ced.errors import UserError
-from ced.files import absolute
-from ced.runs import Json
+from ced.files import PARTIAL_SUFFIX, absolute
+from ced.runs import Json, locked
 from ced.serving.stored import StoredModel, open_model
 from ced.settings.entries import Entries
 from ced.settings.method_file import MethodFile, read_method_file
@@ -19,7 +18,7 @@ from ced.settings.resolve import blaming
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task, new_learner
-from ced.training.model_folder import load_model, read_manifest, save_model
+from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest, save_model
 from ced.training.plan import RunPlan
 from ced.training.sources import open_source
 from ced.training.totals import Metrics
@@ -36,7 +35,8 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
     stored = open_model(model, overrides, _CHANGEABLE)
     _require_new(out, stored.folder)
     settings, method_file = stored.settings, _own_method(stored, overrides)
-    corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=False)
+    as_in_a_run = "tasks.groups" in overrides
+    corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=as_in_a_run)
     known = [name for task in read_manifest(stored.folder).tasks for name in task]
     groups = _groups(corpus, known, settings, overrides)
     if settings.prompts.enabled:
@@ -45,7 +45,8 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
 
     learning, mentions = _fitted_to_dev(settings, corpus, known), dict[str, int]()
-    with accelerated(settings.train) as accelerator:
+    with locked(out), accelerated(settings.train) as accelerator:
+        _require_new(out, stored.folder)
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
         source = open_source(
@@ -54,20 +55,11 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         learner = load_model(stored.folder, new_learner(source, settings).detector)
         own_method = method_file.load() if method_file else None
         for new_types in groups:
-            task = (oracle_task if "tasks.groups" in overrides else labelled_task)(
-                corpus, learner.types, new_types
-            )
+            task = (oracle_task if as_in_a_run else labelled_task)(corpus, learner.types, new_types)
             learn_task(learner, task, source, learning, accelerator, _log_epoch, own_method)
             learner.conventions = learner.conventions.after(corpus, task.train)
             mentions |= task.train.mentions(learner.types)
-
-    # Renamed into place, so that `out` is a whole model or nothing.
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent) as scratch:
-        save_model(Path(scratch, "model"), learner, settings)
-        if out.exists():
-            out.rmdir()
-        Path(scratch, "model").rename(out)
+        save_model(out, learner, settings)
     return {
         "folder": str(out),
         "types": learner.types,
@@ -79,7 +71,10 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
 def _require_new(out: Path, model: Path) -> None:
     if out.is_relative_to(model):
         raise UserError(f"learning never changes {model}. Give --out a new folder outside it.")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    names = {child.name.removesuffix(PARTIAL_SUFFIX) for child in out.iterdir()} if out.is_dir() else set()
+    # The manifest is written last, so an interrupted command leaves its lock and no model.
+    is_leftover = ".lock" in names and not (out / MANIFEST).exists() and names <= {".lock", *FILES}
+    if out.is_file() or (names and not is_leftover):
         raise UserError(f"{out} exists already. Give --out a new or empty folder.")
 
 
@@ -104,6 +99,8 @@ def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides:
             groups = choose_groups(corpus, settings.tasks.groups, known)
             if repeated := [name for group in groups for name in group if name in known]:
                 raise UserError(f"the model already knows {name_some(repeated)}. List only new types.")
+        left_out = sum(count for name, count in corpus.mentions("train").items() if name in known)
+        logger.info("%d mention(s) of known types are left out, as in a run's task.", left_out)
         return groups
     new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
     if not new_types and settings.loss.distillation not in ("none", "background"):

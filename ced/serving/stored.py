@@ -1,5 +1,6 @@
 """Finding a stored model, and the settings and the encoder to use it with on this machine."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,9 +45,11 @@ def _same_encoder(settings: Settings) -> EncoderSpec:
     name, revision = settings.encoder.name, settings.encoder.revision
     encoder = find_encoder(name, revision)
     # The hub's cache names a model's folder after its commit, so a copy of that serves offline.
-    if revision not in (encoder.revision, Path(name).name):
+    is_snapshot = re.fullmatch("[0-9a-f]{40}", Path(name).name) and Path(name).name == revision
+    if revision != encoder.revision and not is_snapshot:
         raise UserError(
             f"the model was trained on the revision {revision} of its encoder, but {name} is "
-            f"{encoder.revision}. Set encoder.name to where that very encoder is now."
+            f"{encoder.revision}. Set encoder.name to where that very encoder is now. A folder's revision "
+            "covers its weights and all its .json, .txt and .model files."
         )
     return encoder

@@ -12,10 +12,11 @@ _PROMPTS = (
     "prompts.token_budget",
     "prompts.checkpointing",
 )
+# Not the memory and its generator: a model of one task stores them too, for `ced learn`.
 _ACROSS_TASKS = (
     *("tasks.order", "tasks.negatives", "head.init", "train.keep_optimizer", "loss.distillation"),
-    *("prompts.init", *_PROMPT_REPLAY, "memory.draw", "sam.objectives", "loss.replay_temperature"),
-    *("generator.", "separation.", "calibration.", "combiner.", "scores."),
+    *("prompts.init", *_PROMPT_REPLAY, "sam.objectives", "loss.replay_temperature"),
+    *("generator.ratio", "generator.mix", "separation.", "calibration.", "combiner.", "scores."),
 )
 _REPLAY = ("memory.draw", "sam.objectives", "loss.replay_temperature", *_PROMPT_REPLAY)
 _GENERATOR = ("generator.ratio", "generator.components", "generator.epochs", "generator.mix")
@@ -34,7 +35,7 @@ def ignored_keys(settings: Settings) -> dict[str, str]:
         (one_task, _ACROSS_TASKS, "there is one task"),
         (
             one_task and settings.rebalance.kind != "class_means",
-            ("memory.", "rebalance."),
+            ("rebalance.",),
             "there is one task",
         ),
         (not is_own, (OPTIONS,), "only a method in a file of your own has options"),

@@ -22,6 +22,7 @@ from ced.settings.schema import Settings
 
 MODEL_FORMAT = 1
 MANIFEST = "model.json"
+FILES = ("weights.safetensors", "state.safetensors", MANIFEST)
 
 
 class Manifest(BaseModel):

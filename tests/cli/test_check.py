@@ -1,11 +1,12 @@
 import json
 import os
+from pathlib import Path
 
 from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from tests.mini import window, write_lines
+from tests.mini import maven_document, window, write_lines
 from tests.support import python
 
 TEXT = "Crews shut down the roads after rain"
@@ -28,7 +29,10 @@ def test_it_counts_splits_types_coverage_and_shared_documents(tmp_path):
     counts = {"documents": 1, "sentences": 2, "mentions": 4, "negatives": 2, "coverage": 50}
     assert report["splits"]["train"] == {"origin": str(tmp_path / "train.json"), **counts}
     assert report["types"]["Weather"] == {"train": 1, "dev": 1, "test": 0}
-    assert report["shared_documents"] == {"train and dev": ["d1"]}
+    assert report["shared_documents"] == [
+        {"splits": ["train", "dev"], "documents": ["d1"]},
+        {"splits": ["dev", "test"], "documents": ["d1"]},
+    ]
     assert ced.check(tmp_path, ["data.candidates=all_words"])["splits"]["train"]["coverage"] == 75
 
     shown = check(tmp_path)
@@ -60,6 +64,22 @@ def test_it_lists_every_broken_record_and_then_fails(tmp_path):
     shown = check(tmp_path)
     assert (shown.exit_code, shown.stdout.count(": broken: ")) == (2, 100)
     assert "read no further" in shown.stdout
+
+
+def test_what_would_be_left_out_is_counted(tmp_path):
+    listing, bare = (maven_document(TEXT, (1, 3, "A"), negatives=[(0, 1)], document=name) for name in "ab")
+    del bare["negative_triggers"]
+    write_lines(tmp_path / "train.json", [listing, bare])
+    for name in ("dev.json", "test.json", "batch2.jsonl", "testb.txt", "README.txt", "dev.conll"):
+        write_lines(tmp_path / name, [listing])
+    flaws = [(Path(flaw["file"]).name, flaw["line"], flaw["kind"]) for flaw in ced.check(tmp_path)["flaws"]]
+    unused = [(name, 1, "unused") for name in ("batch2.jsonl", "dev.conll", "testb.txt")]
+    assert flaws == [*unused, ("train.json", 2, "unlisted")]
+
+
+def test_a_file_of_one_document_is_described_without_splits(tmp_path):
+    shown = check(write_lines(tmp_path / "new.json", [window(TEXT, (1, 3, "A"))]))
+    assert (shown.exit_code, "too few documents to split" in shown.stdout) == (0, True)
 
 
 def test_type_names_stay_text(tmp_path):

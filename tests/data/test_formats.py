@@ -123,7 +123,10 @@ def conll(tmp_path, text):
     ["B-A I-A B-A O B-B-c", "I-A I-A B-A O I-B-c", "B-A E-A S-A O S-B-c", "B-A L-A U-A O U-B-c"],
     ids=["IOB2", "IOB1", "IOBES", "BILOU"],
 )
-@pytest.mark.parametrize("row", ["{word} {tag}", "{word}\tNN  x\t{tag} ", "{number}  {word}  {tag}"])
+@pytest.mark.parametrize(
+    "row",
+    ["{word} {tag}", "{word}\tNN  x\t{tag} ", "1{number}  {word}  {tag}", "d1 {number} {word} NN {tag}"],
+)
 def test_conll_schemes_and_columns(tmp_path, tags, row):
     words = ["#", "shut", "#down", "1", "{"]
     rows = [
@@ -221,6 +224,23 @@ def test_brat_without_events_and_texts_without_marks_are_counted(tmp_path):
 def test_a_broken_brat_line_is_named(tmp_path, line, message):
     with pytest.raises(UserError, match=f"d.ann:3: .*{message}"):
         brat(tmp_path, "we shut", "E1\tA:T1", "T1\tA 3 7\tshut", line, "E3\tA:T2" * line.startswith("T2"))
+
+
+def test_brat_folders_whose_splits_are_unclear_are_refused(tmp_path):
+    folder = write_corpus(tmp_path / "c", "brat")
+    (folder / "val" / "val.ann").write_text("T1\tOrg 0 4\tRain")
+    with pytest.raises(UserError, match="val has no E line"):
+        load_corpus(folder)
+    for file in list((folder / "train").iterdir()):
+        file.rename(folder / file.name)
+    with pytest.raises(UserError, match="has brat documents beside test/"):
+        load_corpus(folder)
+
+
+def test_an_array_that_is_cut_between_records_is_refused(tmp_path):
+    (tmp_path / "train.json").write_text(json.dumps([window("a"), window("b")])[:-1] + ",")
+    with pytest.raises(UserError, match="may be cut short"):
+        read_sentences(tmp_path / "train.json")
 
 
 def test_omnievent_lists_negatives_and_reads_chinese_by_character(tmp_path):

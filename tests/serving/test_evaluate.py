@@ -35,3 +35,10 @@ def test_a_trigger_that_the_rule_does_not_propose_is_a_miss_in_raw_text(trained,
     shown = CliRunner().invoke(app, ["evaluate", str(trained()), str(file)]).stdout
     assert f"F1 {text['f1']:.2f} on {file}, scored end to end from raw text" in shown
     assert "2 mention(s) of 1 unknown type(s)" in shown
+
+
+def test_of_the_file_that_trained_it_only_the_held_out_documents_are_scored(train, corpus, caplog):
+    run = train("finetune", {"data.path": corpus / "train.jsonl"})
+    scored = ced.evaluate(run, corpus / "train.jsonl", mode="candidates")
+    assert scored["gold"] == read_json(run / "result.json")["tasks"][-1]["test"]["gold"] == 20
+    assert "`ced learn` does not" in caplog.text

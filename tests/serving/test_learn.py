@@ -7,6 +7,7 @@ import ced
 from ced.cli import app
 from ced.data.corpus import load_corpus
 from ced.data.tasks import disjoint_task
+from ced.training import model_folder
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_lines
 from tests.support import read_json, read_lines, snapshot, weights
 
@@ -23,9 +24,12 @@ def state(model):
     return load_file(model / "state.safetensors")
 
 
-@pytest.mark.parametrize("method", ["retain", "sharpseq", "kt", "esco"])
-def test_learning_task_by_task_equals_one_run(train, corpus, tmp_path, method):
-    short = {"train.epochs": 1 if method == "esco" else 2, "train.min_steps": 0}
+@pytest.mark.parametrize(
+    ("method", "part"), [("retain", ""), ("sharpseq", ""), ("kt", "train.jsonl"), ("esco", "")]
+)
+def test_learning_task_by_task_equals_one_run(train, corpus, tmp_path, method, part):
+    corpus /= part
+    short = {"data.path": corpus, "train.epochs": 1 if method == "esco" else 2, "train.min_steps": 0}
     model = train(method, short | {"tasks.groups": GROUPS[:1]}) / "model"
     for number, group in enumerate(GROUPS[1:]):
         ced.learn(model, corpus, {"tasks.groups": [group], "train.device": "cpu"}, out=tmp_path / str(number))
@@ -113,11 +117,29 @@ def test_a_method_in_a_file_is_run_only_when_named(train, corpus, method_file, t
     assert {"own/state/Attack", "own/state/Hire"} <= state(tmp_path / "model").keys()
 
 
+def test_an_interrupted_command_leaves_no_model_and_can_be_given_again(train, corpus, stop_at, tmp_path):
+    run = train("finetune", {"tasks.groups": GROUPS[:1]})
+    stop_at(model_folder, "write_json", call=1)
+    with pytest.raises(KeyboardInterrupt):
+        ced.learn(run, corpus, out=tmp_path)
+    with pytest.raises(ced.UserError, match="holds no model"):
+        ced.predict(tmp_path, [])
+    assert len(ced.learn(run, corpus, out=tmp_path)["types"]) == 6
+
+
+def test_a_run_of_one_task_with_exemplars_is_not_taken_for_one_without(train, tmp_path):
+    one_task = {"tasks.groups": 1, "train.epochs": 1, "train.min_steps": 0}
+    train("retain", one_task, out=tmp_path)
+    with pytest.raises(ced.UserError, match=r"its memory\.size is 20, not 0"):
+        train("retain", one_task | {"memory.size": 0}, out=tmp_path)
+
+
 def test_mistakes_are_refused_and_write_nothing(trained, train, corpus, tmp_path):
     model, out = trained() / "model", tmp_path / "out"
     for used, overrides, place, message in [
         (model, [], model, "never changes"),
         (model, [], corpus, "exists already"),
+        (model, [], corpus / "train.jsonl" / "model", "cannot be written"),
         (model, ["memory.size=5"], out, "memory.size is fixed by the model"),
         (model, ["method=kt"], out, "the method that trained it, retain"),
         (model, ["tasks.groups=[[Hire, Pay]]"], out, "already knows Pay"),

@@ -93,6 +93,26 @@ def test_a_corpus_is_predicted_sentence_by_sentence(trained, phrased):
     assert documents[-1]["events"][0]["trigger"] == "shut down"
 
 
+def test_a_corpus_gives_its_text_as_it_is_and_needs_no_labels(trained, tmp_path):
+    text = "Rain, late.\r\n\r\ntown bombed rain."
+    records = [
+        {"text": text},
+        {"doc_id": 7, "tokens": ["a", "."]},
+        {"doc_key": "k", "sentences": [["a"], ["b"]]},
+    ]
+    write_lines(tmp_path / "json" / "test.jsonl", records)
+    (tmp_path / "d.txt").write_bytes(text.encode())
+    (tmp_path / "d.ann").touch()
+    first, *rest = ced.predict(trained(), tmp_path / "json")
+    assert (first["text"], first["events"][-1]["start"]) == (text, text.index("bombed"))
+    assert [(d["document"], d.get("sentence"), d["text"]) for d in rest] == [
+        (7, None, "a ."),
+        ("k", 0, "a"),
+        ("k", 1, "b"),
+    ]
+    assert list(ced.predict(trained(), tmp_path)) == [{"document": "d"} | first]
+
+
 @pytest.fixture(scope="module")
 def maven(corpus, tmp_path_factory):
     """The mini corpus as MAVEN is released: with numbered types, and a test file without labels."""

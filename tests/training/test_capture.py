@@ -16,6 +16,7 @@ from ced.training.accelerator import accelerated
 from ced.training.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.totals import EpochTotals
+from tests.mini import GROUPS
 from tests.support import read_lines, weights
 from tests.training.tape import NoReads, Tape, TapeRecorder, tensors
 
@@ -47,7 +48,7 @@ def trained(train, case, **overrides):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", CASES)
 def test_the_captured_step_trains_as_the_plain_one(train, recorder, caplog, name, device):
-    # A graph on a GPU draws other dropout masks than plain kernels do.
+    # A graph on a GPU need not draw the dropout masks that plain kernels do.
     case = CASES[name] | {"train.device": device} | (NO_DROPOUT if device == "cuda" else {})
     captured, plain = trained(train, case), trained(train, case, **{"train.capture": False})
     assert "could not be captured" not in caplog.text
@@ -55,6 +56,18 @@ def test_the_captured_step_trains_as_the_plain_one(train, recorder, caplog, name
     torch.testing.assert_close(weights(captured), weights(plain), rtol=0, atol=5e-5)
     for ours, theirs in zip(*(read_lines(run / "history.jsonl") for run in (captured, plain)), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("method", ["sharpseq", "retain"])
+def test_the_step_is_captured_in_bfloat16_with_dropout(train, recorder, caplog, method, device):
+    settings = {"train.device": device, "train.precision": "bfloat16", "tasks.groups": GROUPS[:2]}
+    run = train(method, settings | {"train.epochs": 4, "train.min_steps": 0})
+    assert "could not be captured" not in caplog.text
+    losses = [
+        row["loss/ed"] for row in read_lines(run / "history.jsonl") if row["task"] == 1 and "epoch" in row
+    ]
+    assert losses[-1] < 0.8 * losses[0]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -85,7 +98,7 @@ def test_what_cannot_be_captured_runs_the_plain_way(train, recorder, method_file
 
 
 def taped_steps(case, old_types, steps):
-    """Each with its draw and its share of the epoch's totals, after a first that allocates AdamW's state."""
+    """Each with its share of the epoch's totals, after a first that allocates AdamW's state."""
     settings, sizes = authors_settings(**case | {"train.device": "cpu"}), Sizes(12, old_types, 2)
     settings = settings.replace({"head.width": 8, "train.batch_size": 16})
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
