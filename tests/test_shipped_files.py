@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
+import ced
 from ced.data.groups import published_groups
 from ced.settings.entries import read_file, read_overrides
 from ced.settings.relevance import ignored_keys
@@ -16,6 +17,7 @@ from ced.settings.schema import DESCRIPTIONS, Settings
 from ced.sweeping.grid import plan_trials
 from ced.sweeping.sweep_file import read_sweep
 from ced.training.plan import Planner
+from docs import settings_table
 from tests import mini
 from tests.support import ROOT, python
 
@@ -106,9 +108,24 @@ def test_the_submitted_script_insists_on_an_out():
     assert "needs --out" in refusal.stderr
 
 
-def test_the_manual_lists_every_setting_with_its_default():
-    rows = re.findall(
-        r"^\| `([a-z_.]+)` \| `(.*?)` \|", (ROOT / "docs" / "settings.md").read_text("utf-8"), re.M
-    )
-    assert [key for key, _ in rows] == list(DESCRIPTIONS)
-    assert Settings().replace({key: yaml.safe_load(default) for key, default in rows}) == Settings()
+def test_the_manuals_table_of_settings_is_current():
+    page = settings_table.PAGE.read_text("utf-8")
+    assert page == settings_table.with_current_table(page), "run `make docs`"
+    defaults = re.findall(r"^\| `([a-z_.]+)` \| `(.*?)` \|", page, re.M)
+    assert [key for key, _ in defaults] == list(DESCRIPTIONS)
+    assert Settings().replace({key: yaml.safe_load(typed) for key, typed in defaults}) == Settings()
+
+
+def test_the_manual_lists_the_public_names():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert set(re.findall(r"`ced\.([A-Za-z]\w+)", page)) == set(ced.__all__)
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -35,10 +35,8 @@ class Replay:
         device = learner.detector.classifier.device
         remembered = {name: label for label, name in enumerate(learner.types, 1) if name in learner.exemplars}
         size, generator = settings.memory.size, settings.generator
-        real, generated = (
-            size - held_out,
-            0 if generator.kind == "none" else max(1, round(size * generator.ratio)),
-        )
+        real = size - held_out
+        generated = 0 if generator.kind == "none" else max(1, round(size * generator.ratio))
         slots = real + generated
 
         self._first_slots = slots * torch.arange(len(remembered))[:, None]

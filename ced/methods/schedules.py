@@ -111,9 +111,8 @@ class SentenceSchedule:
         def by_row(by_sentence: Tensor) -> Tensor:
             return by_sentence.repeat_interleave(spans).to(device)
 
-        rows = (starts - spans.cumsum(dim=0) + spans).repeat_interleave(spans) + torch.arange(
-            int(spans.sum())
-        )
+        places_in_batch = spans.cumsum(dim=0) - spans
+        rows = (starts - places_in_batch).repeat_interleave(spans) + torch.arange(int(spans.sum()))
         new = self._new.batch(rows)._replace(shares=by_row(1 / spans))
         counts = self._seen + 1 + torch.arange(len(positions))
         self._seen += len(positions)

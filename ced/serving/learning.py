@@ -21,7 +21,7 @@ from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest, save_model
 from ced.training.plan import RunPlan
 from ced.training.sources import open_source
-from ced.training.totals import Metrics
+from ced.training.totals import Metrics, show_losses
 
 logger = logging.getLogger(__name__)
 
@@ -121,5 +121,4 @@ def _fitted_to_dev(settings: Settings, corpus: Corpus, known: Sequence[str]) -> 
 
 
 def _log_epoch(metrics: Metrics) -> None:
-    losses = "  ".join(f"{key[5:]} {value:.3f}" for key, value in metrics.items() if key.startswith("loss/"))
-    logger.info("Epoch %2d: %s", metrics["task_epoch"], losses)
+    logger.info("Epoch %2d: %s", metrics["task_epoch"], show_losses(metrics))

@@ -7,11 +7,11 @@ from pathlib import Path
 import ray
 from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
 
-import ced
 from ced.errors import UserError, explanation
 from ced.files import digest
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.ray_session import PACKAGE
 from ced.sweeping.resources import Request
 
 _SECONDS_TO_ANSWER = 60
@@ -31,7 +31,7 @@ class Admission:
         host = platform.node()
         if self.code not in (None, code_hash()):
             return (
-                f"the node {host} runs other code than the driver, from {Path(ced.__file__).parent}. "
+                f"the node {host} runs other code than the driver, from {PACKAGE}. "
                 "Make the copies equal, or let the sweep connect to Ray itself, by RAY_ADDRESS."
             )
         if not self.folder.shows(self.claim):
@@ -68,9 +68,8 @@ class Admission:
 
 
 def code_hash() -> str:
-    package = Path(ced.__file__).parent
-    files = filter(Path.is_file, package.rglob("*.py"))
-    return digest({file.relative_to(package).as_posix(): file.read_text("utf-8") for file in files})
+    files = filter(Path.is_file, PACKAGE.rglob("*.py"))
+    return digest({file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in files})
 
 
 def _refusal(admission: Admission) -> str | None:

@@ -6,10 +6,11 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
+from pathlib import Path
 
-import ced
 from ced.errors import UserError
 
+PACKAGE = Path(__file__).parent.parent
 _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
@@ -68,7 +69,7 @@ def _join(address: str) -> None:
         # The workers run this copy of the code. But Ray puts the driver's folder first on their path, and
         # in a checkout that would bring back their own copy.
         with tempfile.TemporaryDirectory() as nowhere, chdir(nowhere):
-            ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [ced.__path__[0]]})
+            ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": [str(PACKAGE)]})
     except ConnectionError:
         raise UserError(
             f"no Ray cluster answers at RAY_ADDRESS={address}. "

@@ -21,7 +21,7 @@ from ced.training.plan import RunPlan
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score, score_by_type
 from ced.training.sources import open_source
-from ced.training.totals import Metrics
+from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
 from ced.training.transfer_scores import transfer_metrics, transfer_scores
 
@@ -189,8 +189,5 @@ class _Run:
         epoch = 1 + sum("epoch" in row for row in self.history)
         self.history.append({"task": number, "epoch": epoch, **metrics})
         self.tracker.mirror(self.history)
-        losses = "  ".join(
-            f"{key[5:]} {value:.3f}" for key, value in metrics.items() if key.startswith("loss/")
-        )
         place = f"Task {number}/{len(self.plan.task_types)}, epoch {metrics['task_epoch']:2}"
-        logger.info("%s: dev F1 %5.2f  %s", place, metrics["train/dev_f1"], losses)
+        logger.info("%s: dev F1 %5.2f  %s", place, metrics["train/dev_f1"], show_losses(metrics))

@@ -9,6 +9,11 @@ from ced.training.step import StepRecord
 Metrics = dict[str, float]
 
 
+def show_losses(metrics: Metrics) -> str:
+    losses = {key.removeprefix("loss/"): value for key, value in metrics.items() if key.startswith("loss/")}
+    return "  ".join(f"{name} {value:.3f}" for name, value in losses.items())
+
+
 class EpochTotals:
     """An epoch's losses and weights. They stay on the device until the epoch is over."""
 
