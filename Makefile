@@ -12,6 +12,7 @@ setup: .venv/installed
 
 demo: setup
 	$(BIN)/ced sweep tune/demo.yaml --out runs/demo
+	$(BIN)/ced report runs/demo --out runs/demo/report.html
 
 test: setup
 	$(BIN)/pytest --ignore tests/cluster

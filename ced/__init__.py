@@ -1,6 +1,6 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import check, dashboard, evaluate, learn, predict, sweep, train, verify, write_submission
+from ced.api import check, dashboard, evaluate, learn, predict, report, sweep, train, verify, write_submission
 from ced.errors import TrainingError, UserError
 from ced.extension import Method, Rows, Task
 
@@ -15,6 +15,7 @@ __all__ = [
     "evaluate",
     "learn",
     "predict",
+    "report",
     "sweep",
     "train",
     "verify",

@@ -66,6 +66,27 @@ def sweep(
     return run_sweep(content, SweepFolder.at(_new_folder(Path(file).stem) if out is None else out), dry_run)
 
 
+def report(
+    *folders: PathLike,
+    format: str | None = None,
+    out: PathLike | None = None,
+    only: Iterable[str] = (),
+    figures: PathLike | None = None,
+    figure_format: str = "svg",
+) -> str:
+    """Return the report on all runs and sweeps in these folders, and write it to the file `out` if given.
+
+    `format` is "terminal", "markdown", "latex", "csv" or "html"; by default `out`'s suffix decides. `only`
+    names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
+    "png". A run without a result raises nothing, and is listed. Raises `UserError` for bad input.
+    """
+    from ced.reporting.driver import make_report
+
+    file, folder = (None if path is None else absolute(path) for path in (out, figures))
+    names = [only] if isinstance(only, str) else list(only)
+    return make_report(folders, format, file, names, folder, figure_format)
+
+
 def dashboard(sweep_folder: PathLike) -> str:
     """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
     from ced.sweeping.folder import SweepFolder

@@ -1,9 +1,13 @@
 """Where messages and progress bars go. Results go to standard output, and all else here."""
 
 import re
+from collections.abc import Collection, Iterable
+from typing import TextIO
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
 
 # Markup is off because messages quote users' text, in which "[red]" is not a style.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -30,3 +34,20 @@ def show_value(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def stacked(key: str) -> str:
+    """A setting's key as a narrow heading."""
+    return key.replace(".", "\n")
+
+
+def print_table(
+    headings: list[str], rows: Iterable[Iterable[object]], left: Collection[int] = (), file: TextIO | None = None
+) -> None:
+    """Columns are flush right, but for those numbered in `left`."""
+    columns = (Column(text, justify="left" if n in left else "right") for n, text in enumerate(headings))
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    # Wider than any table, as a narrow terminal would otherwise cut digits off.
+    Console(file=file, markup=False, emoji=False, highlight=False, width=10_000, force_jupyter=False).print(table)

@@ -79,6 +79,32 @@ def sweep(
 
 
 @app.command()
+def report(
+    folders: Annotated[list[str], typer.Argument(metavar="DIR ...")],
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="terminal|markdown|latex|csv|html", help="By default, --out's suffix decides."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and print nothing.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help="Keep this table or figure, such as scores or f1-by-task. Repeatable."),
+    ] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each figure to a file here.")] = None,
+    figure_format: Annotated[str, typer.Option(metavar="svg|pdf|png")] = "svg",
+) -> None:
+    """Make tables, statistics and figures from run and sweep folders, also while they are running."""
+    with _reporting():
+        text = ced.report(
+            *folders, format=format, out=out, only=only or [], figures=figures, figure_format=figure_format
+        )
+        if out is None:
+            if format not in (None, "terminal") and isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8")  # It is bound for a file, whatever the locale.
+            print(text, end="")
+
+
+@app.command()
 def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
     """Save a W&B workspace for the sweep in DIR, and print its address."""
     with _reporting():

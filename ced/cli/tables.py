@@ -1,14 +1,9 @@
 """The tables that the commands end with."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
-from ced.console import printable, show_value
+from ced.console import print_table, printable, show_value, stacked
 from ced.data.candidates import RULES
 from ced.data.findings import FLAWS
 
@@ -21,7 +16,7 @@ def print_run(result: Json) -> None:
         + [f"{task['test'][measure]:.2f}" for measure in ("precision", "recall", "f1")]
         for task in result["tasks"]
     ]
-    _print(["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1"], rows)
+    print_table(["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1"], rows)
     for key in ("backward_transfer", "forward_transfer"):
         if result[key] is not None:
             print(f"{key.replace('_', ' ').capitalize()}: {result[key]:+.2f}")
@@ -29,7 +24,7 @@ def print_run(result: Json) -> None:
 
 def print_trials(summary: Json) -> None:
     axes = summary["axes"]
-    _print([*map(_heading, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
+    print_table([*map(stacked, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
     resources = summary["resources"]
     ranks, gpu, at_once = resources["ranks"], resources["gpu"], resources["at_once"]
     gpus = f"{ranks} GPU if the cluster has any" if gpu is None else f"{gpu:g} GPU"
@@ -55,7 +50,7 @@ def print_ranking(summary: Json) -> None:
         ]
         for rank, setting in enumerate(ranking, start=1)
     )
-    _print(["rank", *map(_heading, axes), "runs", "dev\nF1", "test\nF1"], rows)
+    print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
     best = ranking[0]
     print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
     print("\n".join(f"  {folder}" for folder in best["folders"]))
@@ -74,12 +69,12 @@ def print_check(report: Json) -> None:
         rows = (
             [name, *(f"{s[c]:,}" for c in columns), f"{s['coverage']:.1f}%"] for name, s in splits.items()
         )
-        _print(["split", *columns, "coverage"], rows)
+        print_table(["split", *columns, "coverage"], rows)
         print(f"\nCandidates are {RULES[report['candidates']]}.")
         print(
             "Coverage is the share of gold triggers that are one word which the rule proposes in raw text.\n"
         )
-        _print(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
+        print_table(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
         print()
         if len(splits) < 3:
             print("It has too few documents to split for `ced train`. `ced learn` needs no split.")
@@ -103,7 +98,7 @@ def print_evaluation(result: Json) -> None:
         return [*counts, *(f"{score[key]:.2f}" for key in ("precision", "recall", "f1"))]
 
     rows = [[name, *cells(score)] for name, score in [*result["by_type"].items(), ("all types", result)]]
-    _print(["type", "gold", "predicted", "correct", "P", "R", "F1"], rows)
+    print_table(["type", "gold", "predicted", "correct", "P", "R", "F1"], rows)
     if result["mode"] == "candidates":
         how = f"on given candidates: {RULES[result['candidates']]}"
     else:
@@ -116,7 +111,7 @@ def print_evaluation(result: Json) -> None:
 def print_learnt(result: Json) -> None:
     new = set(result["new_types"])
     rows = ([name, "new" if name in new else "known", count] for name, count in result["mentions"].items())
-    _print(["type", "", "mentions"], rows)
+    print_table(["type", "", "mentions"], rows)
     print(
         printable(
             f"The model in {result['folder']} knows {len(result['types'])} types, {len(new)} of them new."
@@ -124,18 +119,5 @@ def print_learnt(result: Json) -> None:
     )
 
 
-def _heading(key: str) -> str:
-    return key.replace(".", "\n")
-
-
 def _cells(row: Json, axes: list[str]) -> list[str]:
     return [show_value(row["values"].get(key, "-")) for key in axes]
-
-
-def _print(headings: list[str], rows: Iterable[list[Any]]) -> None:
-    columns = (Column(heading, justify="right") for heading in headings)
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
-    # Wider than any table, as a narrow terminal would otherwise cut digits off.
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)

@@ -1,0 +1,44 @@
+"""GitHub's Markdown."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from ced.console import printable
+from ced.reporting.document import Cell, Quote, Section, Table
+
+# Besides the marks of emphasis, links, tables and maths: what would start an autolink or an emoji.
+_ACTIVE = re.compile(r"[\\`*_\[\]|~$#@]|:(?=\S)|(?<=www)\.")
+
+
+def render(sections: Sequence[Section]) -> str:
+    blocks = []
+    for section in sections:
+        blocks += [f"## {_escape(section.title)}", *map(_escape, section.paragraphs)]
+        for table in section.tables:
+            blocks += [f"### {_escape(table.title)}", _grid(table), _escape(" ".join(table.notes))]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _grid(table: Table) -> str:
+    if not (headings := table.headings):
+        return ""
+    lines = [_line(map(_escape, headings)), _line("---" if h in table.text_headings else "---:" for h in headings)]
+    for index, row in enumerate(table.rows):
+        lines.append(_line(_cell(row[heading], bold=index == table.best) for heading in headings))
+    return "\n".join(lines)
+
+
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _cell(cell: Cell, bold: bool) -> str:
+    if isinstance(cell, Quote):
+        return f"{_escape(cell.before)} **{_escape(cell.trigger)}** {_escape(cell.after)}".strip()
+    text = "" if cell is None else _escape(str(cell))
+    return f"**{text}**" if bold and text else text
+
+
+def _escape(text: str) -> str:
+    return html.escape(_ACTIVE.sub(r"\\\g<0>", printable(text)), quote=False)

@@ -1,0 +1,83 @@
+"""What a report knows of one run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ced.data.groups import Groups
+from ced.settings.schema import Settings
+
+Status = Literal["finished", "unfinished", "stopped", "failed", "missing", "unreadable"]
+# The tasks in the order learnt, and the seed.
+Repeat = tuple[Groups, int]
+
+
+class Record(BaseModel):
+    """The fields of a stored file that a report uses."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Manifest(Record):
+    identity: str
+    config: Settings
+    data_hash: str
+    task_types: Groups = Field(min_length=1)
+    method_hash: str | None = None
+
+    @property
+    def types(self) -> list[str]:
+        return [name for task in self.task_types for name in task]
+
+    @property
+    def repeat(self) -> Repeat:
+        return self.task_types, self.config.seed
+
+
+class _Counts(Record):
+    mentions: int
+    negatives: int
+
+
+class _Task(Record):
+    hardware: dict[str, Any]
+
+
+class Result(Manifest):
+    dev_f1: list[float]
+    test_f1: list[float]
+    score_matrix: list[list[float]]
+    backward_transfer: float | None
+    forward_transfer: float | None
+    seconds: float
+    candidates: Literal["listed", "content_words", "all_words"]
+    counts: dict[Literal["train", "dev", "test"], _Counts] = Field(min_length=3)
+    tasks: list[_Task]
+
+    @model_validator(mode="after")
+    def _has_every_task(self) -> Self:
+        count = len(self.task_types)
+        is_triangle = [len(row) for row in self.score_matrix] == list(range(1, count + 1))
+        if not (is_triangle and len(self.dev_f1) == len(self.test_f1) == count):
+            raise ValueError(f"it does not hold the scores of {count} task(s)")
+        return self
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    status: Status
+    # Why it has no result.
+    detail: str = ""
+    # For a trial that has not begun, that of another order or seed of its setting, if one has.
+    manifest: Manifest | None = None
+    # A trial's values on its sweep's axes.
+    trial: str = ""
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    folder: Path
+    result: Result

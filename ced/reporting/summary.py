@@ -1,0 +1,61 @@
+"""The sentences that open a comparison: what was run, and what is best."""
+
+from pathlib import PurePath
+
+from ced.data.candidates import RULES
+from ced.reporting.comparison import Comparison
+from ced.reporting.document import Number, Row, counted
+from ced.reporting.naming import ENCODER
+from ced.reporting.significance import confidence_interval
+
+
+def protocol(comparison: Comparison) -> Row:
+    manifest = comparison.manifest
+    path, is_stream = manifest.config.data.path, comparison.task_count > 1
+    return {
+        "corpus": PurePath(path).name if path else "demo corpus",
+        "data hash": manifest.data_hash,
+        "tasks": comparison.task_count,
+        "negatives": manifest.config.tasks.negatives if is_stream else None,
+    } | ({} if ENCODER in comparison.keys else {ENCODER: str(comparison.settings[0].values[ENCODER])})
+
+
+def title(comparison: Comparison) -> str:
+    facts = protocol(comparison)
+    how = f"{facts['tasks']} tasks, {facts['negatives']} negatives" if facts["negatives"] else "joint training"
+    return f"{facts['corpus']}: {how}"
+
+
+def description(comparison: Comparison) -> str:
+    facts, manifest = protocol(comparison), comparison.manifest
+    sentences = [f"{counted(len(manifest.types), 'type')}, data hash {manifest.data_hash}."]
+    if manifest.config.data.path is None:
+        sentences.append("The demo corpus is model-labelled.")
+    if comparison.scored:
+        sentences.append(f"Candidates are {RULES[comparison.scored[0].results[0].candidates]}.")
+    if ENCODER in facts:
+        sentences.append(f"The encoder is {facts[ENCODER]}.")
+    return " ".join(sentences)
+
+
+def verdict(comparison: Comparison) -> str:
+    ranked, shared = comparison.ranked, len(comparison.shared_repeats)
+    if not ranked:
+        return "No setting has finished all its runs, so none is chosen."
+    best = ranked[0]
+    scores = [result.test_f1[-1] for result in best.results]
+    opening = f"Best on dev of {len(ranked):,} settings" if len(ranked) > 1 else "The only complete setting"
+    score = f"{opening}: {best.name}, with test F1 {Number.mean_of(scores)} over {counted(len(scores), 'run')}"
+    if interval := confidence_interval(scores):
+        sentences = ["{} (95% interval {:.2f} to {:.2f}).".format(score, *interval)]
+    else:
+        sentences = [f"{score}, too few for a confidence interval."]
+    if not shared:
+        sentences.append("No order and seed is common to all the settings, so the ranking may mislead.")
+    elif any(len(setting.finished) > shared for setting in ranked):
+        sentences.append(
+            f"The settings differ in their orders or seeds, and are ranked on the {shared} that all have."
+        )
+    if unranked := len(comparison.rivals) - len(ranked):
+        sentences.append(f"Not ranked, for lack of a run: {counted(unranked, 'setting')}.")
+    return " ".join(sentences)
