@@ -99,7 +99,7 @@ def without_copies(runs: Sequence[Run]) -> list[Run]:
     """A run that lies in two folders counts once, and where it is finished."""
     kept: dict[Hashable, Run] = {}
     for run in sorted(runs, key=lambda run: run.status != "finished"):
-        first = kept.setdefault(run.manifest.identity if run.manifest else run.folder.name, run)
+        first = kept.setdefault(run.identity, run)
         if run.status == "finished" and first.folder.resolve() != run.folder.resolve():
             logger.info("%s is the same run as %s, and is not counted again.", run.folder, first.folder)
     return list(kept.values())

@@ -70,9 +70,8 @@ def _read_sweep(path: Path) -> Iterator[Run]:
 
     begun = {setting(identity): run.manifest for identity, run in runs.items() if run.manifest}
     for identity, run in runs.items():
-        if not run.manifest and (sibling := begun.get(setting(identity))):
-            run = replace(run, manifest=sibling.model_copy(update={"identity": identity}))
-        yield replace(run, trial=" ".join(f"{k}={show_value(v)}" for k, v in trials[identity].items()))
+        name = " ".join(f"{key}={show_value(value)}" for key, value in trials[identity].items())
+        yield replace(run, manifest=run.manifest or begun.get(setting(identity)), listed_as=identity, trial=name)
 
 
 def _read_trial(sweep: SweepFolder, identity: str) -> Run:

@@ -73,8 +73,13 @@ class Run:
     detail: str = ""
     # For a trial that has not begun, that of another order or seed of its setting, if one has.
     manifest: Manifest | None = None
-    # A trial's values on its sweep's axes.
+    # A trial's identity, and its values on its sweep's axes.
+    listed_as: str = ""
     trial: str = ""
+
+    @property
+    def identity(self) -> str:
+        return self.listed_as or (self.manifest.identity if self.manifest else str(self.folder.resolve()))
 
 
 @dataclass(frozen=True)
