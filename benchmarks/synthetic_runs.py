@@ -29,7 +29,7 @@ def manifest(values: Mapping[str, Any], groups: Groups = GROUPS, data_hash: str 
 def write_run(
     folder: Path, manifest: Json, dev: float, test: float, sentences: Sequence[Json] = (), **changes: Any
 ) -> Path:
-    """`dev` and `test` are the final F1, and each earlier task scores one more. `changes` go into the result."""
+    """`dev` and `test` are the final F1, and each earlier task scores one more. `changes` come last."""
     tasks = manifest["task_types"]
     count, types = len(tasks), [name for task in tasks for name in task]
     mentions = {name: 3 + 7 * number for number, name in enumerate(sorted(types))}

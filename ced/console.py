@@ -42,7 +42,10 @@ def stacked(key: str) -> str:
 
 
 def print_table(
-    headings: list[str], rows: Iterable[Iterable[object]], left: Collection[int] = (), file: TextIO | None = None
+    headings: list[str],
+    rows: Iterable[Iterable[object]],
+    left: Collection[int] = (),
+    file: TextIO | None = None,
 ) -> None:
     """Columns are flush right, but for those numbered in `left`."""
     columns = (Column(text, justify="left" if n in left else "right") for n, text in enumerate(headings))
@@ -50,4 +53,6 @@ def print_table(
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
     # Wider than any table, as a narrow terminal would otherwise cut digits off.
-    Console(file=file, markup=False, emoji=False, highlight=False, width=10_000, force_jupyter=False).print(table)
+    Console(file=file, markup=False, emoji=False, highlight=False, width=10_000, force_jupyter=False).print(
+        table
+    )

@@ -18,7 +18,7 @@ from ced.console import printable, stderr
 from ced.errors import explanation
 
 app = typer.Typer(
-    help="Continual event detection: train a run or sweep a grid, then predict and learn new types.",
+    help="Continual event detection: train a run or sweep a grid, report, predict and learn new types.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -50,7 +50,7 @@ def train(
     config = overrides.pop(0) if names_config else None
     # Under `accelerate launch`, every rank runs this command.
     leads = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
-    with _reporting(logging.INFO if leads else logging.ERROR, resumes=True):
+    with _explaining(logging.INFO if leads else logging.ERROR, resumes=True):
         result = ced.train(config, overrides, out=out)
     if leads:
         tables.print_run(result)
@@ -64,7 +64,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
 ) -> None:
     """Run a grid of trials with Ray Tune, and rank them by dev F1."""
-    with _reporting(resumes=True):
+    with _explaining(resumes=True):
         summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
     if dry_run:
         tables.print_trials(summary)
@@ -88,13 +88,17 @@ def report(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and print nothing.")] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="PART", help="Keep this table or figure, such as scores or f1-by-task. Repeatable."),
+        typer.Option(
+            metavar="PART", help="Keep this table or figure, such as scores or f1-by-task. Repeatable."
+        ),
     ] = None,
-    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each figure to a file here.")] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each figure to a file here.")
+    ] = None,
     figure_format: Annotated[str, typer.Option(metavar="svg|pdf|png")] = "svg",
 ) -> None:
     """Make tables, statistics and figures from run and sweep folders, also while they are running."""
-    with _reporting():
+    with _explaining():
         text = ced.report(
             *folders, format=format, out=out, only=only or [], figures=figures, figure_format=figure_format
         )
@@ -107,7 +111,7 @@ def report(
 @app.command()
 def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
     """Save a W&B workspace for the sweep in DIR, and print its address."""
-    with _reporting():
+    with _explaining():
         print(ced.dashboard(folder))
 
 
@@ -117,7 +121,7 @@ def check(
     overrides: Annotated[list[str] | None, typer.Argument(metavar="[data.candidates=RULE]")] = None,
 ) -> None:
     """Describe a corpus, and list every flaw with its file and line."""
-    with _reporting(logging.ERROR):
+    with _explaining(logging.ERROR):
         report = ced.check(corpus, overrides or [])
         tables.print_check(report)
         if not report["usable"]:
@@ -138,7 +142,7 @@ def predict(
     overrides = list(arguments or [])
     names_file = overrides and ("=" not in overrides[0] or Path(overrides[0]).exists())
     file = overrides.pop(0) if names_file else "-"
-    with _reporting():
+    with _explaining():
         if submission:
             ced.write_submission(model, file, overrides, out=submission)
             return
@@ -158,7 +162,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score a model by type, on a corpus's candidates or end to end from its text."""
-    with _reporting():
+    with _explaining():
         tables.print_evaluation(ced.evaluate(model, corpus, overrides or [], mode=mode))
 
 
@@ -170,7 +174,7 @@ def learn(
     overrides: Overrides = None,
 ) -> None:
     """Teach a model a corpus's new types, and more of those it knows. It needs none of the old data."""
-    with _reporting():
+    with _explaining():
         tables.print_learnt(ced.learn(model, corpus, overrides or [], out=out))
 
 
@@ -180,7 +184,7 @@ def verify(
     overrides: Overrides = None,
 ) -> None:
     """Check that a method learns a tiny stream, repeats, resumes, and predicts the same once loaded."""
-    with _reporting(logging.WARNING):
+    with _explaining(logging.WARNING):
         faults = ced.verify(method, overrides or [])
     for check, fault in faults.items():
         print(f"FAILED  {check}: {fault}" if fault else f"ok      {check}")
@@ -197,7 +201,7 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def _reporting(level: int = logging.INFO, resumes: bool = False) -> Iterator[None]:
+def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[None]:
     logger, handler = logging.getLogger("ced"), _Messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A type's name need not fit the locale.
@@ -205,10 +209,10 @@ def _reporting(level: int = logging.INFO, resumes: bool = False) -> Iterator[Non
     logger.addHandler(handler)
     try:
         yield
+    except BrokenPipeError:
+        raise  # Typer ends a closed pipe quietly.
     except Exception as error:
-        if isinstance(error, BrokenPipeError) or not (
-            message := explanation(error)
-        ):  # Typer ends a pipe quietly.
+        if not (message := explanation(error)):
             raise
         stderr.print(f"Error: {printable(message)}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None

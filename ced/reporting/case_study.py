@@ -34,7 +34,9 @@ def disagreements(comparison: Comparison) -> Iterator[Table]:
     for _, run in runs:
         sentences = evidence.predictions(run)
         words |= {sentence.sentence: sentence.words for sentence in sentences}
-        answers.append({(s.sentence, p.start, p.end, p.gold): p.predicted for s in sentences for p in s.spans})
+        answers.append(
+            {(s.sentence, p.start, p.end, p.gold): p.predicted for s in sentences for p in s.spans}
+        )
     first, second = answers
     # A span that a run's file leaves out is one where it rightly saw no event.
     places = sorted(first | second, key=lambda place: place[:3])
@@ -74,7 +76,8 @@ def confusions(comparison: Comparison) -> Iterator[Table]:
     }
     pairs = [pair for pair, _ in sum(errors.values(), Counter()).most_common() if None not in pair]
     rows: list[Row] = [
-        {"gold": gold, "predicted": predicted} | {f"run {k}": made[gold, predicted] for k, made in errors.items()}
+        {"gold": gold, "predicted": predicted}
+        | {f"run {k}": made[gold, predicted] for k, made in errors.items()}
         for gold, predicted in pairs[:_PAIRS]
     ]
     notes = [_key(runs)]

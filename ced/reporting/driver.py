@@ -66,7 +66,9 @@ def _names(only: Sequence[str], format: str, draws: bool) -> list[str]:
 
 def _require_among(kind: str, word: str, known: Sequence[str]) -> None:
     if word not in known:
-        raise UserError(f"there is no {kind} '{word}'.{suggestion(word, known)} Choose from {', '.join(known)}.")
+        raise UserError(
+            f"there is no {kind} '{word}'.{suggestion(word, known)} Choose from {', '.join(known)}."
+        )
 
 
 def _write_figures(content: list[Section], folder: Path, format: str) -> None:

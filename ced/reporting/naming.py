@@ -24,7 +24,9 @@ class Namer:
     """A method's file and an encoder are known by their content, wherever they lay."""
 
     def __init__(self, manifests: Sequence[Manifest]):
-        self._methods = _labels({m.method_hash: PurePath(m.config.method).name for m in manifests if m.method_hash})
+        self._methods = _labels(
+            {m.method_hash: PurePath(m.config.method).name for m in manifests if m.method_hash}
+        )
         self._encoders = _labels({_revision(m): PurePath(m.config.encoder.name).name for m in manifests})
 
     def values(self, manifest: Manifest) -> Values:

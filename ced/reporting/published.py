@@ -1,4 +1,4 @@
-"""The papers' scores, shown only beside runs on their corpus and protocol, and each paper in its own table."""
+"""The papers' scores, shown only beside runs on their corpus and protocol, each paper in its own table."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -38,7 +38,9 @@ def published(comparison: Comparison) -> Iterator[Table]:
     if not eligible:
         faults.append(f"no setting has finished the five orders with {published_scores()['encoder']}")
     if faults:
-        note = f"None are shown, as these runs do not match the papers' {corpus['name']}: {'; '.join(faults)}."
+        note = (
+            f"None are shown, as these runs do not match the papers' {corpus['name']}: {'; '.join(faults)}."
+        )
         yield Table("Published scores", [], [note])
         return
     for paper in published_scores()["papers"]:

@@ -1,4 +1,4 @@
-"""Finding the runs under the given folders. It takes no lock and writes nothing, so a sweep may be running."""
+"""Finding the runs under the given folders. It takes no lock and writes nothing, so a sweep may run on."""
 
 import logging
 import os
@@ -26,8 +26,8 @@ def read_runs(locations: Sequence[str | os.PathLike[str]]) -> list[Run]:
     if not locations:
         raise UserError("there is nothing to report on. Give a run's or a sweep's folder.")
     runs = []
-    for location in map(os.fspath, locations):
-        if location.lower().startswith("s3:/"):
+    for location in locations:
+        if os.fspath(location).lower().startswith("s3:/"):
             raise UserError(f"a report reads folders. Copy {location} to one first, as with `aws s3 sync`.")
         folder = Path(os.path.expanduser(location))  # noqa: PTH111
         if not folder.is_dir():
@@ -71,11 +71,15 @@ def _read_sweep(path: Path) -> Iterator[Run]:
     begun = {setting(identity): run.manifest for identity, run in runs.items() if run.manifest}
     for identity, run in runs.items():
         name = " ".join(f"{key}={show_value(value)}" for key, value in trials[identity].items())
-        yield replace(run, manifest=run.manifest or begun.get(setting(identity)), listed_as=identity, trial=name)
+        yield replace(
+            run, manifest=run.manifest or begun.get(setting(identity)), listed_as=identity, trial=name
+        )
 
 
 def _read_trial(sweep: SweepFolder, identity: str) -> Run:
-    run = _read_run(Path(sweep.storage.location(sweep.storage.finished_run(identity) or f"trials/{identity}")))
+    run = _read_run(
+        Path(sweep.storage.location(sweep.storage.finished_run(identity) or f"trials/{identity}"))
+    )
     if run.status in ("finished", "unreadable"):
         return run
     outcome = sweep.outcome(identity)
@@ -83,7 +87,9 @@ def _read_trial(sweep: SweepFolder, identity: str) -> Run:
         return replace(run, status="failed", detail=outcome["error"])
     if outcome["status"] == "stopped":
         scores = outcome["dev_f1"]
-        return replace(run, status="stopped", detail=f"by ASHA after task {len(scores)}, at dev F1 {scores[-1]:.2f}")
+        return replace(
+            run, status="stopped", detail=f"by ASHA after task {len(scores)}, at dev F1 {scores[-1]:.2f}"
+        )
     return run
 
 

@@ -12,17 +12,22 @@ from ced.reporting.significance import confidence_interval
 def protocol(comparison: Comparison) -> Row:
     manifest = comparison.manifest
     path, is_stream = manifest.config.data.path, comparison.task_count > 1
-    return {
+    facts: Row = {
         "corpus": PurePath(path).name if path else "demo corpus",
         "data hash": manifest.data_hash,
         "tasks": comparison.task_count,
         "negatives": manifest.config.tasks.negatives if is_stream else None,
-    } | ({} if ENCODER in comparison.keys else {ENCODER: str(comparison.settings[0].values[ENCODER])})
+    }
+    if ENCODER not in comparison.keys:
+        facts[ENCODER] = str(comparison.settings[0].values[ENCODER])
+    return facts
 
 
 def title(comparison: Comparison) -> str:
     facts = protocol(comparison)
-    how = f"{facts['tasks']} tasks, {facts['negatives']} negatives" if facts["negatives"] else "joint training"
+    how = (
+        f"{facts['tasks']} tasks, {facts['negatives']} negatives" if facts["negatives"] else "joint training"
+    )
     return f"{facts['corpus']}: {how}"
 
 
@@ -45,7 +50,9 @@ def verdict(comparison: Comparison) -> str:
     best = ranked[0]
     scores = [result.test_f1[-1] for result in best.results]
     opening = f"Best on dev of {len(ranked):,} settings" if len(ranked) > 1 else "The only complete setting"
-    score = f"{opening}: {best.name}, with test F1 {Number.mean_of(scores)} over {counted(len(scores), 'run')}"
+    score = (
+        f"{opening}: {best.name}, with test F1 {Number.mean_of(scores)} over {counted(len(scores), 'run')}"
+    )
     if interval := confidence_interval(scores):
         sentences = ["{} (95% interval {:.2f} to {:.2f}).".format(score, *interval)]
     else:

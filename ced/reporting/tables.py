@@ -83,8 +83,8 @@ def tests(comparison: Comparison) -> Iterator[Table]:
     title = f"Paired tests against row 1, {best.name}"
     if (most := max(test.pairs for test in outcomes)) < FEWEST_RUNS:
         note = (
-            f"Too few runs to tell the settings apart: a test needs {FEWEST_RUNS} runs in matching orders and "
-            f"seeds, and there are at most {most}. Add tasks.order or seed to the grid."
+            f"Too few runs to tell the settings apart: a test needs {FEWEST_RUNS} runs in matching orders "
+            f"and seeds, and there are at most {most}. Add tasks.order or seed to the grid."
         )
         yield Table(title, [], [note])
         return
@@ -98,10 +98,10 @@ def tests(comparison: Comparison) -> Iterator[Table]:
     ]
     made = counted(sum(test.p is not None for test in outcomes), "test")
     notes = [
-        "Each row's final test F1 minus row 1's, in two-sided t-tests over matching orders and seeds. A verdict "
-        f"needs p below {LEVEL} after Benjamini and Hochberg's correction for {made}; the intervals are not "
-        "corrected.",
-        "All runs share one test set, so this measures the noise of orders and seeds, and not that of the text.",
+        "Each row's final test F1 minus row 1's, in two-sided t-tests over matching orders and seeds. A "
+        f"verdict needs p below {LEVEL} after Benjamini and Hochberg's correction for {made}; the intervals "
+        "are not corrected.",
+        "All runs share one test set, so this measures the noise of orders and seeds, not that of the text.",
     ]
     yield Table(title, rows, notes)
 

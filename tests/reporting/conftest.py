@@ -12,7 +12,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 def add(runs):
-    """Write a setting's runs under `runs`, one for each test score, in orders 0, 1, ... Returns their folders."""
+    """Write a setting's runs, one for each test score, in orders 0, 1, ... Returns their folders."""
     numbers = itertools.count()
 
     def write(values, dev, tests, groups=GROUPS, data_hash="d1", **changes):

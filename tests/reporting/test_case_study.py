@@ -21,7 +21,9 @@ def test_disagreements_are_counted_and_shown_for_both_runs_in_turn(add, runs):
         ("[crews] met and paid", "(no event)", "Hire", "(no event)"),
         ("crews met and [paid]", "Pay", "Hire", "(no event)"),
     ]
-    assert "differ on 5 test spans after the last task. A is right on 2, B on 1, and neither on 2" in prose(runs)
+    assert "differ on 5 test spans after the last task. A is right on 2, B on 1, and neither on 2" in prose(
+        runs
+    )
     confused = columns(table(runs, name="confusions"), "gold", "predicted", "run A", "run B")
     assert confused == [("Meet", "Pay", "0", "2"), ("Pay", "Hire", "1", "0"), ("Meet", "Hire", "1", "0")]
 

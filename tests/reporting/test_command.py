@@ -28,7 +28,10 @@ def test_each_comparison_gets_its_own_figure(add, runs, tmp_path):
     add("kt", 50, [40])
     add("kt", 50, [40], data_hash="d2")
     assert report(runs, "--only", "forgetting", "--figures", tmp_path / "figures").exit_code == 0
-    assert {file.name for file in (tmp_path / "figures").iterdir()} == {"1-forgetting.svg", "2-forgetting.svg"}
+    assert {file.name for file in (tmp_path / "figures").iterdir()} == {
+        "1-forgetting.svg",
+        "2-forgetting.svg",
+    }
 
 
 @pytest.mark.parametrize(

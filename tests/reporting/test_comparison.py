@@ -13,7 +13,9 @@ def test_a_row_is_the_mean_and_sample_deviation_over_orders_and_seeds(add, runs)
     add("kt", 50, [40, 42], forward_transfer=2.0)
     add({"method": "kt", "seed": 1, "wandb.mode": "offline", "sam.rho": 0.3}, 53, [47], forward_transfer=5.0)
     headings = "runs", "task 1", "task 3", "task 3 sd", "dev F1", "BWT", "FWT", "seconds"
-    assert columns(table(runs), *headings) == [("3", "45.00", "43.00", "3.61", "51.00", "-1.50", "3.00", "12.0")]
+    assert columns(table(runs), *headings) == [
+        ("3", "45.00", "43.00", "3.61", "51.00", "-1.50", "3.00", "12.0")
+    ]
     by_order = columns(table(runs, name="orders"), "order 0", "order 0 sd", "order 1")
     assert by_order == [("43.50", "4.95", "42.00")]
 

@@ -46,7 +46,10 @@ def test_a_grid_gives_its_marginal_means_and_a_heat_map(add, runs):
     drawn = {panel.get_xlabel(): heights(panel) for panel in canvas(runs, "axes").axes}
     assert drawn == {"sam.rho": [[45, 15], [46, 16]], "loss.nu": [[20, 40], [21, 41]]}
     (panel,) = canvas(runs, "pairs").axes
-    assert (panel.get_ylabel(), panel.collections[0].get_array().tolist()) == ("loss.nu", [[30, 10], [60, 20]])
+    assert (panel.get_ylabel(), panel.collections[0].get_array().tolist()) == (
+        "loss.nu",
+        [[30, 10], [60, 20]],
+    )
 
 
 def test_an_ablation_sets_each_change_against_the_base_alone(add, runs):

@@ -22,13 +22,14 @@ ESCAPE = "\x1b[2J"
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
-    """The names are types and words. The first is also the corpus's name, and the last two options' values."""
+    """The names are types and words. The first also names the corpus, and the last two are options."""
     folder = tmp_path_factory.mktemp("hostile")
     for number, option in enumerate(NAMES[-3:-1]):
         values = {"method": "_m.py", "options.x": option, "data.path": "/<script>"}
         run = manifest(values, (tuple(NAMES[:4]), tuple(NAMES[4:]))) | {"method_hash": "m"}
         sentences = [
-            sentence(n, f"{name} {name} {ESCAPE}", (1, name, NAMES[n - number])) for n, name in enumerate(NAMES)
+            sentence(n, f"{name} {name} {ESCAPE}", (1, name, NAMES[n - number]))
+            for n, name in enumerate(NAMES)
         ]
         write_run(folder / str(number), run, 50 - number, 40, sentences)
     return folder
@@ -98,7 +99,9 @@ def test_latex_compiles_and_long_tables_fit_their_pages(hostile, add, runs, tmp_
     for size in range(1, 72):
         add({"memory.size": size}, size, [40])
     ced.report(hostile, runs, out=tmp_path / "tables.tex")
-    document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
+    document = (
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
+    )
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", document]
     compiled = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert compiled.returncode == 0, compiled.stdout

@@ -82,4 +82,6 @@ def test_the_shipped_scores_name_real_settings_and_agree_with_themselves():
         assert row.get("changes", {}).keys() < preset_values(row["method"]).keys()
         for scores in (row["maven"], row["ace05"]):
             assert len(scores["f1"]) in (1, 5)
-            assert fmean(scores.get("by_order", scores["f1"][-1:])) == pytest.approx(scores["f1"][-1], abs=0.011)
+            assert fmean(scores.get("by_order", scores["f1"][-1:])) == pytest.approx(
+                scores["f1"][-1], abs=0.011
+            )

@@ -81,7 +81,8 @@ def test_a_sweep_with_no_result_yet_gets_a_page(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"format": 2}, {"test_f1": [1]}, {"dev_f1": [1, 2, float("nan")]}, {"config": {"new": 1}}, None]
+    "damage",
+    [{"format": 2}, {"test_f1": [1]}, {"dev_f1": [1, 2, float("nan")]}, {"config": {"new": 1}}, None],
 )
 def test_a_damaged_result_is_listed_and_alone_is_an_error(add, runs, damage):
     broken, _ = add("kt", 50, [40, 42])
@@ -128,4 +129,7 @@ def test_real_runs_give_every_part_that_two_runs_can(train, tmp_path, caplog):
     best = read_json(tmp_path / next(iter(rows)) / "result.json")["tasks"][-1]["test"]
     words = prose(tmp_path, only=["confusions"]).partition("A gives ")[2].replace(",", "").split()
     wrong, missed, invented = [int(word) for word in words if word.isdigit()][:3]
-    assert (wrong + missed, wrong + invented) == (best["gold"] - best["correct"], best["predicted"] - best["correct"])
+    assert (wrong + missed, wrong + invented) == (
+        best["gold"] - best["correct"],
+        best["predicted"] - best["correct"],
+    )

@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 
 IMAGE_FORMATS = ("svg", "pdf", "png")
 # Okabe and Ito's colours, which most colour-blind readers can tell apart, and four of Paul Tol's.
-COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #332288 #882255 #999933 #44AA99".split()
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#882255", "#999933", "#44AA99"),
+)
 MARKERS = "os^DvP<X>hp*"
 GREY = "#6e7781"
 _LONGEST_TEXT = 60
@@ -77,15 +80,21 @@ def shown(text: str) -> str:
 
 
 def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
+    return _COLOURS[index % len(_COLOURS)]
 
 
 def heat_map(
-    panel: "Axes", values: np.ndarray, rows: Sequence[str], columns: Sequence[str], limits: tuple[float, float]
+    panel: "Axes",
+    values: np.ndarray,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    limits: tuple[float, float],
 ) -> None:
     """Each cell shows its value, and a NaN stays blank."""
     low, high = limits[0], max(limits[1], limits[0] + 1e-6)
-    panel.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", vmin=low, vmax=high, edgecolors="white", lw=1)
+    panel.pcolormesh(
+        np.ma.masked_invalid(values), cmap="Blues", vmin=low, vmax=high, edgecolors="white", lw=1
+    )
     for (row, column), value in np.ndenumerate(values):
         if not np.isnan(value) and max(values.shape) <= 12:
             ink = "white" if value - low > 0.55 * (high - low) else "black"

@@ -11,7 +11,7 @@ from ced.console import show_value
 from ced.reporting.comparison import Comparison, Setting
 from ced.reporting.document import Figure
 from ced.reporting.figures.canvas import GREY, colour, heat_map, panels, shown
-from ced.reporting.naming import Value, varying_keys
+from ced.reporting.naming import Value, preset_values, varying_keys
 
 # All the pairs of eight axes.
 _MOST_HEAT_MAPS = 28
@@ -26,7 +26,9 @@ def axes(comparison: Comparison) -> Iterator[Figure]:
     with panels(len(keys), columns, (3.0, 2.5), margin=1.6) as (figure, grid):
         legend = {}
         for panel, key in zip(grid, keys, strict=True):
-            levels = _levels([s for method in families if key in swept[method] for s in families[method]], key)
+            levels = _levels(
+                [s for method in families if key in swept[method] for s in families[method]], key
+            )
             for index, (method, family) in enumerate(families.items()):
                 if key not in swept[method]:
                     continue
@@ -50,8 +52,8 @@ def axes(comparison: Comparison) -> Iterator[Figure]:
             panel.set_ylabel("Final F1 (%)")
         figure.legend(list(legend.values()), list(legend), loc="outside right upper")
     caption = (
-        "A dot is a setting's dev F1, and a line joins the means. Where some settings take every value of a key "
-        "with all else equal, only those are drawn. Otherwise, as in a sampled grid, other keys vary too."
+        "A dot is a setting's dev F1, and a line joins the means. Where some settings take every value of a "
+        "key with all else equal, only those are drawn. Otherwise, as in a sampled grid, other keys vary too."
     )
     yield Figure("F1 against each swept key", caption, figure)
 
@@ -65,14 +67,17 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
             for setting in settings:
                 place = rows.index(setting.values[down]), columns.index(setting.values[across])
                 cells[place].append(comparison.dev_f1(setting))
-            if cells and len(cells) >= len(rows) + len(columns):  # More than the cross that an ablation fills.
+            # An ablation fills only a cross.
+            if cells and len(cells) >= len(rows) + len(columns):
                 means = np.full((len(rows), len(columns)), np.nan)
                 for place, scores in cells.items():
                     means[place] = fmean(scores)
                 maps.append((method, down, across, rows, columns, means))
     if not maps:
         return
-    caption = "Mean final dev F1 of the settings with both values, on one colour scale. A blank cell has none."
+    caption = (
+        "Mean final dev F1 of the settings with both values, on one colour scale. A blank cell has none."
+    )
     if len(maps) > _MOST_HEAT_MAPS:
         caption += f" These are the first {_MOST_HEAT_MAPS} of {len(maps)} pairs."
         del maps[_MOST_HEAT_MAPS:]
@@ -105,9 +110,17 @@ def _along(family: Sequence[Setting], key: str, swept: Sequence[str]) -> list[Se
     """The settings that show this key's effect. In an ablation, most of them show another's."""
     settings = [setting for setting in family if key in setting.values]
     # A key that one value makes idle must not part it from the other values.
-    usual = {k: Counter(s.values[k] for s in family if k in s.values).most_common(1)[0][0] for k in swept}
+    usual = {other: _usual(family, other) for other in swept}
     lines = defaultdict(list)
     for setting in settings:
-        lines[tuple(setting.values.get(other, usual[other]) for other in swept if other != key)].append(setting)
+        all_else = tuple(setting.values.get(other, usual[other]) for other in swept if other != key)
+        lines[all_else].append(setting)
     count = len(_levels(settings, key))
     return [setting for line in lines.values() if len(line) == count for setting in line] or settings
+
+
+def _usual(family: Sequence[Setting], key: str) -> Value:
+    """The commonest value, or of several the preset's. Scores must not decide it."""
+    counts = Counter(setting.values[key] for setting in family if key in setting.values)
+    preset = preset_values(family[0].method).get(key)
+    return max(_levels(family, key), key=lambda value: (counts[value], value == preset))

@@ -35,8 +35,8 @@ def losses(comparison: Comparison) -> Iterator[Figure]:
                 _draw_history(panel, rows, prefix, terms)
                 panel.set(title=f"{shown(setting.label)}: {what}", xlabel="Epoch")
     caption = (
-        "Each epoch's mean in one run of each setting. Upright lines part the tasks. ed is the loss on new rows, "
-        "r on replayed ones, and kt and d distil the old model on each; sim and cal are ESCO's terms."
+        "Each epoch's mean in one run of each setting. Upright lines part the tasks. ed is the loss on new "
+        "rows, r on replayed ones, and kt and d distil the old model on each; sim and cal are ESCO's terms."
     )
     yield Figure("Losses and their weights", caption, figure)
 
@@ -52,7 +52,8 @@ def types(comparison: Comparison) -> Iterator[Figure]:
                 for name, score in runs[0].items()
                 if score.gold
             }
-            panel.scatter(*np.reshape([*points.values()], (-1, 2)).T, s=22, color=colour(index), alpha=0.6, lw=0)
+            across, up = np.reshape([*points.values()], (-1, 2)).T
+            panel.scatter(across, up, s=22, color=colour(index), alpha=0.6, lw=0)
             panel.set_xscale("symlog", linthresh=1, linscale=0.3, subs=[2, 5])
             panel.xaxis.set_major_formatter("{x:,.0f}")
             mentions = [count for count, _ in points.values()] or [1]
@@ -93,13 +94,16 @@ def features(comparison: Comparison) -> Iterator[Figure]:
                 return
             flat = _flattened([rows for rows, *_ in classes])
             for points, (_, label, marker, ink) in zip(flat, classes, strict=True):
-                panel.scatter(*points.T, s=24, marker=marker, color=ink, alpha=0.85, lw=0, label=shown(label))
+                across, up = points.T
+                panel.scatter(
+                    across, up, s=24, marker=marker, color=ink, alpha=0.85, lw=0, label=shown(label)
+                )
             panel.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handletextpad=0.1)
             panel.set(title=shown(setting.label), xticks=[], yticks=[])
             panel.spines[:].set_visible(True)
     caption = (
-        "t-SNE, by cosine distance, of sampled test spans after the last task of one run: the most frequent types "
-        "of that task (new) and of the earlier ones (old). Distances between clusters mean little."
+        "t-SNE, by cosine distance, of sampled test spans after the last task of one run: the most frequent "
+        "types of that task (new) and of the earlier ones (old). Distances between clusters mean little."
     )
     yield Figure("Old and new types in feature space", caption, figure)
 

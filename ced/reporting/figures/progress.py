@@ -1,6 +1,7 @@
 """How scores change from task to task."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def f1_by_task(comparison: Comparison) -> Iterator[Figure]:
                 panel.fill_between(tasks, mean - spread, mean + spread, color=ink, alpha=0.14, lw=0)
             entries.append((mean[-1], line, setting.label))
         for bound, dashes in zip(bounds, ("--", ":"), strict=False):
-            level = np.mean([result.test_f1[-1] for result in bound.results])
+            level = fmean(result.test_f1[-1] for result in bound.results)
             entries.append((level, panel.axhline(level, color="#24292f", ls=dashes, lw=1.2), bound.label))
         entries.sort(key=lambda entry: -entry[0])
         lines = [line for _, line, _ in entries]
@@ -43,7 +44,9 @@ def f1_by_task(comparison: Comparison) -> Iterator[Figure]:
         panel.grid(False, axis="x")
         legend = figure.legend(lines, labels, loc="outside right upper", title="Final F1", labelspacing=0.7)
         legend.set_alignment("left")
-    caption = "The mean over orders and seeds. Where there are several, a band is one standard deviation each way."
+    caption = (
+        "The mean over orders and seeds. Where there are several, a band is one standard deviation each way."
+    )
     caption += " Each method's best setting on dev is in colour." * bool(others)
     caption += " A broken line is joint training." * bool(bounds)
     yield Figure("F1 by task", caption, figure)
@@ -62,5 +65,7 @@ def forgetting(comparison: Comparison) -> Iterator[Figure]:
         for panel, setting, matrix in zip(grid, settings, matrices, strict=True):
             heat_map(panel, matrix, numbers, numbers, (0, float(np.nanmax(matrices))))
             panel.set(title=shown(setting.label), xlabel="On the types of task", ylabel="After task")
-    caption = "Test F1 on each task's types, averaged over orders and seeds. A column that fades is forgotten."
+    caption = (
+        "Test F1 on each task's types, averaged over orders and seeds. A column that fades is forgotten."
+    )
     yield Figure("The forgetting matrix", caption, figure)

@@ -23,7 +23,10 @@ def render(sections: Sequence[Section]) -> str:
 def _grid(table: Table) -> str:
     if not (headings := table.headings):
         return ""
-    lines = [_line(map(_escape, headings)), _line("---" if h in table.text_headings else "---:" for h in headings)]
+    lines = [
+        _line(map(_escape, headings)),
+        _line("---" if h in table.text_headings else "---:" for h in headings),
+    ]
     for index, row in enumerate(table.rows):
         lines.append(_line(_cell(row[heading], bold=index == table.best) for heading in headings))
     return "\n".join(lines)
