@@ -36,7 +36,7 @@ class TypeScore(Record):
 
 def predictions(run: FinishedRun) -> list[Sentence]:
     with _reading(path := run.folder / "predictions.jsonl"):
-        return [Sentence.model_validate_json(line) for line in read_text(path).splitlines()]
+        return [Sentence.model_validate_json(line) for line in read_text(path).splitlines() if line.strip()]
 
 
 def epochs(run: FinishedRun) -> list[dict[str, float]]:

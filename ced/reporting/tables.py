@@ -159,7 +159,8 @@ def _mean_seconds(setting: Setting) -> Cell:
 
 def _hardware(comparison: Comparison) -> list[str]:
     tasks = (task for setting in comparison.settings for result in setting.results for task in result.tasks)
-    return sorted({", ".join(f"{key} {value}" for key, value in task.hardware.items()) for task in tasks})
+    kinds = (sorted(task.hardware.items()) for task in tasks)
+    return sorted({", ".join(f"{key} {value}" for key, value in kind) for kind in kinds})
 
 
 def _differences(setting: Setting, reference: Setting) -> list[float]:

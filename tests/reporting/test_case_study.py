@@ -37,3 +37,10 @@ def test_the_two_runs_share_their_order_where_they_can(add, runs):
 def test_two_runs_of_one_setting_are_compared_with_each_other(add, runs):
     add("kt", 60, [50, 50])
     assert "B is kt, in order 1" in prose(runs, only=["disagreements"])
+
+
+def test_predictions_that_an_editor_has_saved_read_the_same(add, runs):
+    (folder,) = add("kt", 60, [50], sentences=[sentence(1, "crews met", (1, "Meet", "Pay"))])
+    file = folder / "predictions.jsonl"
+    file.write_text(file.read_text() + "\n  \n", "utf-8-sig", newline="\r\n")
+    assert columns(table(runs, name="confusions"), "gold", "predicted", "run A") == [("Meet", "Pay", "1")]
