@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/ced report runs/demo --out runs/demo/report.html
 
 test: setup
-	$(BIN)/pytest --ignore tests/cluster
+	$(BIN)/pytest --ignore tests/cluster --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: setup
 	$(BIN)/pytest tests/cluster

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+# Its default arguments hold any process group that exists when it loads. The group's threads then outlive
+# `destroy_process_group`, and can abort a rank as it exits.
+import torch.distributed.nn
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 

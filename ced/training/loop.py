@@ -48,7 +48,8 @@ def learn_task(
     if further := lesson.remember():
         loop.train(further, purpose="further ", stops_early=False)
     lesson.end()
-    accelerator.free_memory()
+    if accelerator.device.type == "cuda":
+        accelerator.free_memory()  # Not on a CPU, where its garbage collection can outlast a small task.
 
 
 @dataclass
@@ -90,3 +91,4 @@ class _Loop:
                 elif epoch - best_epoch >= settings.train.patience:
                     break
         detector.load_state_dict(best_weights)
+        optimizer.state.clear()  # The accelerator keeps each optimizer for the whole run.

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import torch
 
 from tests.support import read_json, read_lines, same_weights
 
@@ -80,11 +82,23 @@ class Sweeps:
             self.driver.wait()
 
 
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def assert_as_if_unbroken(out, train, seeds):
     runs = {read_json(path)["config"]["seed"]: path.parent for path in out.rglob("result.json")}
     assert sorted(runs) == seeds
     for seed, run in runs.items():
-        unbroken = train("sharpseq", {"seed": seed})
+        # On some CPUs the rounding depends on the threads.
+        with threads(read_json(run / "result.json")["tasks"][0]["hardware"]["threads"]):
+            unbroken = train("sharpseq", {"seed": seed})
         assert same_weights(run, unbroken)
         assert read_lines(run / "history.jsonl") == read_lines(unbroken / "history.jsonl")
         assert read_json(run / "result.json")["test_f1"] == read_json(unbroken / "result.json")["test_f1"]

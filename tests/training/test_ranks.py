@@ -23,11 +23,16 @@ CASES = {
 }
 # These draw other numbers on two ranks than on one.
 RANDOM = {"dropout": {"head.dropout": 0.5}, "pcgrad": {"combiner.kind": "pcgrad"}}
-# Trains each case, and keeps the weights with which each rank ends its last task.
+# Trains each case, and keeps the weights with which each rank ends its last task, and its threads at exit.
 LAUNCHED = """
-import json, os, sys
+import atexit, json, os, pathlib, sys
 from safetensors.torch import save_file
 import ced, ced.training.run as run
+
+@atexit.register
+def list_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path(f"threads-{os.environ['RANK']}").write_text("".join(names))
 
 def learn_task(learner, *arguments, real=run.learn_task):
     real(learner, *arguments)
@@ -65,6 +70,10 @@ def launched(exact, tmp_path_factory):
     cases |= {name: cases["vectors"] | change for name, change in RANDOM.items()}
     launch("cases.py", json.dumps(cases), cwd=folder)
     return folder
+
+
+def test_no_thread_of_the_process_group_is_left_to_abort_the_exit(launched):
+    assert "gloo" not in (launched / "threads-1").read_text()
 
 
 @pytest.mark.parametrize("name", CASES | RANDOM)

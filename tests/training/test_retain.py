@@ -12,7 +12,7 @@ from ced.model.encoder_spec import EncoderSpec
 from ced.settings.entries import read_overrides
 from ced.settings.relevance import ignored_keys
 from ced.settings.resolve import resolve
-from ced.training import loop
+from ced.training.step import Step
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 
@@ -118,13 +118,13 @@ def test_a_small_corpus_gets_more_epochs_and_a_large_one_none(retain):
 
 
 def test_the_rate_rises_to_its_peak_and_falls_to_nothing_in_each_task(retain, monkeypatch):
-    rates, step = [], loop.Step.__call__
+    rates, step = [], Step.__call__
 
     def recording(self, batches):
         rates.append(self._optimizer.param_groups[0]["lr"])
         return step(self, batches)
 
-    monkeypatch.setattr(loop.Step, "__call__", recording)
+    monkeypatch.setattr(Step, "__call__", recording)
     retain({"train.batch_size": 1000, "train.epochs": 25, "train.learning_rate": 0.01})
     assert rates == rates[:25] * 3
     assert (rates[:8], rates[7:25]) == (sorted(rates[:8]), sorted(rates[7:25], reverse=True))
