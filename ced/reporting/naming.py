@@ -66,6 +66,22 @@ def distinguishing_keys(settings: Sequence[Values]) -> list[str]:
     ]
 
 
+def common_changes(settings: Sequence[Values]) -> dict[Value, Values]:
+    """For each preset, the changes that all its settings make, and that so tell none of them apart."""
+    changes = {}
+    for method, group in _by_method(settings).items():
+        preset, varying = preset_values(str(method)), varying_keys(group)
+        changes[method] = {
+            key: value
+            for key, value in group[0].items()
+            # A run records its layers as numbers, and a preset as places in any encoder.
+            if key not in ("method", *varying)
+            and not key.startswith("encoder.")
+            and value != preset.get(key, value)
+        }
+    return changes
+
+
 def short_names(settings: Sequence[Values]) -> list[str]:
     """The method, and the values that are not its usual ones: the preset's, or else those of a majority."""
     usual: dict[Value, dict[str, list[Value]]] = {}

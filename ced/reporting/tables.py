@@ -7,7 +7,7 @@ from ced.console import show_value
 from ced.data.groups import Groups
 from ced.reporting.comparison import Comparison, Setting
 from ced.reporting.document import Cell, Number, Row, Table, counted
-from ced.reporting.naming import Value
+from ced.reporting.naming import Value, common_changes
 from ced.reporting.records import Run
 from ced.reporting.significance import FEWEST_RUNS, LEVEL, PairedTest, confidence_interval, paired_tests
 
@@ -32,6 +32,9 @@ def scores(comparison: Comparison) -> Iterator[Table]:
         "Test micro-F1 in percent: mean ± standard deviation over orders and seeds. Rows are in order of dev "
         "F1 after the last task, and test F1 decides nothing."
     ]
+    for method, changes in common_changes([setting.values for setting in comparison.settings]).items():
+        if unseen := [f"{k}={show_value(v)}" for k, v in changes.items() if k not in _columns(comparison)]:
+            notes.append(f"Unlike its preset, {method} has {', '.join(unseen)}.")
     if comparison.bounds:
         notes.append("A joint row learns all types at once. It is a bound, and is not ranked.")
     if any(row["lacks"] for row in rows):
@@ -136,6 +139,10 @@ def transfer_cells(setting: Setting) -> Row:
         "BWT": Number.mean_of((result.backward_transfer for result in setting.results), "+z.2f"),
         "FWT": Number.mean_of((result.forward_transfer for result in setting.results), "+z.2f"),
     }
+
+
+def _columns(comparison: Comparison) -> list[str]:
+    return comparison.keys if len(comparison.keys) <= _MOST_KEY_COLUMNS else []
 
 
 def _heading_cells(comparison: Comparison, setting: Setting) -> Row:

@@ -112,3 +112,12 @@ def test_a_run_from_before_a_setting_existed_is_averaged_with_later_ones(add, ru
     del result["config"]["head"]["pooling"]
     (old / "result.json").write_text(json.dumps(result))
     assert columns(table(runs), "runs") == [("2",)]
+
+
+def test_a_change_that_no_column_shows_is_told(add, runs):
+    add({"method": "sharpseq", "generator.mix": "even", "sam.rho": 0.1}, 60, [50])
+    add({"method": "sharpseq", "generator.mix": "even"}, 50, [50])
+    add("finetune", 20, [20])
+    text = prose(runs, only=["scores"])
+    assert "Unlike its preset, sharpseq has generator.mix=even." in text
+    assert "Unlike its preset, finetune" not in text
