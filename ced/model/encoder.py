@@ -17,7 +17,7 @@ from ced.errors import UserError
 from ced.model.encoder_spec import EncoderSpec, cannot_load
 from ced.model.hardware import uses_bfloat16
 
-_PIECES_PER_BATCH = {"cpu": 2048, "cuda": 32768}
+_PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
 
 
 @dataclass(frozen=True)
