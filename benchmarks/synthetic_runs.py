@@ -45,7 +45,11 @@ def write_run(
         "counts": {split: {"mentions": 50, "negatives": 200} for split in ("train", "dev", "test")},
         "training_mentions": mentions,
         "tasks": [
-            {"hardware": {"device": "cpu"}, "test_by_type": dict.fromkeys(sum(tasks[: n + 1], ()), score)}
+            {
+                "hardware": {"device": "cpu"},
+                "test": {"gold": sum(span["gold"] is not None for s in sentences for span in s["spans"])},
+                "test_by_type": dict.fromkeys(sum(tasks[: n + 1], ()), score),
+            }
             for n in range(count)
         ],
     }

@@ -36,7 +36,12 @@ class TypeScore(Record):
 
 def predictions(run: FinishedRun) -> list[Sentence]:
     with _reading(path := run.folder / "predictions.jsonl"):
-        return [Sentence.model_validate_json(line) for line in read_text(path).splitlines() if line.strip()]
+        read = [Sentence.model_validate_json(line) for line in read_text(path).splitlines() if line.strip()]
+    # A file that lost whole lines still parses, and its lost spans would count as right.
+    mentions = sum(span.gold is not None for sentence in read for span in sentence.spans)
+    if mentions != (scored := run.result.tasks[-1].test.gold):
+        raise UserError(f"{path} is damaged: it has {mentions:,} of the {scored:,} test mentions.")
+    return read
 
 
 def epochs(run: FinishedRun) -> list[dict[str, float]]:

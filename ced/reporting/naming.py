@@ -68,7 +68,7 @@ def distinguishing_keys(settings: Sequence[Values]) -> list[str]:
 
 def common_changes(settings: Sequence[Values]) -> dict[Value, Values]:
     """For each preset, the changes that all its settings make, and that so tell none of them apart."""
-    changes = {}
+    changes: dict[Value, Values] = {}
     for method, group in _by_method(settings).items():
         preset, varying = preset_values(str(method)), varying_keys(group)
         changes[method] = {

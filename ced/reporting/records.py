@@ -41,8 +41,13 @@ class _Counts(Record):
     negatives: int
 
 
+class _Score(Record):
+    gold: int
+
+
 class _Task(Record):
     hardware: dict[str, Any]
+    test: _Score
 
 
 class Result(Manifest):
@@ -54,7 +59,7 @@ class Result(Manifest):
     seconds: float
     candidates: Literal["listed", "content_words", "all_words"]
     counts: dict[Literal["train", "dev", "test"], _Counts] = Field(min_length=3)
-    tasks: list[_Task]
+    tasks: list[_Task] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _has_every_task(self) -> Self:

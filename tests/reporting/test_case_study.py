@@ -1,3 +1,5 @@
+import pytest
+
 from tests.reporting.reader import columns, prose, sentence, table
 
 
@@ -44,3 +46,12 @@ def test_predictions_that_an_editor_has_saved_read_the_same(add, runs):
     file = folder / "predictions.jsonl"
     file.write_text(file.read_text() + "\n  \n", "utf-8-sig", newline="\r\n")
     assert columns(table(runs, name="confusions"), "gold", "predicted", "run A") == [("Meet", "Pay", "1")]
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_predictions_that_lost_lines_are_not_read_as_fewer_errors(add, runs, kept):
+    sentences = [sentence(number, "crews met", (1, "Meet", "Pay")) for number in (1, 2)]
+    (folder,) = add("kt", 60, [50], sentences=sentences)
+    file = folder / "predictions.jsonl"
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:kept]))
+    assert f"it has {kept} of the 2 test mentions" in prose(runs, only=["scores", "confusions"])
