@@ -1,8 +1,10 @@
 """The frozen encoder: from candidate spans to vectors."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,14 @@ from torch.nn.utils.rnn import pad_sequence
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.errors import UserError
+from ced.model.attention import without_cudnn
 from ced.model.encoder_spec import EncoderSpec, cannot_load
 from ced.model.hardware import uses_bfloat16
 
 _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
+# Transformers would otherwise fetch kernels from the hub: for its layers, and for the attention that a config
+# names. With None it takes torch's attention.
+_NO_CODE: dict[str, Any] = {"use_kernels": False, "attn_implementation": None, "weights_only": True}
 
 
 @dataclass(frozen=True)
@@ -65,8 +71,20 @@ class Encoder:
 
     def states(self, mask: torch.Tensor, **inputs: torch.Tensor) -> torch.Tensor:
         """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`."""
-        output = self.model(attention_mask=mask, output_hidden_states=True, **inputs)
+        with without_cudnn:
+            output = self.model(attention_mask=mask, output_hidden_states=True, **inputs)
         return torch.cat([output.hidden_states[layer] for layer in self.layers], dim=-1)
+
+    def enable_checkpointing(self) -> None:
+        """Recompute each layer's activations in the backward pass."""
+        if not self.model.supports_gradient_checkpointing:
+            raise UserError("this encoder has no gradient checkpointing. Lower prompts.token_budget instead.")
+        # A layer is recomputed outside `states`, and must choose the same attention kernel.
+        options = {"use_reentrant": False, "context_fn": lambda: (without_cudnn, without_cudnn)}
+        # Transformers 5.27 deprecates this name for one that 5.17 lacks.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            self.model.gradient_checkpointing_enable(options)
+        self.model.disable_input_require_grads()  # The prompts already make the input need a gradient.
 
     def pieces(self, corpus: Corpus) -> Iterator[tuple[list[int], range, np.ndarray]]:
         """For each sentence with a candidate: its pieces, its rows, and each row's first and last piece."""
@@ -128,11 +146,14 @@ def _load(spec: EncoderSpec, depth: int) -> tuple[Any, Any]:
             raise ValueError("its tokenizer has no vocabulary")
         config = transformers.AutoConfig.from_pretrained(spec.name, **source)
         config.num_hidden_layers = depth
+        config.gradient_checkpointing = False  # prompts.checkpointing decides.
         model, report = transformers.AutoModel.from_pretrained(
-            spec.name, config=config, output_loading_info=True, **source
+            spec.name, config=config, output_loading_info=True, **_NO_CODE, **source
         )
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"its weights lack {missing[0]}")
+    except UnpicklingError:
+        raise cannot_load(spec.name, ValueError("its weights file holds more than tensors")) from None
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise cannot_load(spec.name, error) from None
     if depth < spec.depth and hasattr(model, "final_norm"):

@@ -60,6 +60,8 @@ def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
             folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
             revision = folder.name
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if getattr(config, "quantization_config", None):  # Several quantisers fetch kernels from the hub.
+            raise ValueError("its weights are quantised")
         sizes = (config.num_hidden_layers, config.hidden_size, config.max_position_embeddings)
         return EncoderSpec(name, revision, *sizes)
     except (OSError, ValueError, AttributeError) as error:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ced.errors import UserError
 from ced.model.detector import Detector, Dropout, layers
 from ced.model.encoder import Encoder, batches_within
 from ced.model.spans import Sentences, unpack
@@ -124,8 +123,5 @@ def _prepare_for_training(encoder: Encoder, checkpointing: bool) -> None:
         for name, child in list(module.named_children()):
             if type(child) is nn.Dropout:
                 setattr(module, name, Dropout(child.p))
-    if checkpointing and not encoder.model.is_activation_checkpointing:
-        if not encoder.model.supports_gradient_checkpointing:
-            raise UserError("this encoder has no gradient checkpointing. Lower prompts.token_budget instead.")
-        encoder.model.activation_checkpointing_enable()
-        encoder.model.disable_input_require_grads()  # The prompts already make the input need a gradient.
+    if checkpointing:
+        encoder.enable_checkpointing()
