@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.model.source import VectorSource
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 
 MOST_EXTRA_GB, MOST_SLOWDOWN = 1.5, 1.25
 

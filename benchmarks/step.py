@@ -14,7 +14,6 @@ import torch
 from accelerate import Accelerator
 
 from benchmarks.plain_step import PlainStep, Pool
-from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
 from ced.model.source import VectorSource
@@ -23,6 +22,7 @@ from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 
 TARGET = 3.0
 ROWS, ROUNDS, STEPS_PER_ROUND = 20_000, 15, 8

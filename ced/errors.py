@@ -2,7 +2,10 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable
+
+_NO_MEMORY = re.compile(r"can't allocate memory|_STATUS_ALLOC_FAILED|CUDA.{0,15}: out of memory")
 
 
 class UserError(Exception):
@@ -26,13 +29,22 @@ def explanation(error: BaseException) -> str | None:
             where = f" while writing {error.filename}" if error.filename else ""
             return f"the disk became full{where}. Nothing stored is lost: free some space, and resume."
         return f"{error}. Check the path, its permissions, and any server that holds it."
-    # By name, as torch and Ray each have such a class. torch's CPU allocator has only its message.
-    if type(error).__name__ in ("MemoryError", "OutOfMemoryError") or "can't allocate memory" in str(error):
+    # By name, as torch and Ray each have such a class. The CPU's allocator and CUDA's libraries have none.
+    if type(error).__name__ in ("MemoryError", "OutOfMemoryError") or _NO_MEMORY.search(str(error)):
         return (
             "memory ran out. Run fewer trials at once by raising resources.gpu or resources.cpu, lower "
             "train.batch_size or prompts.token_budget, or set prompts.checkpointing=true."
         )
+    if "busy or unavailable" in str(error):
+        return (
+            "the GPU is in exclusive mode, and another process holds it. Give each trial a whole card with "
+            "resources.gpu=1, and see in `nvidia-smi` what else uses it."
+        )
     return None
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """What a method gives the training loop. It names its losses, and never steps the optimizer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -24,6 +24,10 @@ class Batch(NamedTuple):
     emphasis: Tensor | None = None
     # With prompts: for each new row, the replayed row that its sentence brought along, or -1.
     partners: Tensor | None = None
+
+    def split(self, sizes: Sequence[int]) -> list["Batch"]:
+        columns = ([None] * len(sizes) if rows is None else rows.split(sizes) for rows in self)
+        return list(map(Batch._make, zip(*columns, strict=True)))
 
 
 Batches = dict[str, Batch]
@@ -73,6 +77,10 @@ class Schedule(Protocol):
         """Begin an epoch, and return what to hand to `draw` for each of its steps."""
 
     def draw(self, positions: Tensor) -> Batches: ...
+
+    def draw_each(self, steps: Sequence[Tensor]) -> Iterator[Batches]:
+        """The batches of these steps in turn. A schedule may draw several steps at once."""
+        return map(self.draw, steps)
 
     def fixed_weights(self, batches: Batches) -> dict[str, float]:
         """Each objective's weight where no combiner chooses them."""

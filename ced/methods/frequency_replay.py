@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from copy import deepcopy
 
 import torch
-from torch import Tensor
 
 from ced.methods.contract import Batch
 from ced.methods.learner import Learner
@@ -34,7 +33,7 @@ class FrequencyReplay:
         self.rows_per_epoch = round(float(self._boundaries[-1]))
         self._teacher: Detector | None = None
         self._with_hidden = False
-        self._draws: Iterator[Tensor] = iter(())
+        self._undrawn, self.rows_per_step = torch.empty(0, dtype=torch.long), 0
 
     def ask_teacher(self, with_hidden: bool) -> None:
         """Call this before the detector grows. Rows are new at every draw, so it takes a copy."""
@@ -42,14 +41,15 @@ class FrequencyReplay:
 
     def begin_epoch(self, steps: int) -> None:
         """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""
-        count = steps * -(-self.rows_per_epoch // steps)
+        self.rows_per_step = -(-self.rows_per_epoch // steps)
+        count = steps * self.rows_per_step
         picks = torch.randperm(count, generator=self._stream).double() + torch.rand(1, generator=self._stream)
         chosen = torch.searchsorted(self._boundaries[:-1], picks * self._boundaries[-1] / count, right=True)
-        self._draws = iter(chosen.view(steps, -1).to(self._means.device))
+        self._undrawn = chosen.to(self._means.device)
 
     @torch.no_grad()
-    def draw(self) -> Batch:
-        chosen = next(self._draws)
+    def draw(self, steps: int = 1) -> Batch:
+        chosen, self._undrawn = self._undrawn.tensor_split([steps * self.rows_per_step])
         means, deviations = self._means.index_select(0, chosen), self._deviations.index_select(0, chosen)
         # Most spans are one piece, and so have equal halves. With one noise for both, samples do too.
         noise = torch.randn(len(chosen), 1, means.shape[2], generator=self._noise, device=means.device)

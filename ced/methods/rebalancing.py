@@ -14,7 +14,7 @@ from ced.data.corpus import NA
 from ced.data.tasks import Examples
 from ced.methods import losses
 from ced.methods.classroom import Classroom
-from ced.methods.contract import NEW, Batch, Batches, Objective, Stage, Term, Terms, View
+from ced.methods.contract import NEW, Batch, Batches, Objective, Schedule, Stage, Term, Terms, View
 from ced.methods.memory import choose_exemplars
 from ced.model.hardware import send
 from ced.model.source import ROWS_PER_PASS, infer
@@ -167,7 +167,7 @@ def _plain_classification(view: View) -> Terms:
 
 
 @dataclass(frozen=True)
-class _TableSchedule:
+class _TableSchedule(Schedule):
     table: Batch
     batch_size: int
 

@@ -54,16 +54,17 @@ class Replay:
             hands = [(range(slots), 2 * count)]
         self._stream = randomness.stream("replay")
         self._decks = [Decks(len(remembered), deck, per_deal, self._stream) for deck, per_deal in hands]
+        self.rows_per_step = len(remembered) * sum(per_deal for _, per_deal in hands)
 
     def ask_teacher(self, with_hidden: bool) -> None:
         """Call this before the detector grows."""
         passes = self._inputs.split(ROWS_PER_PASS)
         self._targets = record_targets(self._detector, passes, len(self._inputs), with_hidden, torch.float32)
 
-    def draw(self) -> Batch:
-        """Some rows of every old type."""
-        dealt = self._first_slots + torch.cat([decks.deal() for decks in self._decks], dim=1)
-        return self.batch(dealt.flatten())
+    def draw(self, steps: int = 1) -> Batch:
+        """For each step in turn, some rows of every old type."""
+        dealt = torch.cat([decks.deal() for _ in range(steps) for decks in self._decks], dim=1)
+        return self.batch((self._first_slots + dealt).unflatten(1, (steps, -1)).transpose(0, 1).flatten())
 
     def shuffled(self) -> Tensor:
         return torch.randperm(len(self._inputs), generator=self._stream)

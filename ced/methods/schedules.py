@@ -1,7 +1,7 @@
 """What a step sees: spans and a draw of every old type, or sentences and now and then one exemplar."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
-from ced.methods.contract import NEW, REPLAY, Batch, Batches
+from ced.methods.contract import NEW, REPLAY, Batch, Batches, Schedule
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.replay import Replay
 from ced.methods.teacher import Targets
@@ -20,6 +20,7 @@ from ced.settings.schema import Prompts, Train
 
 # Sentences are sorted by length within runs of this many batches, which leaves little padding.
 _BATCHES_PER_SORT = 32
+_ROWS_PER_DEVICE_DRAW = 16384
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class NewRows:
         return self.targets.added_to(batch, positions) if self.targets else batch
 
 
-class SpanSchedule:
+class SpanSchedule(Schedule):
     def __init__(self, new: NewRows, replay: Replay | FrequencyReplay | None, settings: Train, eta: float):
         """`eta` is K⁻/K for a method that has the objectives `kt` and `d`, and otherwise 0."""
         self._new, self._replay, self._eta = new, replay, eta
@@ -64,11 +65,25 @@ class SpanSchedule:
         return order.split(self._batch_size)
 
     def draw(self, positions: Tensor) -> Batches:
-        new = self._new.batch(positions)
+        (batches,) = self._draw_together([positions])
+        return batches
+
+    def draw_each(self, steps: Sequence[Tensor]) -> Iterator[Batches]:
+        """For a GPU, many steps are drawn at once: one draw takes the host longer than a step takes it."""
+        rows = self._batch_size + (self._replay.rows_per_step if self._replay else 0)
+        count = 1 if self._new.source.device.type == "cpu" else max(1, _ROWS_PER_DEVICE_DRAW // rows)
+        for start in range(0, len(steps), count):
+            yield from self._draw_together(steps[start : start + count])
+
+    def _draw_together(self, steps: Sequence[Tensor]) -> list[Batches]:
+        new = self._new.batch(torch.cat(list(steps)))
         if self._thins:
             stands_for = len(self._negatives) / self._drawn_negatives
             new = new._replace(shares=torch.where(new.labels == NA, stands_for, 1.0))
-        return {NEW: new} | ({REPLAY: self._replay.draw()} if self._replay else {})
+        parts = {NEW: new.split([len(positions) for positions in steps])}
+        if self._replay:
+            parts[REPLAY] = self._replay.draw(len(steps)).split([self._replay.rows_per_step] * len(steps))
+        return [dict(zip(parts, batches, strict=True)) for batches in zip(*parts.values(), strict=True)]
 
     def fixed_weights(self, batches: Batches) -> dict[str, float]:
         """[n·(η·L_kt + (1−η)·L_ed) + m·(η·L_d + (1−η)·L_r)] / (n + m). n counts the NA rows left out too."""
@@ -80,7 +95,7 @@ class SpanSchedule:
         return len(self._events), len(self._negatives)
 
 
-class SentenceSchedule:
+class SentenceSchedule(Schedule):
     """EMP's: a step's loss is the mean over its sentences, and a sentence's is the mean over its spans."""
 
     def __init__(self, new: NewRows, replay: Replay | None, settings: Prompts):

@@ -8,9 +8,9 @@ from torch import Tensor
 
 _TOLERANCE = 1e-9
 _MOST_ITERATIONS = 100
-_DEVICE_TOLERANCE = 1e-4
-_DEVICE_ITERATIONS = 10
-_LEAST_FACTOR = 0.25
+DEVICE_TOLERANCE = 1e-4
+DEVICE_ITERATIONS = 10
+MIN_FACTOR = 0.25
 
 
 class Weights(NamedTuple):
@@ -66,12 +66,19 @@ def nash_weights_on_device(gram: Tensor) -> tuple[Tensor, Tensor]:
     # A gradient that is left out becomes a unit one at right angles to the others, where it changes nothing.
     cosines = torch.where(identity.bool(), 1, gram.nan_to_num(0, 0, 0) * scales.outer(scales))
     beta, twos = torch.ones_like(scales), torch.full_like(scales, 2)
-    for _ in range(_DEVICE_ITERATIONS):
+    for _ in range(DEVICE_ITERATIONS):
         # A full step multiplies β by 2·(βCβ + I)⁻¹·1. With a floor, it needs far fewer than damped steps.
         factors = _solve(torch.addcmul(identity, cosines, beta.outer(beta)), twos, identity)
-        beta = beta * factors.clamp(min=_LEAST_FACTOR)
-    converged = ((beta * (cosines @ beta) - 1).abs() < _DEVICE_TOLERANCE).all()
+        beta = beta * factors.clamp(min=MIN_FACTOR)
+    converged = ((beta * (cosines @ beta) - 1).abs() < DEVICE_TOLERANCE).all()
     return torch.where(converged, beta, 1) * scales, converged & present.all()
+
+
+def clipped_nash_weights(gram: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """In float32: α; α scaled so that the update's norm is at most 1; and 1 if it fell back, or else 0."""
+    alpha, solved = nash_weights_on_device(gram)
+    clipped = alpha * (alpha @ gram.double() @ alpha).clamp(min=1).rsqrt()
+    return alpha.float(), clipped.float(), (~solved).float()
 
 
 def _solve(matrix: Tensor, vector: Tensor, identity: Tensor) -> Tensor:

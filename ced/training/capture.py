@@ -1,24 +1,22 @@
 """Recording a whole step once as a CUDA graph, and replaying it."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
 from ced.model.detector import Detector
 from ced.settings.relevance import names_file
 from ced.settings.schema import Settings
-from ced.training.device_step import DeviceStep
+from ced.training.comparison import compare_steps
+from ced.training.cuda_graph import CudaRecorder, recorder_for
 from ced.training.step import Step, StepRecord
 
 logger = logging.getLogger(__name__)
-
-# Real steps before the capture, in which AdamW and cuBLAS allocate what they keep.
-_WARM_UP_STEPS = 3
 
 
 def build_step(
@@ -33,7 +31,7 @@ def build_step(
         can_capture(settings, accelerator.num_processes) and (recorder := recorder_for(accelerator.device))
     ):
         return Step(*parts)
-    return CapturedStep(DeviceStep(*parts), Step(*parts), optimizer, recorder)
+    return CapturedStep(recorder.step_class(*parts), Step(*parts), optimizer, recorder)
 
 
 def can_capture(settings: Settings, ranks: int) -> bool:
@@ -43,88 +41,68 @@ def can_capture(settings: Settings, ranks: int) -> bool:
     return settings.train.capture and is_fixed and settings.combiner.kind in ("fixed", "nash") and ranks == 1
 
 
-class CudaRecorder:
-    """All that capturing asks of CUDA itself."""
-
-    def __init__(self, device: torch.device):
-        self._device, self._stream = device, torch.cuda.Stream(device)
-
-    @contextmanager
-    def rehearsing(self) -> Iterator[None]:
-        """Work on the stream that will be captured."""
-        main = torch.cuda.current_stream(self._device)
-        self._stream.wait_stream(main)
-        with torch.cuda.stream(self._stream):
-            yield
-        main.wait_stream(self._stream)
-
-    def record(self, work: Callable[[], StepRecord]) -> tuple[Callable[[], None], StepRecord]:
-        """Do none of the work. Returns a call that does it, and the tensors which that call fills."""
-        graph, main = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._device)
-        generator = torch.cuda.default_generators[main.device.index]
-        untouched = generator.clone_state()
-        try:
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                return graph.replay, work()
-        except RuntimeError:
-            # A capture that breaks off leaves its stream current, and the generator refusing to draw.
-            torch.cuda.set_stream(main)
-            generator.graphsafe_set_state(untouched)
-            raise
-
-
-def recorder_for(device: torch.device) -> CudaRecorder | None:
-    return CudaRecorder(device) if device.type == "cuda" else None
-
-
 class CapturedStep:
-    """Replays for batches of the first one's shapes. An epoch's last, shorter one is computed as usual."""
+    """Replays for batches of the first one's shapes. An epoch's last, shorter one takes the plain step.
+
+    The first step is plain too, and makes AdamW's state. The second is rehearsed and then recorded. The
+    third checks the recording against the plain step, on a batch that the recording has not seen.
+    """
 
     def __init__(self, step: Step, plain: Step, optimizer: torch.optim.Optimizer, recorder: CudaRecorder):
         self._step, self._plain, self._optimizer, self._recorder = step, plain, optimizer, recorder
         self._inputs: Batches = {}
-        self._rehearsed, self._has_failed = 0, False
-        self._graph: tuple[Callable[[], None], StepRecord] | None = None
+        self._next: Callable[[], StepRecord] = self._begin
+        # Why the plain step has taken over, if it has.
+        self.fault: str | None = None
         for group in optimizer.param_groups:  # A number would be fixed at the capture.
             group["lr"] = torch.tensor(group["lr"], device=group["params"][0].device)
 
     def __call__(self, batches: Batches) -> StepRecord:
         """The record holds only until the next call."""
-        if self._has_failed:
-            return self._plain(batches)
         if not self._inputs:
             self._inputs = {name: _copy(batch) for name, batch in batches.items()}
-        if _shapes(batches) != _shapes(self._inputs):
-            return self._step(batches)
+        if self.fault or _shapes(batches) != _shapes(self._inputs):
+            return self._plain(batches)
         for fixed, tensor in zip(_tensors(self._inputs), _tensors(batches), strict=True):
             fixed.copy_(tensor)
+        return self._next()
 
-        if self._rehearsed < _WARM_UP_STEPS:
-            self._rehearsed += 1
-            with self._recorder.rehearsing():
-                return self._step(self._inputs)
-        if self._graph is None:
-            try:
-                self._graph = self._capture()
-            except RuntimeError as error:
-                reason = str(error).partition("\n")[0]
-                logger.warning("The step could not be captured, and runs the plain way (%s).", reason)
-                self._has_failed = True
-                return self._plain(batches)
-        replay, record = self._graph
-        replay()
+    def _begin(self) -> StepRecord:
+        self._next = self._record
+        return self._plain(self._inputs)
+
+    def _record(self) -> StepRecord:
+        with self._recorder.rehearsing():
+            record = self._step(self._inputs)
+        # Fused AdamW computes the same either way. It wants the flag in a capture, and warns of it outside.
+        self._set_capturable(True)
+        try:
+            self._graph, self._outputs = self._recorder.record(lambda: self._step(self._inputs))
+        except RuntimeError as error:
+            self._give_up(f"The step could not be captured, and runs the plain way ({first_line(error)}).")
+        finally:
+            self._set_capturable(False)
+        self._next = self._check
         return record
 
-    def _capture(self) -> tuple[Callable[[], None], StepRecord]:
-        # Fused AdamW computes the same either way. It wants the flag in a capture, and warns of it outside.
-        groups = self._optimizer.param_groups
-        try:
-            for group in groups:
-                group["capturable"] = True
-            return self._recorder.record(lambda: self._step(self._inputs))
-        finally:
-            for group in groups:
-                group["capturable"] = False
+    def _check(self) -> StepRecord:
+        record, difference = compare_steps(self._replay, lambda: self._plain(self._inputs), self._optimizer)
+        if difference:
+            self._give_up(f"The captured step differs from the plain one, which takes over ({difference}).")
+        self._next = self._replay
+        return record
+
+    def _replay(self) -> StepRecord:
+        self._graph()
+        return self._outputs
+
+    def _give_up(self, fault: str) -> None:
+        self.fault = fault
+        logger.warning("%s", fault)
+
+    def _set_capturable(self, value: bool) -> None:
+        for group in self._optimizer.param_groups:
+            group["capturable"] = value
 
 
 def _copy(batch: Batch) -> Batch:

@@ -1,34 +1,69 @@
-"""The step for a GPU. It reads no tensor's value, so the host never waits for it."""
+"""The step for a GPU. It reads no tensor's value, so the host never waits for it.
+
+A head is so small that a step's time is the number of its kernels. So the weights and each gradient are
+handled as one vector, and the weights are cast to bfloat16 once for each point, not by every layer.
+"""
+
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from ced.optim.gradients import Gradient
-from ced.optim.nash import nash_weights_on_device
-from ced.training.step import Step, StepRecord
+from ced.optim.nash import clipped_nash_weights
+from ced.training.step import Point, Step, StepRecord
 
 
 class DeviceStep(Step):
-    """Nash-MTL on one matrix of gradients, which takes a few large kernels in place of a hundred small."""
+    def _origin(self) -> Point:
+        self._weights = _joined(parameter.detach() for parameter in self._theta.values())
+        return self._point(self._weights.to(self._dtype))
+
+    def _perturbed(self, ascent: Gradient) -> Point:
+        direction = _joined(ascent)
+        length = torch.linalg.vector_norm(direction, dtype=torch.float32) + 1e-12
+        moved = torch.empty_like(direction)
+        return self._point(torch.addcdiv(self._weights, direction, length, value=self._sam.rho, out=moved))
 
     def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
         if not self._combines:
-            super()._set_gradients(gradients, record)
+            super()._set_gradients(
+                {name: [part.float() for part in parts] for name, parts in gradients.items()}, record
+            )
             return
         trunk, rest = (self._matrix(gradients, in_trunk) for in_trunk in (True, False))
-        gram = trunk @ trunk.T
-        alpha, solved = nash_weights_on_device(gram)
-        clipped = alpha * (alpha @ gram.double() @ alpha).clamp(min=1).rsqrt()
-        record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), ~solved
-        for in_trunk, direction in ((True, clipped.float() @ trunk), (False, alpha.float() @ rest)):
+        alpha, clipped, record.fell_back = self._nash_weights(trunk)
+        record.weights = dict(zip(gradients, alpha, strict=True))
+        for in_trunk, weights, matrix in ((True, clipped, trunk), (False, alpha, rest)):
             parameters = self._among(list(self._theta.values()), in_trunk)
-            for parameter, part in zip(
-                parameters, direction.split([p.numel() for p in parameters]), strict=True
-            ):
-                parameter.grad = part.view_as(parameter)
+            parts = _split(self._weighted_sum(weights, matrix), parameters)
+            for parameter, part in zip(parameters, parts, strict=True):
+                parameter.grad = part
+
+    def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gradients = gradients.float()
+        return clipped_nash_weights(gradients @ gradients.T)
+
+    def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
+        return weights @ gradients.float()
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self._accelerator.mixed_precision == "bf16" else torch.float32
+
+    def _point(self, weights: Tensor) -> Point:
+        parts = _split(weights, list(self._theta.values()))
+        return {name: part.detach().requires_grad_() for name, part in zip(self._theta, parts, strict=True)}
 
     def _matrix(self, gradients: dict[str, Gradient], in_trunk: bool) -> Tensor:
-        parts = [
-            part.flatten() for gradient in gradients.values() for part in self._among(gradient, in_trunk)
-        ]
-        return torch.cat(parts).view(len(gradients), -1)
+        parts = (part for gradient in gradients.values() for part in self._among(gradient, in_trunk))
+        return _joined(parts).view(len(gradients), -1)
+
+
+def _joined(parts: Iterable[Tensor]) -> Tensor:
+    return torch.cat([part.flatten() for part in parts])
+
+
+def _split(vector: Tensor, like: list[Tensor]) -> list[Tensor]:
+    parts = vector.split([tensor.numel() for tensor in like])
+    return [part.view_as(tensor) for part, tensor in zip(parts, like, strict=True)]

@@ -75,10 +75,10 @@ class _Loop:
                 detector.train()
                 steps = stage.schedule.epoch(shuffling)
                 totals = EpochTotals(len(steps))
-                for index, positions in enumerate(steps):
+                for index, batches in enumerate(stage.schedule.draw_each(steps)):
                     progress = (epoch - 1 + (index + 0.5) / len(steps)) / stage.epochs
                     set_rate(optimizer, settings.train, progress)
-                    totals.add(step(stage.schedule.draw(positions)))
+                    totals.add(step(batches))
                 metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
 
                 self.lesson.prepare_to_predict()

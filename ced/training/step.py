@@ -49,9 +49,19 @@ class Step:
             fixed = self._stage.schedule.fixed_weights(batches)
             record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
         self._set_gradients(self._objective_gradients(self._ranks.share(batches), record), record)
-        self._optimizer.step()
+        self._update()
         self._optimizer.zero_grad()
         return record
+
+    def _origin(self) -> Point:
+        """The present weights, as the leaves to take gradients at."""
+        return self._theta
+
+    def _perturbed(self, ascent: Gradient) -> Point:
+        return perturbed(self._theta, ascent, self._sam.rho)
+
+    def _update(self) -> None:
+        self._optimizer.step()
 
     def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
         trunk_weights = weights = [1.0] * len(gradients)
@@ -79,7 +89,7 @@ class Step:
             }
             return self._ranks.summed(own)
 
-        theta, rho = self._theta, self._sam.rho
+        theta = self._origin()
         everything = [objective for objective in self._stage.objectives if objective.batch in batches]
         # With weights known beforehand, one backward pass serves all the objectives at a point.
         summed = not self._combines
@@ -89,11 +99,11 @@ class Step:
         sharp = [objective for objective in everything if objective.sharpness_aware]
         if self._sam.mode == "shared":
             (ascent,) = gradients(theta, sharp, summed=True).values()
-            return gradients(perturbed(theta, ascent, rho), everything, summed)
+            return gradients(self._perturbed(ascent), everything, summed)
 
         found: dict[str, Gradient] = {}
         for objective, ascent in zip(sharp, gradients(theta, sharp, summed=False).values(), strict=True):
-            found |= gradients(perturbed(theta, ascent, rho), [objective], summed)
+            found |= gradients(self._perturbed(ascent), [objective], summed)
         return found | gradients(theta, [o for o in everything if not o.sharpness_aware], summed)
 
     def _losses(
@@ -113,7 +123,8 @@ class Step:
             for (name, (_, scale)), value in zip(terms.items(), values, strict=True):
                 record.terms[name] = value.detach()
                 if scale:
-                    scaled.append(scale * record.weights.get(objective.name, 1.0) * value)
+                    factor = scale * record.weights.get(objective.name, 1.0)
+                    scaled.append(value if factor == 1 else factor * value)
             losses[objective.name] = sum(scaled[1:], start=scaled[0])
         return losses
 

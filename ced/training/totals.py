@@ -1,12 +1,15 @@
 """From an epoch's steps to the figures that are logged for it."""
 
 import torch
+from torch import Tensor
 
 from ced.errors import TrainingError
 from ced.model.detector import Detector
 from ced.training.step import StepRecord
 
 Metrics = dict[str, float]
+
+_FALLBACKS = "train/combiner_fallbacks"
 
 
 def show_losses(metrics: Metrics) -> str:
@@ -19,26 +22,36 @@ class EpochTotals:
 
     def __init__(self, steps: int):
         self._steps, self._taken = steps, 0
-        self._fallbacks: int | torch.Tensor = 0
-        # For each set of terms that a step has had: [steps, terms], with 0 in the other steps.
-        self._tables: dict[tuple[str, ...], torch.Tensor] = {}
-        self._weights: dict[str, float | torch.Tensor] = {}
+        # For each set of tensors that a step has had: [steps, tensors], with 0 in the other steps.
+        self._tables: dict[tuple[str, ...], Tensor] = {}
+        self._terms: dict[str, None] = {}
+        # Of the weights and the fallbacks, without those that came as tensors.
+        self._sums: dict[str, float] = {}
 
     def add(self, record: StepRecord) -> None:
-        names, values = tuple(record.terms), torch.stack(list(record.terms.values()))
+        """Starts one kernel, as more would make a GPU wait for the host."""
+        self._terms |= dict.fromkeys(record.terms)
+        tensors = dict(record.terms)
+        weights = {f"weight/{name}": weight for name, weight in record.weights.items()}
+        for name, value in (weights | {_FALLBACKS: record.fell_back}).items():
+            if isinstance(value, Tensor):
+                tensors[name], value = value, 0
+            self._sums[name] = self._sums.get(name, 0) + value
+        names, values = tuple(tensors), list(tensors.values())
         if names not in self._tables:
-            self._tables[names] = values.new_zeros(self._steps, len(values))
-        self._tables[names][self._taken] = values
+            self._tables[names] = values[0].new_zeros(self._steps, len(names), dtype=torch.float32)
+        torch.stack(values, out=self._tables[names][self._taken])
         self._taken += 1
-        self._fallbacks = self._fallbacks + record.fell_back
-        for name, weight in record.weights.items():
-            self._weights[name] = self._weights.get(name, 0) + weight
 
     def means(self, detector: Detector, where: str) -> Metrics:
-        names = list(dict.fromkeys(name for names in self._tables for name in names))
-        terms = torch.zeros(self._steps, len(names))
+        columns = {name: torch.zeros(self._steps) for name in self._terms | self._sums}
         for own_names, table in self._tables.items():
-            terms[:, [names.index(name) for name in own_names]] += table.cpu()
+            for name, column in zip(own_names, table.cpu().T, strict=True):
+                columns[name] += column
+        names = list(self._terms)
+        terms = torch.stack([columns[name] for name in names], dim=1)
+        sums = {name: total + float(columns[name].double().sum()) for name, total in self._sums.items()}
+        fallbacks = int(sums.pop(_FALLBACKS))
         advice = "Lower train.learning_rate or sam.rho."
         # One bad step spoils every loss after it, so it is the first that names the cause.
         if len(broken := (~terms.isfinite()).nonzero()):
@@ -48,6 +61,6 @@ class EpochTotals:
             raise TrainingError(f"the weights are not finite after {where}. {advice}")
         return {
             **dict(zip(names, terms.mean(dim=0).tolist(), strict=True)),
-            **{f"weight/{name}": float(total) / self._steps for name, total in self._weights.items()},
-            "train/combiner_fallbacks": int(self._fallbacks),
+            **{name: total / self._steps for name, total in sums.items()},
+            _FALLBACKS: fallbacks,
         }

@@ -3,12 +3,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
 from ced.methods.rebalancing import fit_correction
 from ced.model.source import VectorSource
 from ced.randomness import Randomness
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from tests.support import read_lines
 
 SIZES, ROWS = Sizes(inputs=6, old_types=3, new_types=2), 2000

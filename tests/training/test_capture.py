@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.methods import losses
 from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
@@ -16,6 +15,7 @@ from ced.training.accelerator import accelerated
 from ced.training.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.totals import EpochTotals
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from tests.mini import GROUPS
 from tests.support import read_lines, weights
 from tests.training.tape import NoReads, Tape, TapeRecorder, tensors

@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from benchmarks.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 from ced.methods import losses
 from ced.methods.classroom import Classroom
 from ced.methods.composed import ComposedLesson
@@ -16,6 +15,7 @@ from ced.optim.nash import nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.step import Step
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 
 SIZES = Sizes(inputs=12, old_types=3, new_types=2)
 ROWS = 200

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ced.data.tasks import Examples, Task
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
 from ced.methods.transfer import uniform_rows
-from ced.model.source import VectorSource
+from ced.model.source import ResidentSource, VectorSource
 from ced.settings.entries import read_overrides
 from ced.settings.resolve import resolve
 from ced.settings.schema import Settings
@@ -26,6 +27,18 @@ class Sizes:
     new_types: int = 31
     # Of each old type.
     mentions: int = 400
+
+
+class NoiseSource(ResidentSource):
+    """Random vectors that are made on the device. Rows past the table's end start over."""
+
+    @staticmethod
+    def on(device: torch.device, rows: int) -> "NoiseSource":
+        noise = torch.randn(rows, Sizes.inputs, dtype=torch.float16, device=device)
+        return NoiseSource(np.empty((0, Sizes.inputs)), device, noise)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        return super().inputs(rows % len(self.copy))
 
 
 def authors_settings(**overrides: Any) -> Settings:

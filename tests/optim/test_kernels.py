@@ -1,0 +1,64 @@
+"""Triton's kernels against torch. Without a GPU, TRITON_INTERPRET=1 runs them on the CPU."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from ced.optim.nash import clipped_nash_weights
+
+DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
+pytestmark = pytest.mark.skipif(
+    DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a CUDA device"
+)
+
+
+@pytest.fixture(scope="module")
+def kernels():
+    return pytest.importorskip("ced.optim.kernels")
+
+
+def noise(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(shape[-1])).to(DEVICE)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(2, 7), (3, 2048), (4, 9001)])
+def test_the_cuda_gram_matrix_and_weighted_sum_are_the_matrix_products(kernels, shape, dtype):
+    gradients, weights = noise(*shape).to(dtype), noise(shape[0])
+    exact = gradients.double()
+    torch.testing.assert_close(
+        kernels.gram_matrix(gradients), (exact @ exact.T).float(), rtol=1e-5, atol=1e-3
+    )
+    torch.testing.assert_close(kernels.weighted_sum(weights, gradients), (weights.double() @ exact).float())
+
+
+def test_the_cuda_nash_kernel_finds_what_the_tensors_do(kernels):
+    rng = np.random.default_rng(0)
+    cases = [
+        (rng.normal(size=(count, 12)) + shared * rng.normal(size=12)) * 10 ** rng.uniform(-4, 4, (count, 1))
+        for count in (2, 3, 4)
+        for shared in (0, 1, 10)
+    ]
+    cases += [[[1, 0], [cosine, np.sqrt(1 - cosine**2)]] for cosine in (-0.999, -0.99999)]
+    cases += [[[2, 0], [0, 0], [0, 4]], [[0, 0], [0, 0]], [[3, 4], [-6, -8]], [[1, 0], [0, 1], [-1, -1]]]
+    for case in cases:
+        gradients = torch.tensor(np.array(case), dtype=torch.float32, device=DEVICE)
+        gram = gradients @ gradients.T
+        torch.testing.assert_close(kernels.nash_weights(gram), clipped_nash_weights(gram), rtol=1e-4, atol=0)
+    alpha, _, fell_back = kernels.nash_weights(torch.tensor([[torch.nan, 0], [0, 1]], device=DEVICE))
+    assert (alpha.tolist(), fell_back) == ([0, 0], 1)
+
+
+def test_the_cuda_adamw_kernel_follows_torchs(kernels):
+    ours, theirs = noise(3, 1001), noise(3, 1001).requires_grad_()
+    optimizer = torch.optim.AdamW([theirs], lr=0.01, eps=1e-3, weight_decay=0.1)
+    mean, square = torch.zeros_like(ours), torch.zeros_like(ours)
+    for step, gradient in enumerate(noise(5, 3, 1001), start=1):
+        theirs.grad = gradient
+        optimizer.step()
+        scalars = torch.tensor([step, 0.01], device=DEVICE)
+        kernels.adamw_(ours, gradient, mean, square, *scalars, [0.9, 0.999], 1e-3, 0.1)
+    torch.testing.assert_close(ours, theirs.detach(), rtol=0, atol=1e-6)
+    torch.testing.assert_close(square, optimizer.state[theirs]["exp_avg_sq"], rtol=1e-5, atol=0)
