@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from icu4py.breakers import SentenceBreaker, WordBreaker
-
 from ced.data.findings import BrokenRecord
 from ced.data.records import Span
 
@@ -15,6 +13,7 @@ from ced.data.records import Span
 _LOCALE = "en@ss=standard"
 _CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
 _SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
+_LETTERS_AND_SPACES = re.compile("[A-Za-z ]*")
 
 # A start and an exclusive end, in characters.
 Stretch = tuple[int, int]
@@ -22,6 +21,14 @@ Stretch = tuple[int, int]
 
 def split_sentences(text: str) -> Iterator[list[Stretch]]:
     """The words of each sentence of raw text. A line break ends a sentence."""
+    if _LETTERS_AND_SPACES.fullmatch(text):  # As most triggers are, so training on them needs no ICU.
+        return iter([words] if (words := split_at_spaces(text)) else [])
+    return _split_by_icu(text)
+
+
+def _split_by_icu(text: str) -> Iterator[list[Stretch]]:
+    from icu4py.breakers import SentenceBreaker, WordBreaker
+
     start = 0
     for sentence in SentenceBreaker(text, _LOCALE):
         words = []

@@ -1,14 +1,24 @@
 """What the device and precision settings come to on this machine."""
 
+import logging
+
 import torch
 
 from ced.errors import UserError
+from ced.model.gpus import cuda_fault, gpu_count
+
+logger = logging.getLogger(__name__)
 
 
 def choose_device(setting: str) -> torch.device:
-    if setting == "cuda" and not torch.cuda.is_available():
-        raise UserError("train.device is 'cuda', but torch finds no GPU here. Set train.device=auto.")
-    return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
+    if setting == "cpu" or (setting == "auto" and not gpu_count()):
+        return torch.device("cpu")
+    if not (fault := cuda_fault()):
+        return torch.device("cuda")
+    if setting == "cuda":
+        raise UserError(f"the GPU cannot be used: {fault} To train on the CPU, set train.device=cpu.")
+    logger.warning("The CPU is used, and not the GPU: %s To silence this, set train.device=cpu.", fault)
+    return torch.device("cpu")
 
 
 def uses_bfloat16(setting: str, device: torch.device) -> bool:

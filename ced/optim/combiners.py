@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from torchjd.aggregation import IMTLGWeighting, PCGradWeighting
 
 from ced.optim.nash import Weights, nash_weights
 
@@ -39,11 +38,15 @@ def combine(kind: str, gram: np.ndarray) -> Combination:
 
 def pcgrad_weights(gram: np.ndarray) -> np.ndarray:
     """Yu et al. (NeurIPS 2020): the sum of the gradients, each projected off those it conflicts with."""
+    from torchjd.aggregation import PCGradWeighting
+
     return PCGradWeighting()(torch.from_numpy(gram)).numpy()
 
 
 def imtl_weights(gram: np.ndarray) -> np.ndarray:
     """IMTL-G (Liu et al., ICLR 2021): Σα = 1, and equal projections on all the unit gradients."""
+    from torchjd.aggregation import IMTLGWeighting
+
     return IMTLGWeighting()(torch.from_numpy(gram)).numpy()
 
 

@@ -1,4 +1,4 @@
-"""Whether a node can take part in a sweep: it must see the results' folder, and run the driver's code."""
+"""Whether a node can take part in a sweep: it needs the folder, the driver's code, and GPUs that work."""
 
 import platform
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from ced.errors import UserError, explanation
 from ced.files import digest
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
+from ced.sweeping.nodes import usable
+from ced.sweeping.placement import gpu_refusal
 from ced.sweeping.ray_session import PACKAGE
 from ced.sweeping.resources import Request
 
@@ -24,6 +26,8 @@ class Admission:
     credentials: Credentials
     # The driver's `code_hash()`. None on one host, where there is one copy.
     code: str | None
+    # The trials' `train.device`.
+    device: str
 
     def refusal(self) -> str | None:
         """Take on the driver's keys, and say why this node cannot take part, if it cannot."""
@@ -39,15 +43,16 @@ class Admission:
                 f"the node {host} does not share {self.folder} with the driver. Give --out a folder that "
                 "every node mounts at the same path, or s3://BUCKET/FOLDER."
             )
-        return None
+        return gpu_refusal() if self.device == "cuda" else None
 
     def require_of_present_nodes(self, request: Request) -> None:
         """Ask each node that could run a trial. One that joins later is asked by its first trial."""
-        ask, stored = ray.remote(num_cpus=0, max_retries=0)(_refusal), ray.put(self)
+        # The process then ends. Once it has started CUDA, it could not be limited to one trial's cards.
+        ask, stored = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(_refusal), ray.put(self)
         answers = [
             ask.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(stored)
             for node in ray.nodes()
-            if node["Alive"] and request.slots([node["Resources"]])
+            if node["Alive"] and request.slots([usable(node["Resources"])])
         ]
         if not answers:
             return

@@ -20,7 +20,7 @@ from wandb_workspaces._graphql import execute_graphql, get_app_url
 from wandb_workspaces.workspaces.internal import upsert_view2
 
 from ced.errors import UserError
-from ced.training.tracking import FINAL_DEV_F1, FINAL_TEST_F1, SETTING, STATUS
+from ced.training.tracking import FINAL_DEV_F1, FINAL_TEST_F1, SETTING, STATUS, group_name
 
 _SIX_AXES = (
     "separation.margin",
@@ -52,7 +52,7 @@ def save_dashboard(*, entity: str | None, project: str, group: str, axes: list[s
     A view has one filter for all its panels. The curves should show running trials and the table of the
     best must not, so the table is a second view, to which the first links.
     """
-    server = _server_with_login()
+    server, group = _server_with_login(), group_name(group)
     try:
         api = wandb.Api(timeout=_ANSWER_SECONDS)
         entity = entity or api.settings["entity"] or api.default_entity

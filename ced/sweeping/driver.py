@@ -3,7 +3,10 @@
 import logging
 import os
 from dataclasses import asdict, replace
+from functools import partial
 
+from ced.errors import UserError
+from ced.isolation import call_in_new_process
 from ced.runs import Json
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
@@ -11,7 +14,7 @@ from ced.sweeping.grid import Trial, plan_trials
 from ced.sweeping.halving import Halving
 from ced.sweeping.ranking import best_model, rank
 from ced.sweeping.ray_session import joins_cluster, ray_session
-from ced.sweeping.resources import Node, per_trial, require_room
+from ced.sweeping.resources import Node, Request, per_trial, require_room
 from ced.sweeping.sweep_file import Resources, SweepFile
 from ced.training.plan import Planner
 
@@ -40,12 +43,16 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
     if dry_run:
         summary["resources"] = _foreseen(scheduling.resources, trials[0].plan.settings.train.device)
     else:
+        resources = scheduling.resources
         # A cluster's nodes encode for themselves: its head may have no GPU.
         if pending and not joins_cluster():
-            _prepare_locally(pending, scheduling.resources, planner)
+            # Ray also counts GPUs that torch has no use for, such as a Mac's.
+            resources = resources.model_copy(
+                update={"gpu": _prepare_locally(pending, resources, planner).gpu}
+            )
         with folder.claimed(list(sweep.grid), trials) as claim:
             if pending:
-                _schedule(pending, folder, claim, scheduling.resources, halving, planner)
+                _schedule(pending, folder, claim, resources, halving, planner)
                 outcomes = folder.outcomes(trials)
         folder.explain_syncing(trials)
     ranking = rank(outcomes)
@@ -53,9 +60,9 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
 
 
 def _this_machine() -> Node:
-    import torch
+    from ced.model.gpus import gpu_count
 
-    return {"CPU": os.cpu_count() or 1, "GPU": torch.cuda.device_count()}
+    return {"CPU": os.cpu_count() or 1, "GPU": gpu_count()}
 
 
 def _foreseen(resources: Resources, device: str) -> Json:
@@ -69,13 +76,28 @@ def _foreseen(resources: Resources, device: str) -> Json:
     return asdict(without) | {"gpu": without.gpu if with_gpus == without else None, "at_once": None}
 
 
-def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> None:
+def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> Request:
+    """Check that this machine can run the trials, and encode for them on the device that they will have."""
+    from ced.sweeping.placement import gpu_refusal
     from ced.training.sources import warm_up
 
-    plans, nodes = [trial.plan for trial in trials], [_this_machine()]
-    require_room(per_trial(resources, plans[0].settings.train.device, nodes), nodes)
-    for plan in {(p.data_hash, p.settings.encoder, p.settings.prompts.enabled): p for p in plans}.values():
-        warm_up(plan, planner.corpus(plan.settings))
+    setting, nodes = trials[0].plan.settings.train.device, [_this_machine()]
+    require_room(request := per_trial(resources, setting, nodes), nodes)
+    device = request.device(setting)
+    if device == "cuda" and (refusal := gpu_refusal()):
+        raise UserError(refusal)
+    plans = [_with(trial, {"train.device": device}).plan for trial in trials]
+    for plan in {
+        (p.data_hash, p.encoder, p.settings.encoder, p.settings.prompts.enabled): p for p in plans
+    }.values():
+        # The driver must hold no memory on a card. In exclusive mode, no trial could then use that card.
+        warm = warm_up if device == "cpu" else partial(call_in_new_process, warm_up)
+        warm(plan, planner.corpus(plan.settings))
+    return request
+
+
+def _with(trial: Trial, changes: Json) -> Trial:
+    return replace(trial, plan=replace(trial.plan, settings=trial.plan.settings.replace(changes)))
 
 
 def _schedule(
@@ -86,7 +108,7 @@ def _schedule(
     halving: Halving | None,
     planner: Planner,
 ) -> None:
-    device, credentials = trials[0].plan.settings.train.device, Credentials.of_this_process()
+    setting, credentials = trials[0].plan.settings.train.device, Credentials.of_this_process()
     on_cluster = joins_cluster()
     with ray_session():
         from ced.sweeping.admission import Admission, code_hash
@@ -94,14 +116,15 @@ def _schedule(
         from ced.sweeping.tuner import run_trials
         from ced.sweeping.worker import Work
 
-        admission = Admission(folder, claim, credentials, code_hash() if on_cluster else None)
-        request, slots = fit_to_nodes(resources, device, may_grow=on_cluster)
+        request, slots = fit_to_nodes(resources, setting, may_grow=on_cluster)
+        device = request.device(setting)
+        admission = Admission(folder, claim, credentials, code_hash() if on_cluster else None, device)
         if on_cluster:
             admission.require_of_present_nodes(request)
         logger.info("Each trial takes %s.", request)
+        if request.gpu and device == "cpu":
+            logger.warning("train.device is cpu, so the GPUs that the trials take stay idle.")
         folder.reopen(trials)
-        # Ray hides no GPU from a trial that asked for none.
-        changes = {"wandb.group": claim.wandb_group, "train.device": device if request.gpu else "cpu"}
-        placed = [replace(t, plan=replace(t.plan, settings=t.plan.settings.replace(changes))) for t in trials]
+        placed = [_with(t, {"wandb.group": claim.wandb_group, "train.device": device}) for t in trials]
         corpora = {trial.plan.data_hash: planner.corpus(trial.plan.settings) for trial in trials}
         run_trials(Work(placed, corpora, request, admission), slots, halving)

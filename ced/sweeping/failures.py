@@ -1,5 +1,6 @@
 """Why a trial failed, as text that can cross processes, and what the sweep should do about it."""
 
+import re
 import traceback
 from dataclasses import dataclass
 from typing import Literal
@@ -7,6 +8,9 @@ from typing import Literal
 import torch
 
 from ced.errors import explanation, is_disk_full
+
+# These libraries' failures reach Python as a plain RuntimeError.
+_GPU_LIBRARY = re.compile(r"CU(BLAS|DNN|SOLVER|SPARSE)_STATUS_|(CUDA|CUDA driver|cuDNN|NCCL|Triton) [Ee]rror")
 
 
 @dataclass(eq=False)
@@ -25,12 +29,18 @@ class Failure(Exception):
         details = "".join(traceback.format_exception(error))
         if is_disk_full(error):
             return Failure(cause, details, "halt")
-        # The network may recover, and after a CUDA error the process can use its GPU no more.
-        may_pass = isinstance(error, OSError | torch.AcceleratorError | torch.distributed.DistError)
-        return Failure(cause, details, "retry" if may_pass else "skip")
+        return Failure(cause, details, "retry" if _may_pass(error) else "skip")
 
     def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
         return Failure, (self.cause, self.details, self.action)
 
     def __str__(self) -> str:
         return f"{self.cause}\n\n{self.details}"
+
+
+def _may_pass(error: Exception) -> bool:
+    """The network may recover, and so may a GPU: in a new process, or once other trials free its memory."""
+    kinds = OSError | torch.AcceleratorError | torch.OutOfMemoryError | torch.distributed.DistError
+    return isinstance(error, kinds) or (
+        isinstance(error, RuntimeError) and bool(_GPU_LIBRARY.search(str(error)))
+    )

@@ -1,6 +1,7 @@
 """A cluster's nodes: those that are here, and those that may yet come."""
 
 import logging
+import re
 import time
 from pathlib import Path
 
@@ -16,6 +17,8 @@ logger = logging.getLogger(__name__)
 # `ray up` leaves the cluster's file here on the head, and returns before any worker has joined.
 _CLUSTER_FILE = "~/ray_bootstrap_config.yaml"
 _SECONDS_FOR_HOSTS_TO_JOIN = 300
+# Apple's chips, such as M2 and M3-Max. NVIDIA's M40 and M60 have two digits.
+_APPLE_GPU = re.compile(r"accelerator_type:M\d(\D.*)?")
 
 
 def fit_to_nodes(resources: Resources, device: str, may_grow: bool) -> tuple[Request, int]:
@@ -24,7 +27,7 @@ def fit_to_nodes(resources: Resources, device: str, may_grow: bool) -> tuple[Req
     hosts = 1 + len(cluster.get("provider", {}).get("worker_ips") or [])
     deadline, has_said = time.monotonic() + _SECONDS_FOR_HOSTS_TO_JOIN, False
     while True:
-        present = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        present = [usable(node["Resources"]) for node in ray.nodes() if node["Alive"]]
         nodes = [*present, *_launchable(cluster)]
         request = per_trial(resources, device, nodes)
         hopes_for_gpu = resources.gpu is None and device == "auto" and not request.gpu
@@ -40,6 +43,11 @@ def fit_to_nodes(resources: Resources, device: str, may_grow: bool) -> tuple[Req
             )
         has_said = True
         time.sleep(1)
+
+
+def usable(node: Node) -> Node:
+    """A node's resources without a Mac's GPU, which Ray counts and training cannot use."""
+    return {**node, "GPU": 0} if any(map(_APPLE_GPU.fullmatch, node)) else node
 
 
 def _cluster_file() -> Json:

@@ -20,6 +20,10 @@ class Request:
     def __str__(self) -> str:
         return f"{self.cpu:g} CPU and {self.gpu:g} GPU" + f" for {self.ranks} ranks" * (self.ranks > 1)
 
+    def device(self, setting: str) -> str:
+        """What `train.device` comes to. It is never auto, or a trial could leave its GPU idle unnoticed."""
+        return "cuda" if self.gpu and setting != "cpu" else "cpu"
+
     def slots(self, nodes: Sequence[Node]) -> int:
         """How many trials the nodes hold at once. A trial stays on one node, and a share on one GPU."""
         return sum(min(_times(node.get("CPU", 0), self.cpu), self._gpu_slots(node)) for node in nodes)

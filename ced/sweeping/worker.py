@@ -18,6 +18,7 @@ from ced.sweeping.admission import Admission
 from ced.sweeping.failures import Failure
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
+from ced.sweeping.placement import hide_gpus
 from ced.sweeping.resources import Request
 from ced.sweeping.spanning import on_ranks
 from ced.training.sources import LastSource
@@ -43,6 +44,8 @@ class Worker(tune.Trainable):
     def setup(self, config: Json, work: Work) -> None:  # type: ignore[override]
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(work.request.cpu)))
+        if work.admission.device == "cpu":
+            hide_gpus()
         self._work, self._sources = work, LastSource()
         self._is_admitted = False
         self._tasks = self._learn(work.trials[config["trial"]])

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ced.files import digest
 from ced.runs import Json
 from ced.settings.schema import Settings
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 _START_SECONDS = 30
 _FINISH_SECONDS = 30
 _FINISH_SECONDS_AFTER_CTRL_C = 2
+_MAX_GROUP_LENGTH = 128
 _OFFLINE_RUNS = "wandb/offline-run-*"
 # Variables that name this host, its files or its processes.
 _LOCAL_VARIABLE = re.compile(
@@ -120,7 +122,7 @@ class Tracker:
             dir=self._folder,
             project=names.project,
             entity=names.entity,
-            group=names.group,
+            group=names.group and group_name(names.group),
             config=self._settings.nested() | {SETTING: self._setting},
             reinit="create_new",
             settings=wandb.Settings(
@@ -135,6 +137,11 @@ class Tracker:
         self._run.define_metric("eval/*", step_metric="task")
         for section in ("loss", "weight", "train"):
             self._run.define_metric(f"{section}/*", step_metric="epoch")
+
+
+def group_name(name: str) -> str:
+    """The name as W&B accepts it. A long one ends in a hash, so that two groups stay apart."""
+    return name if len(name) <= _MAX_GROUP_LENGTH else f"{name[: _MAX_GROUP_LENGTH - 9]}-{digest(name)[:8]}"
 
 
 def credentials() -> dict[str, str]:
