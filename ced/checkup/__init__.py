@@ -1,0 +1,1 @@
+"""`ced doctor`: trying a machine, or each node of a cluster, before a sweep is trusted to it."""

@@ -1,0 +1,24 @@
+"""What a check comes to."""
+
+import subprocess
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from ced.errors import explanation, first_line
+
+
+class Finding(NamedTuple):
+    # After a warning, training works but is slower or limited.
+    status: Literal["ok", "warning", "failed", "skipped"]
+    # What was seen. For a failure or a warning, the cause and then the fix.
+    detail: str
+
+
+def attempt(check: Callable[[], Finding], fix: str) -> Finding:
+    """The check's finding. An error is a failure, with `fix` unless the error names its own."""
+    try:
+        return check()
+    except subprocess.TimeoutExpired as error:
+        return Finding("failed", f"it did not end within {error.timeout:g} s. {fix}")
+    except Exception as error:
+        return Finding("failed", explanation(error) or f"{type(error).__name__}: {first_line(error)}. {fix}")
