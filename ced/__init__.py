@@ -1,6 +1,18 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import check, dashboard, evaluate, learn, predict, report, sweep, train, verify, write_submission
+from ced.api import (
+    cache,
+    check,
+    dashboard,
+    evaluate,
+    learn,
+    predict,
+    report,
+    sweep,
+    train,
+    verify,
+    write_submission,
+)
 from ced.errors import TrainingError, UserError
 from ced.extension import Method, Rows, Task
 
@@ -10,6 +22,7 @@ __all__ = [
     "Task",
     "TrainingError",
     "UserError",
+    "cache",
     "check",
     "dashboard",
     "evaluate",

@@ -30,7 +30,7 @@ def train(
     from ced.training.plan import Planner
 
     entries = (read_file(Path(config)) if config else {}) | read_overrides(overrides)
-    planner = Planner()
+    planner = Planner() if out is None else Planner(RunFolder(absolute(out)).begun_runs)
     plan = planner.plan(entries)
     for key, reason in ignored_keys(plan.settings).items():
         if key in entries:
@@ -184,6 +184,25 @@ def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]
     from ced.verification.checks import run_checks
 
     return run_checks(read_overrides({"method": os.fspath(method)}) | read_overrides(overrides))
+
+
+def cache(clear: bool = False) -> dict[str, Any]:
+    """Return the feature cache's `folder`, and the `tables` that it holds.
+
+    With `clear`, those that no other process uses are deleted first. They are returned as `removed`, and each
+    table that is left says why in `kept_because`.
+    """
+    from ced.model.cache import cache_folder, list_cache, remove
+
+    summary: dict[str, Any] = {"folder": str(cache_folder()), "tables": [], "removed": []}
+    for table in list_cache():
+        if not clear:
+            summary["tables"].append(table)
+        elif reason := remove(Path(table["file"])):
+            summary["tables"].append(table | {"kept_because": reason})
+        else:
+            summary["removed"].append(table)
+    return summary
 
 
 def _new_folder(stem: str) -> Path:

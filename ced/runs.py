@@ -74,6 +74,10 @@ class RunFolder:
     def checkpoint(self, task: int) -> Path:
         return self.path / "checkpoints" / f"task-{task}"
 
+    def begun_runs(self) -> list[Json]:
+        """Its run.json, if it has one."""
+        return [stored] if (stored := self._read("run.json")) else []
+
     def require_same_run(self, manifest: Json) -> None:
         require_usable(self.path, "run.json", "run")
         stored = self._read("run.json")

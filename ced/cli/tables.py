@@ -1,13 +1,24 @@
 """The tables that the commands end with."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
+
+from rich import filesize
 
 from ced.console import print_table, printable, show_value, stacked
 from ced.data.candidates import RULES
 from ced.data.findings import FLAWS
+from ced.model.encoder_spec import FEATURE_VERSION
 
 Json = dict[str, Any]
+
+_CACHE_STATES = {
+    "outdated": "from an earlier release, and no longer used",
+    "unfinished": "being written, or left by a killed run",
+    "damaged": "damaged, and encoded again when needed",
+    "unreadable": "you may not read it",
+}
 
 
 def print_run(result: Json) -> None:
@@ -117,6 +128,40 @@ def print_learnt(result: Json) -> None:
             f"The model in {result['folder']} knows {len(result['types'])} types, {len(new)} of them new."
         )
     )
+
+
+def print_cache(summary: Json) -> None:
+    def cells(table: Json) -> list[str]:
+        size_and_use = [_size([table]), table["last_used"][:16].replace("T", " ")]
+        if table["state"] != "ready":
+            name, note = Path(table["file"]).name, _CACHE_STATES[table["state"]]
+            return [name, *"----", *size_and_use, table.get("kept_because", note)]
+        version = table["feature_version"]
+        note = "" if version == FEATURE_VERSION else f"for runs and models of feature version {version}"
+        return [
+            table["corpus"] or "-",
+            f"{table['spans']:,}",
+            f"{table['encoder']} ({table['revision'][:7]})",
+            ", ".join(map(str, table["layers"])),
+            table["precision"],
+            *size_and_use,
+            table.get("kept_because", note),
+        ]
+
+    tables, folder = summary["tables"], printable(summary["folder"])
+    if removed := summary["removed"]:
+        print(f"Removed {len(removed)} table(s), {_size(removed)}.")
+    if not tables:
+        print(f"The cache in {folder} is empty.")
+        return
+    headings = ["corpus", "spans", "encoder", "layers", "precision", "size", "last use", ""]
+    print_table(headings, map(cells, tables), left=(0, 2, 3, 4, 6, 7))
+    ending = " are kept." if "kept_because" in tables[0] else ". `ced cache --clear` removes them."
+    print(f"{len(tables)} table(s), {_size(tables)}, in {folder}{ending}")
+
+
+def _size(tables: list[Json]) -> str:
+    return filesize.decimal(sum(table["bytes"] for table in tables))
 
 
 def _cells(row: Json, axes: list[str]) -> list[str]:

@@ -4,26 +4,20 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from pickle import UnpicklingError
-from typing import Any
 
 import numpy as np
 import torch
-import transformers
-from safetensors import SafetensorError
 from torch.nn.utils.rnn import pad_sequence
 
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.errors import UserError
 from ced.model.attention import without_cudnn
-from ced.model.encoder_spec import EncoderSpec, cannot_load
+from ced.model.encoder_spec import EncoderSpec
 from ced.model.hardware import uses_bfloat16
+from ced.model.loading import load_encoder
 
 _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
-# Transformers would otherwise fetch kernels from the hub: for its layers, and for the attention that a config
-# names. With None it takes torch's attention.
-_NO_CODE: dict[str, Any] = {"use_kernels": False, "attn_implementation": None, "weights_only": True}
 
 
 @dataclass(frozen=True)
@@ -39,9 +33,9 @@ class _Window:
 class Encoder:
     def __init__(self, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device):
         self.layers, self.device = layers, device
-        self.tokenizer, model = _load(spec, depth=max(*layers, 1))
         dtype = torch.bfloat16 if uses_bfloat16(precision, device) else torch.float32
-        self.model = model.to(device=device, dtype=dtype).eval().requires_grad_(False)
+        self.tokenizer, model, self.recipe = load_encoder(spec, max(*layers, 1), dtype)
+        self.model = model.to(device).eval().requires_grad_(False)
         self.width = len(layers) * spec.width
         # RoBERTa and its kin number positions from just after the padding id.
         padding_id = getattr(getattr(model, "embeddings", None), "padding_idx", None)
@@ -71,8 +65,18 @@ class Encoder:
 
     def states(self, mask: torch.Tensor, **inputs: torch.Tensor) -> torch.Tensor:
         """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`."""
+        if self.recipe.pads:
+            return self._states(mask, inputs)
+        lengths = mask.sum(dim=1)
+        states = mask.new_zeros((*mask.shape, self.width), dtype=self.model.dtype)
+        for length in lengths.unique().tolist():
+            same = (lengths == length, slice(length))
+            states[same] = self._states(mask[same], {name: tensor[same] for name, tensor in inputs.items()})
+        return states
+
+    def _states(self, mask: torch.Tensor, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         with without_cudnn:
-            output = self.model(attention_mask=mask, output_hidden_states=True, **inputs)
+            output = self.model(attention_mask=mask.long(), output_hidden_states=True, **inputs)
         return torch.cat([output.hidden_states[layer] for layer in self.layers], dim=-1)
 
     def enable_checkpointing(self) -> None:
@@ -99,10 +103,9 @@ class Encoder:
 
     def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
         """A word that the tokenizer erases, such as a zero-width space, becomes the unknown piece."""
-        encoded = self.tokenizer(
-            [[word] for word in words], is_split_into_words=True, add_special_tokens=False
-        ).input_ids
-        return {word: ids or [self.tokenizer.unk_token_id] for word, ids in zip(words, encoded, strict=True)}
+        texts = [[word and self.recipe.word_prefix + word] for word in words]
+        encoded = self.tokenizer(texts, is_split_into_words=True, add_special_tokens=False).input_ids
+        return {word: ids or [self.recipe.unknown] for word, ids in zip(words, encoded, strict=True)}
 
     def _forward(self, batch: list[_Window]) -> torch.Tensor:
         pieces = [torch.tensor(window.pieces) for window in batch]
@@ -116,7 +119,7 @@ class Encoder:
             for part in np.array_split(np.arange(len(pieces)), -(-len(pieces) // self.room)):
                 start, end = part[0], part[-1] + 1
                 rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
-                sequence = [self.tokenizer.cls_token_id, *pieces[start:end], self.tokenizer.sep_token_id]
+                sequence = [self.recipe.start, *pieces[start:end], self.recipe.end]
                 yield _Window(sequence, own_rows.start + rows, halves, span_ends[rows, halves] - start + 1)
 
 
@@ -127,35 +130,3 @@ def batches_within(budget: int, longest_first: Sequence[int]) -> Iterator[slice]
         size = max(1, budget // longest_first[start])
         yield slice(start, start + size)
         start += size
-
-
-def _load(spec: EncoderSpec, depth: int) -> tuple[Any, Any]:
-    """The tokenizer, and the model's first `depth` layers."""
-    # Transformers reports every weight that goes unused, and the layers past `depth` are meant to.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    source: dict[str, Any] = {"revision": spec.revision, "trust_remote_code": False}
-    try:
-        # With split_special_tokens, "[SEP]" in a sentence stays text.
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            spec.name, add_prefix_space=True, split_special_tokens=True, **source
-        )
-        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id):
-            raise ValueError("its tokenizer lacks a start, end or unknown token")
-        if len(tokenizer) <= len(tokenizer.all_special_tokens):
-            raise ValueError("its tokenizer has no vocabulary")
-        config = transformers.AutoConfig.from_pretrained(spec.name, **source)
-        config.num_hidden_layers = depth
-        config.gradient_checkpointing = False  # prompts.checkpointing decides.
-        model, report = transformers.AutoModel.from_pretrained(
-            spec.name, config=config, output_loading_info=True, **_NO_CODE, **source
-        )
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-            raise ValueError(f"its weights lack {missing[0]}")
-    except UnpicklingError:
-        raise cannot_load(spec.name, ValueError("its weights file holds more than tensors")) from None
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise cannot_load(spec.name, error) from None
-    if depth < spec.depth and hasattr(model, "final_norm"):
-        model.final_norm = torch.nn.Identity()  # In ModernBERT it belongs to the true last layer alone.
-    return tokenizer, model

@@ -8,12 +8,16 @@ from pathlib import Path
 
 from ced.errors import UserError
 from ced.files import digest
+from ced.model.families import FAMILIES, FETCHING_CODE
+
+# Which of the recipes in recipe.py new runs take.
+FEATURE_VERSION = 2
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".txt", ".model")
 # Two special pieces, two prompts that are no type's, and the two positions that RoBERTa never uses.
 _RESERVED_POSITIONS = 6
-_FEWEST_PIECES = 8
+_MIN_PIECES = 8
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,24 @@ class EncoderSpec:
     depth: int
     width: int
     positions: int
+    # Its config's `model_type`.
+    family: str = "bert"
+    feature_version: int = FEATURE_VERSION
+
+    def require_supported(self) -> None:
+        """Version 1 took any family, and what was trained with it keeps working."""
+        if self.feature_version > FEATURE_VERSION:
+            raise UserError(
+                f"this was trained on features of version {self.feature_version}, which is newer than this "
+                f"release's ({FEATURE_VERSION}). Upgrade ced to go on with it."
+            )
+        if self.family in FETCHING_CODE or (self.feature_version > 1 and self.family not in FAMILIES):
+            raise _unsupported(self.name, self.family)
 
     def require_room_for(self, types: int) -> None:
-        if self.positions - types - _RESERVED_POSITIONS < _FEWEST_PIECES:
+        if self.family in FAMILIES and not FAMILIES[self.family].takes_prompts:
+            raise UserError(f"{self.name} cannot take prompts. Use another encoder, or another method.")
+        if self.positions - types - _RESERVED_POSITIONS < _MIN_PIECES:
             raise UserError(
                 f"the prompts of {types} types leave a sentence no room in the {self.positions} positions of "
                 f"{self.name}. Use an encoder with more positions, or a method without prompts."
@@ -48,6 +67,7 @@ class EncoderSpec:
 
 def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import StrictDataclassError
     from transformers import AutoConfig
 
     try:
@@ -62,10 +82,15 @@ def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if getattr(config, "quantization_config", None):  # Several quantisers fetch kernels from the hub.
             raise ValueError("its weights are quantised")
-        sizes = (config.num_hidden_layers, config.hidden_size, config.max_position_embeddings)
-        return EncoderSpec(name, revision, *sizes)
-    except (OSError, ValueError, AttributeError) as error:
+        if config.model_type == "xmod" and not config.default_language:
+            raise ValueError("its config.json names no default_language")
+    except (OSError, ValueError, AttributeError, StrictDataclassError) as error:
         raise cannot_load(name, error) from None
+    try:
+        sizes = (config.num_hidden_layers, config.hidden_size, config.max_position_embeddings)
+    except AttributeError:
+        raise _unsupported(name, config.model_type) from None
+    return EncoderSpec(name, revision, *sizes, config.model_type)
 
 
 def cannot_load(name: str, error: Exception) -> UserError:
@@ -73,6 +98,13 @@ def cannot_load(name: str, error: Exception) -> UserError:
     return UserError(
         f"the encoder '{name}' cannot be loaded: {reason}. Set encoder.name to a BERT-like model on the "
         "Hugging Face hub, or to a folder with its config, weights and tokenizer."
+    )
+
+
+def _unsupported(name: str, family: str) -> UserError:
+    return UserError(
+        f"the encoder '{name}' is of the family '{family}', which is not supported. Set encoder.name to a "
+        f"model of one of these: {', '.join(sorted(FAMILIES))}."
     )
 
 

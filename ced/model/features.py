@@ -1,26 +1,30 @@
 """The cache of span vectors: encoded once per host, then shared by all trials through a memory map."""
 
+import errno
 import logging
 import os
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
-from filelock import FileLock
 
 from ced.data.corpus import Corpus
+from ced.errors import UserError
 from ced.files import digest, replacing
+from ced.model.cache import note_use, table_path, writers_lock
+from ced.model.checked_table import CheckedTable
 from ced.model.encoder_spec import EncoderSpec
+from ced.model.hardware import uses_bfloat16
+from ced.model.table_file import DamagedTable, TableFile, append_trailer
 
 logger = logging.getLogger(__name__)
 
-# Raise this when the same inputs come to give other vectors.
-_CACHE_VERSION = 1
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("CED_CACHE") or platformdirs.user_cache_dir("ced")).absolute() / "features"
+# Raise this when the files' layout changes. Tables of version 1 have no checksums, so none is trusted.
+_CACHE_VERSION = 2
 
 
 def table_type(precision: str) -> type[np.floating]:
@@ -28,40 +32,122 @@ def table_type(precision: str) -> type[np.floating]:
 
 
 def cached_features(
-    corpus: Corpus, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device
-) -> np.ndarray:
-    """A read-only table with one vector for each of the corpus's rows."""
-    key = digest([_CACHE_VERSION, corpus.text_hash, spec.revision, layers, precision])
-    path = cache_folder() / f"{key}.npy"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # The system frees a killed holder's lock, and the next holder overwrites its partial file.
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                _encode_into(path, corpus, spec, layers, precision, device)
-    return np.load(path, mmap_mode="r")
-
-
-def _encode_into(
-    path: Path,
     corpus: Corpus,
     spec: EncoderSpec,
     layers: tuple[int, ...],
     precision: str,
     device: torch.device,
-) -> None:
-    from ced.model.encoder import Encoder  # Transformers takes seconds to import, and a cache hit needs none.
+    corpus_name: str | None = None,
+) -> CheckedTable:
+    """A read-only table with one vector for each of the corpus's rows. `ced cache` shows `corpus_name`."""
+    computed_in = "bfloat16" if uses_bfloat16(precision, device) else "float32"
+    entry = _Entry(corpus, corpus_name, spec, layers, computed_in, np.dtype(table_type(precision)), device)
+    try:
+        file = entry.open(entry.path)
+    except FileNotFoundError:
+        file = entry.make()
+    except DamagedTable as damage:
+        file = entry.repair(damage)
+    note_use(file.path)
+    return CheckedTable(file, entry.repair)
 
-    encoder = Encoder(spec, layers, precision, device)
-    logger.info("Encoding with %s, layers %s, into %s", spec.name, list(layers), path)
-    shape = (len(corpus.labels), 2 * len(layers) * spec.width)
-    with replacing(path) as partial:
-        table = np.lib.format.open_memmap(partial, mode="w+", dtype=table_type(precision), shape=shape)
-        _reserve_space(partial)
-        encoder.encode(corpus, table)
-        table.flush()
-    del encoder
-    torch.cuda.empty_cache()
+
+@dataclass(frozen=True)
+class _Entry:
+    """One table of the cache, and all that it takes to encode it."""
+
+    corpus: Corpus
+    corpus_name: str | None
+    spec: EncoderSpec
+    layers: tuple[int, ...]
+    computed_in: str
+    stored_in: np.dtype
+    device: torch.device
+
+    @cached_property
+    def path(self) -> Path:
+        encoder = [self.spec.revision, self.spec.feature_version, self.layers]
+        precision = [self.computed_in, self.stored_in.name]
+        return table_path(digest([_CACHE_VERSION, self.corpus.text_hash, encoder, precision]))
+
+    def open(self, path: Path) -> TableFile:
+        file = TableFile(path)
+        if file.description["key"] != self.path.stem:
+            raise DamagedTable("it holds another table")
+        return file
+
+    def repair(self, damage: DamagedTable) -> TableFile:
+        logger.warning(
+            "The cached features in %s are damaged: %s. They are encoded again.", self.path, damage
+        )
+        return self.make()
+
+    def make(self) -> TableFile:
+        """The table with every row checked. Of the processes that ask at once, the first encodes it."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            held = writers_lock(self.path).acquire()
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            return self._make_privately()
+        with held:
+            with suppress(FileNotFoundError, DamagedTable):
+                return self._open_whole(self.path)
+            if os.access(self.path.parent, os.W_OK):
+                return self._encode_into(self.path)
+        return self._make_privately()
+
+    def _make_privately(self) -> TableFile:
+        logger.warning(
+            "%s cannot be written, so this process encodes a copy of its own. To keep the features, set "
+            "CED_CACHE to a folder that you can write.",
+            self.path.parent,
+        )
+        # The memory map outlives the file's name.
+        with tempfile.TemporaryDirectory(prefix="ced-features-", ignore_cleanup_errors=True) as folder:
+            return self._encode_into(Path(folder, self.path.name))
+
+    def _open_whole(self, path: Path) -> TableFile:
+        file = self.open(path)
+        for block in range(file.blocks):
+            file.check(block)
+        return file
+
+    def _encode_into(self, path: Path) -> TableFile:
+        # Damage may show in mid-training, whose random numbers and precision are not the encoder's to share.
+        with torch.random.fork_rng(devices=[]), torch.autocast(self.device.type, enabled=False):
+            self._write(path)
+        torch.cuda.empty_cache()
+        try:
+            return self._open_whole(path)
+        except DamagedTable as damage:
+            raise UserError(
+                f"{path} is damaged as soon as it is written: {damage}. Set CED_CACHE to another disk."
+            ) from None
+
+    def _write(self, path: Path) -> None:
+        from ced.model.encoder import Encoder  # Transformers takes seconds to import, and a hit needs none.
+
+        encoder = Encoder(self.spec, self.layers, self.computed_in, self.device)
+        logger.info("Encoding with %s, layers %s, into %s", self.spec.name, list(self.layers), path)
+        shape = (len(self.corpus.labels), 2 * encoder.width)
+        description = {
+            "key": self.path.stem,
+            "corpus": self.corpus_name,
+            "spans": shape[0],
+            "encoder": self.spec.name,
+            "revision": self.spec.revision,
+            "layers": self.layers,
+            "precision": f"{self.computed_in}, stored as {self.stored_in.name}",
+            "feature_version": self.spec.feature_version,
+        }
+        with replacing(path) as partial:  # It overwrites a killed writer's partial file.
+            table = np.lib.format.open_memmap(partial, mode="w+", dtype=self.stored_in, shape=shape)
+            _reserve_space(partial)
+            encoder.encode(self.corpus, table)
+            table.flush()
+            append_trailer(partial, table, description)
 
 
 def _reserve_space(path: Path) -> None:

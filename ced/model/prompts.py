@@ -30,7 +30,7 @@ class PromptDetector(Detector):
         )
         self._encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)
-        separator = self._embed([encoder.tokenizer.sep_token_id]).cpu()
+        separator = self._embed([encoder.recipe.end]).cpu()
         self.na_prompt = nn.Parameter(torch.empty_like(separator).uniform_(-0.1, 0.1))
         self.prompts = nn.Parameter(separator[:0].clone())
         self.end_prompt = nn.Parameter(separator)
@@ -87,13 +87,13 @@ class PromptDetector(Detector):
 
     def _encode(self, sentences: Sentences, prompts: Tensor) -> tuple[Tensor, Tensor]:
         """The spans' vectors, and for each sentence the outputs at the types' prompts."""
-        tokenizer, lengths = self._encoder.tokenizer, sentences.lengths
+        recipe, lengths = self._encoder.recipe, sentences.lengths
         every = np.arange(len(lengths))[:, None]
         # Prompts follow each sentence directly, and padding comes last, so positions need no adjusting.
         prompt_positions = lengths[:, None] + 2 + np.arange(len(prompts))
         ids = np.zeros((len(lengths), prompt_positions.max() + 1), dtype=np.int64)
         ids[:, 1 : 1 + lengths.max()] = sentences.pieces[:, : lengths.max()].clip(min=0)
-        ids[:, 0], ids[every[:, 0], 1 + lengths] = tokenizer.cls_token_id, tokenizer.sep_token_id
+        ids[:, 0], ids[every[:, 0], 1 + lengths] = recipe.start, recipe.end
         mask = np.arange(ids.shape[1]) <= prompt_positions[:, -1:]
 
         at_prompts = (self._tensor(every), self._tensor(prompt_positions))

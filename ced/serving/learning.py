@@ -49,9 +49,8 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         _require_new(out, stored.folder)
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
-        source = open_source(
-            RunPlan(settings, groups, stored.encoder, corpus.data_hash), corpus, accelerator.device
-        )
+        plan = RunPlan(settings.replace({"data.path": corpus_path}), groups, stored.encoder, corpus.data_hash)
+        source = open_source(plan, corpus, accelerator.device)
         learner = load_model(stored.folder, new_learner(source, settings).detector)
         own_method = method_file.load() if method_file else None
         for new_types in groups:
@@ -59,7 +58,7 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
             learn_task(learner, task, source, learning, accelerator, _log_epoch, own_method)
             learner.conventions = learner.conventions.after(corpus, task.train)
             mentions |= task.train.mentions(learner.types)
-        save_model(out, learner, settings)
+        save_model(out, learner, settings, stored.encoder)
     return {
         "folder": str(out),
         "types": learner.types,

@@ -31,14 +31,17 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
             allowed = ", ".join(key + "*" * key.endswith(".") for key in changeable)
             raise UserError(f"{entry.origin}: {key} is fixed by the model. This command takes {allowed}.")
 
-    trained = read_manifest(folder).config
+    manifest = read_manifest(folder)
+    trained = manifest.config
     # Every key is given, so the preset adds nothing; and the user's own method would be run to resolve it.
     stored = {key: value for key, value in trained.flat().items() if not key.startswith(OPTIONS)}
     entries = read_overrides(stored | {"method": "finetune", "train.device": "auto"})
     entries = {key: replace(entry, origin=str(folder / MANIFEST)) for key, entry in entries.items()}
     settings = resolve(entries | {key: entry for key, entry in overrides.items() if key != "method"})
     settings = settings.model_copy(update={"method": trained.method, "options": trained.options})
-    return StoredModel(folder, settings, _same_encoder(settings))
+    encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
+    encoder.require_supported()
+    return StoredModel(folder, settings, encoder)
 
 
 def _same_encoder(settings: Settings) -> EncoderSpec:

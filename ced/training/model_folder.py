@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
@@ -18,9 +18,10 @@ from ced.methods.autoencoder import Decoder
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
 from ced.model.detector import Detector
+from ced.model.encoder_spec import EncoderSpec
 from ced.settings.schema import Settings
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 MANIFEST = "model.json"
 FILES = ("weights.safetensors", "state.safetensors", MANIFEST)
 
@@ -29,12 +30,14 @@ class Manifest(BaseModel):
     format: int
     tasks: list[tuple[str, ...]]
     config: Settings
-    # The first models of this format have neither of these.
+    # Format 1 does not record it.
+    feature_version: PositiveInt = 1
+    # The first models of format 1 have neither of these.
     conventions: Conventions = Conventions()
     sha256: dict[str, str] = {}
 
 
-def save_model(folder: Path, learner: Learner, settings: Settings) -> None:
+def save_model(folder: Path, learner: Learner, settings: Settings, encoder: EncoderSpec) -> None:
     # A type's name comes last in its key, as it may hold any character.
     state = {f"exemplars/inputs/{name}": rows for name, rows in learner.exemplars.items()}
     for name, mixture in learner.mixtures.items():
@@ -56,6 +59,7 @@ def save_model(folder: Path, learner: Learner, settings: Settings) -> None:
         format=MODEL_FORMAT,
         tasks=learner.tasks,
         config=settings,
+        feature_version=encoder.feature_version,
         conventions=learner.conventions,
         sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     )

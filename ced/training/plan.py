@@ -1,6 +1,7 @@
 """From what the user wrote to a run that is known to be possible, before any work starts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ced.settings.entries import Entries
 from ced.settings.method_file import MethodFile, read_method_file
 from ced.settings.relevance import ignored_keys, is_bookkeeping, names_file
 from ced.settings.resolve import blaming, resolve
-from ced.settings.schema import Settings
+from ced.settings.schema import Settings, flatten
 
 _DEFAULTS = Settings().flat()
 # The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
@@ -33,7 +34,7 @@ class RunPlan:
 
     @cached_property
     def identity(self) -> str:
-        """A hash of all that can change the result, and of nothing else."""
+        """A hash of all that the user can change the result with. A folder keeps its own feature version."""
         ignored = ignored_keys(self.settings)
         decisive = {
             key: value
@@ -51,15 +52,29 @@ class RunPlan:
             "config": self.settings.nested(),
             "data_hash": self.data_hash,
             "task_types": self.task_types,
+            "feature_version": self.encoder.feature_version,
         } | ({"method_hash": self.method_file.hash} if self.method_file else {})
 
 
-class Planner:
-    """Reads each corpus and method file, and finds each encoder once, however many runs are planned."""
+def as_begun(encoder: EncoderSpec, runs: Iterable[Json]) -> EncoderSpec:
+    """The encoder with the features of the first of these runs to have used it, given their run.json."""
+    for run in runs:
+        if flatten(run.get("config", {})).get("encoder.revision") == encoder.revision:
+            return replace(encoder, feature_version=run.get("feature_version", 1))
+    return encoder
 
-    def __init__(self) -> None:
+
+class Planner:
+    """Reads each corpus and method file, and finds each encoder once, however many runs are planned.
+
+    `begun_runs` gives the run.json of each run that the output folder holds.
+    """
+
+    def __init__(self, begun_runs: Callable[[], Iterable[Json]] = tuple) -> None:
         self._load_corpus = cache(load_corpus)
-        self._find_encoder = cache(find_encoder)
+        self._find_encoder = cache(
+            lambda name, revision: as_begun(find_encoder(name, revision), begun_runs())
+        )
         self._choose_groups = cache(choose_groups)
         self._read_method = cache(read_method_file)
 
@@ -86,6 +101,7 @@ class Planner:
                 )
         with blaming(entries, "encoder.name", "encoder.revision"):
             encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
+            encoder.require_supported()
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
         if settings.prompts.enabled:

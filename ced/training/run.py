@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from importlib.metadata import version
 
 import torch
@@ -17,7 +18,7 @@ from ced.training.accelerator import accelerated
 from ced.training.evidence import write_evidence
 from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
-from ced.training.plan import RunPlan
+from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score, score_by_type
 from ced.training.sources import open_source
@@ -56,6 +57,7 @@ def task_by_task(
     if result := folder.result():
         logger.info("%s is already finished.", folder.path)
         return result
+    plan = replace(plan, encoder=as_begun(plan.encoder, folder.begun_runs()))
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
     with accelerated(plan.settings.train) as accelerator, ExitStack() as stack:
@@ -140,7 +142,7 @@ class _Run:
         self.history.append({"task": number, **row, **transfer_metrics(self.tasks)})
 
         if self.ranks.leads:
-            save_model(self.folder.checkpoint(number), learner, self.plan.settings)
+            save_model(self.folder.checkpoint(number), learner, self.plan.settings, self.plan.encoder)
             self.folder.commit_task(self.tasks, self.history)
         self.tracker.mirror(self.history)
         logger.info(
@@ -150,7 +152,7 @@ class _Run:
     def finish(self) -> Json:
         """Write all but the result."""
         self.tracker.mirror(self.history)
-        save_model(self.folder.model, self.learner, self.plan.settings)
+        save_model(self.folder.model, self.learner, self.plan.settings, self.plan.encoder)
         write_evidence(self.folder, self.learner, self.corpus, self.source)
         result = {
             **self.plan.manifest(),

@@ -1,5 +1,7 @@
 """Opening a run's source: cached vectors, or sentences for the prompt family."""
 
+from typing import cast
+
 import numpy as np
 import torch
 
@@ -28,8 +30,8 @@ class LastSource:
         self._open: dict[object, Source] = {}
 
     def __call__(self, plan: RunPlan, corpus: Corpus, device: torch.device) -> Source:
-        prompts = plan.settings.prompts
-        key = (corpus.text_hash, plan.settings.encoder, prompts.enabled, prompts.checkpointing, device)
+        prompts, encoder = plan.settings.prompts, (plan.settings.encoder, plan.encoder.feature_version)
+        key = (corpus.text_hash, encoder, prompts.enabled, prompts.checkpointing, device)
         if key not in self._open:
             self._open.clear()
             self._open[key] = open_source(plan, corpus, device)
@@ -45,5 +47,6 @@ def warm_up(plan: RunPlan, corpus: Corpus) -> None:
 
 
 def _features(plan: RunPlan, corpus: Corpus, device: torch.device) -> np.ndarray:
-    settings = plan.settings.encoder
-    return cached_features(corpus, plan.encoder, settings.layers, settings.precision, device)
+    settings, name = plan.settings.encoder, str(plan.settings.data.path or "the demo corpus")
+    table = cached_features(corpus, plan.encoder, settings.layers, settings.precision, device, name)
+    return cast(np.ndarray, table)  # A source only indexes it, and asks for its shape, type and size.

@@ -8,9 +8,10 @@ import transformers
 
 from ced import UserError
 from ced.data.corpus import load_corpus
+from ced.model.cache import cache_folder
 from ced.model.encoder import Encoder
 from ced.model.encoder_spec import find_encoder
-from ced.model.features import cache_folder, cached_features
+from ced.model.features import cached_features
 from tests.mini import FILLERS, window, write_encoder, write_lines
 from tests.support import python
 
@@ -85,15 +86,15 @@ def test_odd_words_stay_text(tmp_path, encoder):
 def test_the_cache_is_keyed_by_text_encoder_and_layers(tmp_path, corpus, encoder):
     corpus = load_corpus(corpus)
     table = features(corpus, encoder)
-    assert isinstance(table, np.memmap)
-    assert not table.flags.writeable
-    assert features(corpus, shutil.copytree(encoder, tmp_path / "moved")).filename == table.filename
+    assert isinstance(table[:], np.memmap)
+    assert not table[:].flags.writeable
+    assert features(corpus, shutil.copytree(encoder, tmp_path / "moved")).path == table.path
     others = [
         features(corpus, encoder, layers=(1,)),
         features(corpus, write_encoder(tmp_path / "moved", seed=1)),
         features(corpus_of(tmp_path, window("met", (0, 1, "A"))), encoder),
     ]
-    assert len({other.filename for other in [table, *others]}) == 4
+    assert len({other.path for other in [table, *others]}) == 4
 
 
 def test_parallel_trials_encode_once(corpus, encoder, monkeypatch):

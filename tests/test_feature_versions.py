@@ -1,0 +1,105 @@
+"""What was trained on the first release's features keeps them, and all that is new gets the right ones.
+
+That release wrote the fixture, and `expected.json` holds what it computed from there.
+"""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import ced
+from ced.data.records import Span
+from ced.model.encoder import Encoder
+from ced.model.encoder_spec import find_encoder
+from ced.runs import RunFolder
+from ced.serving.classifier import Classifier
+from ced.settings.entries import read_overrides
+from ced.sweeping.begun import begun_runs
+from ced.sweeping.storage import Disk
+from ced.training.plan import Planner
+from ced.training.run import execute
+from tests import mini
+from tests.model.tiny_encoders import write_family
+from tests.support import ROOT, read_json
+
+FIXTURE = ROOT / "tests" / "fixtures" / "format-1-modernbert"
+EXPECTED = read_json(FIXTURE / "expected.json")
+HERE = {"encoder.name": FIXTURE / "encoder", "train.device": "cpu"}
+TRAINED_WITH = {**HERE, "head.width": 16, "memory.size": 3}
+
+
+def scores(model):
+    question = (None, ["town", "bombed", "rain"], [Span(n, n + 1) for n in range(3)])
+    ((_, verdicts),) = Classifier(model, read_overrides(HERE)).classify([question])
+    return pytest.approx([verdict.score for verdict in verdicts], abs=2e-4)
+
+
+@pytest.fixture
+def unfinished(tmp_path):
+    return shutil.copytree(FIXTURE / "unfinished", tmp_path / "sweep" / "trials" / "first")
+
+
+@pytest.mark.parametrize("name", ["vectors", "prompts"])
+def test_a_stored_modernbert_model_predicts_scores_and_learns_as_it_did(name, corpus, tmp_path):
+    assert scores(FIXTURE / name) == EXPECTED[name]["scores"]
+    evaluation = ced.evaluate(FIXTURE / name, corpus, HERE, mode="candidates")
+    assert [evaluation["correct"], evaluation["predicted"]] == EXPECTED[name]["counts"]
+    ced.learn(FIXTURE / name, corpus, HERE | {"train.epochs": 1}, out=tmp_path / "next")
+    assert scores(tmp_path / "next") == EXPECTED[name]["scores_after_learning"]
+
+
+def test_a_stored_run_ends_as_it_would_have_and_a_new_one_gets_other_features(train, unfinished):
+    (first_task,) = read_json(unfinished / "progress.json")["tasks"]
+    new = train("kt", TRAINED_WITH)  # First, so that its table is in the cache.
+    result = read_json(train("kt", TRAINED_WITH, out=unfinished) / "result.json")
+    assert result["tasks"][0] == first_task
+    assert scores(unfinished) == EXPECTED["unbroken"]["scores"] != scores(new)
+    assert (result["feature_version"], read_json(new / "result.json")["feature_version"]) == (1, 2)
+
+
+def test_a_run_keeps_its_features_whatever_planned_it(mini_settings, unfinished):
+    planner = Planner()
+    plan = planner.plan(read_overrides({**mini_settings, "method": "kt", **TRAINED_WITH}))
+    execute(plan, planner.corpus(plan.settings), RunFolder(unfinished), "run")
+    assert scores(unfinished) == EXPECTED["unbroken"]["scores"]
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+def test_a_sweeps_further_trials_take_the_features_of_its_first(mini_settings, unfinished, is_finished):
+    sweep = unfinished.parent.parent
+    (sweep / "sweep.json").touch()
+    if is_finished:
+        (unfinished / "result.json").touch()
+    planner = Planner(lambda: begun_runs(Disk(sweep)))
+    same, other = (planner.plan(read_overrides(mini_settings | keys)) for keys in (HERE | {"seed": 7}, {}))
+    assert (same.encoder.feature_version, other.encoder.feature_version) == (1, 2)
+
+
+def test_version_1_still_normalises_a_cut_layer(tmp_path):
+    spec = replace(find_encoder(str(write_family(tmp_path, "megatron-bert"))), feature_version=1)
+    ids, whole = torch.tensor([[2, 9, 3]]), transformers.AutoModel.from_pretrained(tmp_path)
+    expected = whole.encoder.ln(whole(ids, output_hidden_states=True).hidden_states[2])
+    encoder = Encoder(spec, (2,), "float32", torch.device("cpu"))
+    np.testing.assert_allclose(encoder.states(ids > 0, input_ids=ids), expected.detach(), atol=1e-5)
+
+
+def test_a_family_that_is_now_refused_goes_on_where_it_had_begun(train, mini_settings, tmp_path):
+    keys = {"encoder.name": mini.write_encoder(tmp_path / "encoder", "longformer", attention_window=4)}
+    revision = find_encoder(str(keys["encoder.name"])).revision
+    planner = Planner(lambda: [{"config": {"encoder": {"revision": revision}}}])
+    plan = planner.plan(read_overrides({**mini_settings, **keys, "method": "finetune"}))
+    with RunFolder(tmp_path / "run").claimed(plan.manifest()):
+        pass
+    assert list(ced.predict(train("finetune", keys, out=tmp_path / "run"), ["town bombed rain."]))
+
+
+def test_features_of_a_later_release_are_refused(tmp_path):
+    model = shutil.copytree(FIXTURE / "vectors", tmp_path / "model")
+    (model / "model.json").write_text(json.dumps(read_json(model / "model.json") | {"feature_version": 3}))
+    with pytest.raises(ced.UserError, match=r"features of version 3.*Upgrade ced"):
+        ced.predict(model, ["rain"], HERE)
