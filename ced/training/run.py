@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
@@ -76,6 +76,14 @@ def task_by_task(
             result = run.finish() if ranks.leads else {}
         # Last, as a run with a result is never opened again to complete its W&B run.
         return ranks.agree(folder.commit_result(result) if ranks.leads else {})
+
+
+def _version(package: str) -> str | None:
+    """None for a package that is not installed, as when ced runs from a checkout."""
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
 
 
 class _Run:
@@ -163,7 +171,7 @@ class _Run:
             "candidates": self.corpus.rule,
             "counts": self.corpus.counts(),
             "training_mentions": self.corpus.mentions("train"),
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            "versions": {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES},
             "tasks": self.tasks,
         }
         self.tracker.summarize(result)

@@ -1,5 +1,7 @@
 """Pieces and layer outputs must be those of the whole model on the whole sentence."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +18,7 @@ from ced.settings.schema import Head, Prompts
 from tests import mini
 from tests.model import tiny_encoders
 from tests.model.tiny_encoders import write_family
+from tests.support import ROOT
 
 CPU = torch.device("cpu")
 SENTENCES = [
@@ -116,3 +119,8 @@ def test_another_family_is_refused_before_any_work(train, tmp_path, family):
 def test_what_a_family_cannot_do_is_refused(train, tmp_path, family, method, message):
     with pytest.raises(UserError, match=message):
         train(method, {"encoder.name": mini.write_encoder(tmp_path, family)})
+
+
+def test_the_manual_lists_the_families():
+    listed = (ROOT / "docs" / "encoders.md").read_text("utf-8").split("These are supported:\n\n")[1]
+    assert re.findall("`(.+?)`", listed.partition("\n\n")[0]) == sorted(FAMILIES)

@@ -92,6 +92,11 @@ def test_other_files_are_never_overwritten(train, tmp_path):
     assert snapshot(tmp_path) == {tmp_path / "result.json": b"mine"}
 
 
+def test_a_run_finishes_from_a_checkout_that_is_not_installed(train, monkeypatch):
+    monkeypatch.setattr("ced.training.run._PACKAGES", ("not-installed",))
+    assert read_json(train("finetune") / "result.json")["versions"]["not-installed"] is None
+
+
 def test_one_writer_at_a_time(train, tmp_path):
     with locked(tmp_path), pytest.raises(UserError, match="another process"):
         train("kt", out=tmp_path)
