@@ -73,6 +73,8 @@ def test_a_run_keeps_its_features_whatever_planned_it(mini_settings, unfinished)
 def test_a_sweeps_further_trials_take_the_features_of_its_first(mini_settings, unfinished, is_finished):
     sweep = unfinished.parent.parent
     (sweep / "sweep.json").touch()
+    (sweep / "trials" / "damaged").mkdir()
+    (sweep / "trials" / "damaged" / "run.json").write_text("{")
     if is_finished:
         (unfinished / "result.json").touch()
     planner = Planner(lambda: begun_runs(Disk(sweep)))

@@ -72,9 +72,8 @@ class Planner:
 
     def __init__(self, begun_runs: Callable[[], Iterable[Json]] = tuple) -> None:
         self._load_corpus = cache(load_corpus)
-        self._find_encoder = cache(
-            lambda name, revision: as_begun(find_encoder(name, revision), begun_runs())
-        )
+        self._find_encoder = cache(find_encoder)
+        self._as_begun = cache(lambda encoder: as_begun(encoder, begun_runs()))
         self._choose_groups = cache(choose_groups)
         self._read_method = cache(read_method_file)
 
@@ -101,6 +100,8 @@ class Planner:
                 )
         with blaming(entries, "encoder.name", "encoder.revision"):
             encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
+        encoder = self._as_begun(encoder)
+        with blaming(entries, "encoder.name"):
             encoder.require_supported()
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)

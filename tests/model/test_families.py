@@ -27,6 +27,11 @@ SENTENCES = [
 CORPUS = unlabelled_corpus([(words, [(n, n + 1) for n in range(len(words))]) for words in SENTENCES])
 
 
+def skip_if_too_new(family):
+    if family in ("gte", "ultrabert") and family not in transformers.CONFIG_MAPPING:
+        pytest.skip(f"transformers {transformers.__version__} has no {family}")
+
+
 def whole_sentences(folder, dtype=torch.float32):
     """Each sentence's pieces, and by layer and word the outputs at its first and its last piece."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -60,6 +65,7 @@ def assert_equals_the_whole_model(folder):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_features_equal_the_whole_models(tmp_path, family):
+    skip_if_too_new(family)
     assert_equals_the_whole_model(write_family(tmp_path, family))
 
 
@@ -81,6 +87,7 @@ def test_bfloat16_leaves_rotary_frequencies_exact(tmp_path):
 @pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.takes_prompts])
 def test_prompts_are_read_as_the_whole_model_reads_them(tmp_path, family):
     """With words for prompts, the sequence is one that the whole model can be given as pieces."""
+    skip_if_too_new(family)
     folder = write_family(tmp_path, family)
     encoder = Encoder(find_encoder(str(folder)), (2,), "float32", CPU)
     model = transformers.AutoModel.from_pretrained(folder)
