@@ -186,6 +186,18 @@ def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]
     return run_checks(read_overrides({"method": os.fspath(method)}) | read_overrides(overrides))
 
 
+def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
+    """Try this machine, or each node of the cluster that a sweep would join, and return what was found.
+
+    Each finding has `node`, `check`, `detail`, and the `status` "ok", "warning", "failed" or "skipped".
+    `out` is the folder, or s3://BUCKET/FOLDER, that a sweep is to write to. Nothing is left there.
+    """
+    from ced.checkup.driver import run_checkup
+    from ced.sweeping.folder import SweepFolder
+
+    return run_checkup(None if out is None else SweepFolder.at(out))
+
+
 def cache(clear: bool = False) -> dict[str, Any]:
     """Return the feature cache's `folder`, and the `tables` that it holds.
 

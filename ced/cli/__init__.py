@@ -3,6 +3,7 @@
 from ced.cli import upkeep
 from ced.cli.commands import app
 
+app.command()(upkeep.doctor)
 app.command()(upkeep.cache)
 
 __all__ = ["app"]

@@ -1,6 +1,7 @@
 """The tables that the commands end with."""
 
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +129,14 @@ def print_learnt(result: Json) -> None:
             f"The model in {result['folder']} knows {len(result['types'])} types, {len(new)} of them new."
         )
     )
+
+
+def print_findings(findings: list[Json]) -> None:
+    for node, own in groupby(findings, lambda finding: finding["node"]):
+        print(printable(node))
+        for finding in own:
+            status = finding["status"].replace("failed", "FAILED")
+            print(f"  {status:8} {finding['check']:14} {printable(finding['detail'])}")
 
 
 def print_cache(summary: Json) -> None:

@@ -9,6 +9,20 @@ from ced.cli import tables
 from ced.cli.commands import _explaining
 
 
+def doctor(
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="The folder, or s3://BUCKET/FOLDER, that sweeps are to write to."),
+    ] = None,
+) -> None:
+    """Try this machine's software, GPUs and folders. With RAY_ADDRESS, try each node of that cluster."""
+    with _explaining():
+        findings = ced.doctor(out)
+        tables.print_findings(findings)
+    if any(finding["status"] == "failed" for finding in findings):
+        raise typer.Exit(1)
+
+
 def cache(
     clear: Annotated[
         bool, typer.Option("--clear", help="Delete the tables that no running process uses.")
