@@ -33,6 +33,6 @@ def uses_bfloat16(setting: str, device: torch.device) -> bool:
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Unlike `to`, this does not wait for the GPU to finish what it has been given."""
-    if tensor.is_cpu and device.type == "cuda":
+    if tensor.is_cpu and device.type != "cpu":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

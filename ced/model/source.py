@@ -77,7 +77,7 @@ class ResidentSource(VectorSource):
 def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
     """A GPU holds the table if it fits. Otherwise each batch streams to it through pinned memory."""
     if (
-        device.type == "cuda"
+        device.type != "cpu"
         and table.nbytes < _MOST_SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
     ):
         with suppress(torch.OutOfMemoryError):  # Another trial on the card may have been quicker.

@@ -44,7 +44,7 @@ class Worker(tune.Trainable):
     def setup(self, config: Json, work: Work) -> None:  # type: ignore[override]
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(work.request.cpu)))
-        if work.admission.device == "cpu":
+        if not work.request.gpu:
             hide_gpus()
         self._work, self._sources = work, LastSource()
         self._is_admitted = False

@@ -7,7 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from ced.cli import app
-from tests.support import python, read_json
+from tests.support import ROOT, python, read_json
 
 # Runs the command, and then prints which of the heavy libraries it has loaded.
 WITH_IMPORTS = """
@@ -33,6 +33,13 @@ def ced(*arguments):
 
 def test_help_loads_nothing_heavy():
     assert python("-c", WITH_IMPORTS, "--help").stdout.endswith("loaded:\n")
+
+
+def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(config, tmp_path):
+    script = "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'icu4py', 'torchjd']))\n"
+    script += "import benchmarks.gpu, ced.checkup.driver, tests.training.test_capture, tests.test_stand_in\n"
+    done = python("-c", script + WITH_IMPORTS, "train", config, "--out", tmp_path / "run", cwd=ROOT)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(config, tmp_path):

@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 
+import huggingface_hub
 import torch
 
 import ced
@@ -42,6 +43,7 @@ class Pausing(ced.Method):
         armed = Path(self.options["orders"], moment)
         if armed.exists():
             place = {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "RANK")}
+            place["hub"] = huggingface_hub.constants.ENDPOINT
             with armed.open("a") as file:
                 print(json.dumps({"pid": os.getpid(), "node": os.getppid(), **place}), file=file)
             while armed.exists():

@@ -123,6 +123,15 @@ def test_all_that_the_views_name_is_logged_by_a_real_run(server, train):
     assert logged("summary:final/test_f1") == result["test_f1"][-1]
 
 
+def test_a_group_too_long_for_wandb_is_shortened_alike_in_runs_and_views(server, train):
+    group = "sweep-" * 30
+    run = train("joint", {"wandb.mode": "online", "wandb.group": group})
+    logged = server.groups[read_json(run / "run.json")["wandb_id"]]
+    assert (len(logged), logged[:100]) == (128, group[:100])
+    assert filters(view_at(server, save(group=group))) == [("run:group", "=", logged)]
+    assert filters(view_at(server, save(group=group + "2"))) != [("run:group", "=", logged)]
+
+
 def test_saving_again_updates_the_views_of_that_group_only(server):
     url, other = save(), save(group="other")
     assert save(axes=["memory.size"]) == url != other

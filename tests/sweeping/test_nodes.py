@@ -1,11 +1,14 @@
 """Sweeps on a cluster of several Ray nodes on this host, with GPUs that are only declared."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+import torch
 
+from tests.support import python
 from tests.sweeping.harness import assert_as_if_unbroken, kill
 
 # In a process of its own, as Ray would take over this one's signals. Each line of input adds a node.
@@ -47,18 +50,43 @@ def add_node(monkeypatch):
         yield add
 
 
-def test_by_default_each_gpu_gets_a_trial_and_too_many_are_refused(add_node, sweep_file, sweeps, tmp_path):
+def test_each_gpu_gets_a_trial_and_too_many_are_refused(add_node, sweep_file, sweeps, tmp_path):
     add_node(gpus=0)
     add_node(gpus=2)
-    file = sweep_file("grid: {seed: [1, 2]}", **sweeps.settings, **{"train.device": "auto"})
+    file = sweep_file("grid: {seed: [1, 2]}", **sweeps.settings)
     sweeps.start(file, tmp_path / "out", "resources.gpu=3")
     assert "a trial needs 3 CPU and 3 GPU for 3 ranks on one node, but the nodes have" in sweeps.end(status=2)
 
     sweeps.arm("task 1")
-    sweeps.start(file, tmp_path / "out")
+    sweeps.start(file, tmp_path / "out", "resources.gpu=1")
     assert sorted(trial["CUDA_VISIBLE_DEVICES"] for trial in sweeps.paused(2)) == ["0", "1"]
     sweeps.arm()
-    assert "Each trial takes 1 CPU and 1 GPU." in sweeps.end()
+    assert "train.device is cpu, so the GPUs that the trials take stay idle" in sweeps.end()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_gpus_that_torch_cannot_use_get_no_trial_and_fail_the_doctor(
+    add_node, sweep_file, sweeps, tmp_path, monkeypatch
+):
+    add_node(gpus=1)
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")  # The nodes have started without it.
+    file = sweep_file("grid: {seed: [1]}", **sweeps.settings, **{"train.device": "auto"})
+    sweeps.start(file, tmp_path / "out")
+    assert re.search(r"the node \S+ cannot use its GPUs: .* set resources.gpu=0", sweeps.end(status=2))
+    assert not (tmp_path / "out" / "trials").exists()
+
+    sweeps.arm("task 1")
+    sweeps.start(file, tmp_path / "out", "resources.gpu=0")
+    (trial,) = sweeps.paused()
+    assert (trial["CUDA_VISIBLE_DEVICES"], trial["hub"]) == ("", "http://127.0.0.1:9")
+    sweeps.arm()
+    sweeps.end()
+
+    doctor = python("-m", "ced", "doctor", "--out", tmp_path / "new")
+    statuses = sorted(re.findall(r"(\w+) +(driver|output) ", doctor.stdout))
+    assert statuses == [("FAILED", "driver"), ("ok", "output"), ("ok", "output"), ("skipped", "driver")]
+    assert doctor.returncode == 1
+    assert not (tmp_path / "new").exists()
 
 
 def test_trials_that_share_a_gpu_outlive_their_nodes(add_node, sweep_file, sweeps, train, tmp_path):

@@ -77,6 +77,14 @@ def test_a_labs_hosts_are_awaited_only_while_they_could_matter(cluster):
         nodes.fit_to_nodes(Resources(gpu=4), "auto", may_grow=True)
 
 
+@pytest.mark.parametrize(
+    ("kind", "gpu", "slots"), [("M2", 0, 8), ("M3-Max", 0, 8), ("M60", 1, 1), ("H100", 1, 1)]
+)
+def test_a_macs_gpu_does_not_limit_its_trials(cluster, kind, gpu, slots):
+    cluster({}, [{"CPU": 8, "GPU": 1, f"accelerator_type:{kind}": 1}])
+    assert nodes.fit_to_nodes(Resources(), "auto", may_grow=True) == (Request(1, gpu, 1), slots)
+
+
 def test_a_host_that_never_joins_is_given_up(cluster, monkeypatch):
     monkeypatch.setattr(nodes, "_SECONDS_FOR_HOSTS_TO_JOIN", -1)
     cluster(LAB, [CPUS])

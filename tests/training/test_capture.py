@@ -10,8 +10,9 @@ from ced.methods.composed import ComposedLesson
 from ced.model import source as sources
 from ced.model.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
-from ced.training import capture
+from ced.training import capture, cuda_graph
 from ced.training.accelerator import accelerated
+from ced.training.capture import CapturedStep
 from ced.training.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.totals import EpochTotals
@@ -51,8 +52,8 @@ def test_the_captured_step_trains_as_the_plain_one(train, recorder, caplog, name
     # A graph on a GPU need not draw the dropout masks that plain kernels do.
     case = CASES[name] | {"train.device": device} | (NO_DROPOUT if device == "cuda" else {})
     captured, plain = trained(train, case), trained(train, case, **{"train.capture": False})
-    assert "could not be captured" not in caplog.text
-    assert device == "cuda" or recorder.replays >= 5
+    assert "plain" not in caplog.text
+    assert device == "cuda" or recorder.replays >= 8
     torch.testing.assert_close(weights(captured), weights(plain), rtol=0, atol=5e-5)
     for ours, theirs in zip(*(read_lines(run / "history.jsonl") for run in (captured, plain)), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-3)
@@ -63,7 +64,7 @@ def test_the_captured_step_trains_as_the_plain_one(train, recorder, caplog, name
 def test_the_step_is_captured_in_bfloat16_with_dropout(train, recorder, caplog, method, device):
     settings = {"train.device": device, "train.precision": "bfloat16", "tasks.groups": GROUPS[:2]}
     run = train(method, settings | {"train.epochs": 4, "train.min_steps": 0})
-    assert "could not be captured" not in caplog.text
+    assert "plain" not in caplog.text
     losses = [
         row["loss/ed"] for row in read_lines(run / "history.jsonl") if row["task"] == 1 and "epoch" in row
     ]
@@ -87,6 +88,65 @@ def test_a_capture_that_fails_falls_back_with_a_warning(train, recorder, monkeyp
     torch.testing.assert_close(weights(fallen), weights(plain), rtol=0, atol=5e-5)
 
 
+def with_a_stale_batch(monkeypatch):
+    """The recording keeps the rows that it was made with."""
+    real = DeviceStep.__call__
+
+    def on_a_copy(self, batches, kept={}):  # noqa: B006
+        return real(
+            self, kept.setdefault(self, {name: capture._copy(batch) for name, batch in batches.items()})
+        )
+
+    monkeypatch.setattr(DeviceStep, "__call__", on_a_copy)
+
+
+def with_a_lost_update(monkeypatch):
+    real = CapturedStep._replay
+
+    def losing(self):
+        bias = self._optimizer.param_groups[0]["params"][-1].detach()
+        before, record = bias.clone(), real(self)
+        bias.copy_(before)
+        return record
+
+    monkeypatch.setattr(CapturedStep, "_replay", losing)
+
+
+def with_a_nan(monkeypatch):
+    real = CapturedStep._replay
+
+    def spoiling(self):
+        record = real(self)
+        next(iter(self._optimizer.state.values()))["exp_avg_sq"][0] = torch.nan
+        return record
+
+    monkeypatch.setattr(CapturedStep, "_replay", spoiling)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("plant", [with_a_stale_batch, with_a_lost_update, with_a_nan])
+def test_a_recording_that_differs_is_dropped_and_leaves_no_trace(
+    train, recorder, monkeypatch, caplog, plant, device
+):
+    case = CASES["sharpseq"] | {"train.device": device}
+    plain = trained(train, case, **{"train.capture": False})
+    plant(monkeypatch)
+    torch.testing.assert_close(weights(trained(train, case)), weights(plain), rtol=0, atol=5e-5)
+    assert caplog.text.count("The captured step differs from the plain one, which takes over") == 3
+    assert recorder.replays <= 3
+
+
+@needs_gpu
+def test_a_cuda_step_is_captured_without_triton_too(train, monkeypatch, caplog):
+    monkeypatch.setattr(cuda_graph, "triton_fault", lambda device: "no C compiler")
+    monkeypatch.setattr(cuda_graph, "_fastest_step", cuda_graph._fastest_step.__wrapped__)
+    case = CASES["sharpseq"] | {"train.device": "cuda"} | NO_DROPOUT
+    captured, plain = trained(train, case), trained(train, case, **{"train.capture": False})
+    assert "steps are slower (no C compiler)" in caplog.text
+    assert "plain" not in caplog.text
+    torch.testing.assert_close(weights(captured), weights(plain), rtol=0, atol=5e-5)
+
+
 @pytest.mark.parametrize(
     ("method", "overrides"),
     [("sharpseq", {"combiner.kind": "pcgrad"}), ("esco", {"train.epochs": 1}), ("own", {})],
@@ -94,7 +154,7 @@ def test_a_capture_that_fails_falls_back_with_a_warning(train, recorder, monkeyp
 def test_what_cannot_be_captured_runs_the_plain_way(train, recorder, method_file, caplog, method, overrides):
     train(method_file("pass") if method == "own" else method, overrides)
     assert recorder.replays == 0
-    assert "could not be captured" not in caplog.text
+    assert "plain" not in caplog.text
 
 
 def taped_steps(case, old_types, steps):
