@@ -8,6 +8,7 @@ from functools import partial
 from ced.errors import UserError
 from ced.isolation import call_in_new_process
 from ced.runs import Json
+from ced.sweeping.begun import begun_runs
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.grid import Trial, plan_trials
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
-    planner, scheduling = Planner(), sweep.scheduling
+    planner, scheduling = Planner(lambda: begun_runs(folder.storage)), sweep.scheduling
     trials = plan_trials(sweep, planner)
     folder.require_same_sweep(trials)
     outcomes = folder.outcomes(trials)
