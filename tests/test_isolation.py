@@ -24,7 +24,7 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
 
 
 def test_an_error_keeps_its_kind_and_message(tmp_path):
-    with pytest.raises(ced.UserError, match="absent.txt: No such file"):
+    with pytest.raises(ced.UserError, match=r"absent\.txt: No such file"):
         call_in_new_process(ced.files.read_text, tmp_path / "absent.txt")
 
 

@@ -12,7 +12,7 @@ from ced.methods.contract import Batch, Batches, Stage
 from ced.model.detector import Detector
 from ced.settings.relevance import names_file
 from ced.settings.schema import Settings
-from ced.training.comparison import compare_steps
+from ced.training.comparison import compare_steps, undone
 from ced.training.cuda_graph import CudaRecorder, recorder_for
 from ced.training.step import Step, StepRecord
 
@@ -44,8 +44,8 @@ def can_capture(settings: Settings, ranks: int) -> bool:
 class CapturedStep:
     """Replays for batches of the first one's shapes. An epoch's last, shorter one takes the plain step.
 
-    The first step is plain too, and makes AdamW's state. The second is rehearsed and then recorded. The
-    third checks the recording against the plain step, on a batch that the recording has not seen.
+    So do the first three. The first makes AdamW's state, and at the second the step is recorded. At the
+    third the recording is checked against the plain step, on a batch that it has not seen.
     """
 
     def __init__(self, step: Step, plain: Step, optimizer: torch.optim.Optimizer, recorder: CudaRecorder):
@@ -72,18 +72,21 @@ class CapturedStep:
         return self._plain(self._inputs)
 
     def _record(self) -> StepRecord:
-        with self._recorder.rehearsing():
-            record = self._step(self._inputs)
-        # Fused AdamW computes the same either way. It wants the flag in a capture, and warns of it outside.
-        self._set_capturable(True)
-        try:
-            self._graph, self._outputs = self._recorder.record(lambda: self._step(self._inputs))
-        except RuntimeError as error:
-            self._give_up(f"The step could not be captured, and runs the plain way ({first_line(error)}).")
-        finally:
-            self._set_capturable(False)
+        with undone(self._optimizer):
+            try:
+                with self._recorder.rehearsing():
+                    self._step(self._inputs)
+                # Fused AdamW computes the same either way. It needs this in a capture, and else warns of it.
+                self._set_capturable(True)
+                self._graph, self._outputs = self._recorder.record(lambda: self._step(self._inputs))
+            except Exception as error:  # If the fault is the method's own, the plain step raises it again.
+                self._give_up(
+                    f"The step could not be captured, and runs the plain way ({first_line(error)})."
+                )
+            finally:
+                self._set_capturable(False)
         self._next = self._check
-        return record
+        return self._plain(self._inputs)
 
     def _check(self) -> StepRecord:
         record, difference = compare_steps(self._replay, lambda: self._plain(self._inputs), self._optimizer)

@@ -1,6 +1,7 @@
 """Taking one step in two ways from the same state, to see whether they agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -12,17 +13,24 @@ _TOLERANCE = 0.1
 _ROUNDING = 1e-6
 
 
+@contextmanager
+def undone(optimizer: torch.optim.Optimizer) -> Iterator[dict[str, Tensor]]:
+    """Put back the weights, the optimizer's state and dropout's generator. Yields copies of the tensors."""
+    state = _state(optimizer)
+    before, device = _copies(state), optimizer.param_groups[0]["params"][0].device
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        yield before
+    for name, tensor in state.items():
+        tensor.copy_(before[name])
+
+
 def compare_steps(
     fast: Callable[[], StepRecord], plain: Callable[[], StepRecord], optimizer: torch.optim.Optimizer
 ) -> tuple[StepRecord, str | None]:
     """Take the plain step. Returns its record, and what the fast one would have done differently."""
     state = _state(optimizer)
-    before, device = _copies(state), optimizer.param_groups[0]["params"][0].device
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):  # For equal dropout.
-        fast_terms = _copies(fast().terms)
-    after_fast = _copies(state)
-    for name, tensor in state.items():
-        tensor.copy_(before[name])
+    with undone(optimizer) as before:
+        fast_terms, after_fast = _copies(fast().terms), _copies(state)
     record = plain()
 
     for name, value in record.terms.items():

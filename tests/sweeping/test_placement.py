@@ -94,7 +94,8 @@ def test_a_stored_hub_login_travels_and_stays_out_of_logs(tmp_path):
 def test_a_cuda_sweep_trains_on_the_card_and_its_driver_does_not_touch_it(sweep_file, tmp_path):
     pytest.importorskip("ray")
     file = sweep_file("grid: {seed: [1, 2]}", "resources: {gpu: 1/2}", **{"train.device": "auto"})
-    script = "import sys, ced, torch; ced.sweep(sys.argv[1], out=sys.argv[2]); print(torch._C._cuda_hasPrimaryContext(0))"
+    script = "import sys, ced, torch; ced.sweep(sys.argv[1], out=sys.argv[2])\n"
+    script += "print(torch._C._cuda_hasPrimaryContext(0))"
     ran = python(
         "-c", script, file, tmp_path / "out", env=os.environ | {"CED_CACHE": str(tmp_path / "cache")}
     )
