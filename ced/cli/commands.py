@@ -1,10 +1,12 @@
-"""Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 130 for Ctrl-C."""
+"""Arguments in, exit status out: 2 for a user's mistake, 1 for failed work, 128 + N for signal N."""
 
 import io
 import json
 import logging
 import os
+import signal
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -208,7 +210,8 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
     logger.setLevel(level)
     logger.addHandler(handler)
     try:
-        yield
+        with _ending_on_signals(resumes):
+            yield
     except BrokenPipeError:
         raise  # Typer ends a closed pipe quietly.
     except Exception as error:
@@ -216,8 +219,33 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
             raise
         stderr.print(f"Error: {printable(message)}", style="red")
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
-    except KeyboardInterrupt:
-        stderr.print("Interrupted." + " The finished tasks are kept, and the same --out resumes." * resumes)
-        os._exit(130)  # An ordinary exit would wait for W&B, whose server may not be answering.
     finally:
         logger.removeHandler(handler)
+
+
+@contextmanager
+def _ending_on_signals(resumes: bool) -> Iterator[None]:
+    """SIGTERM unwinds the command as Ctrl-C does. Either ends it with one line."""
+    is_terminated = False
+
+    def terminate(*_: object) -> None:
+        nonlocal is_terminated
+        if not is_terminated:  # Slurm sends several, and a later one would cut the cleaning up short.
+            is_terminated = True
+            raise KeyboardInterrupt  # Ray would turn a subclass into this.
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    except BaseException as error:
+        # Where Ray's processes got the signal too, unwinding can raise any error.
+        if not (is_terminated or isinstance(error, KeyboardInterrupt)):
+            raise
+        word, status = ("Terminated.", 143) if is_terminated else ("Interrupted.", 130)
+        stderr.print(word + " The finished tasks are kept, and the same --out resumes." * resumes)
+        # An ordinary exit would wait for W&B, whose server may not be answering. So run only the part of
+        # it that removes the libraries' temporary folders.
+        weakref.finalize._exitfunc()  # type: ignore[attr-defined]
+        os._exit(status)
+    finally:
+        signal.signal(signal.SIGTERM, before)

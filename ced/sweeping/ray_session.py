@@ -2,16 +2,20 @@
 
 import logging
 import os
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 from ced.errors import UserError
+from ced.sweeping import processes
+from ced.sweeping.scratch import scratch_folder
 
 PACKAGE = Path(__file__).parent.parent
-_SWITCHES = {
+SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     # The run folders are the record, so Ray's own result files would only be thrown away.
@@ -39,7 +43,7 @@ def joins_cluster() -> bool:
 def ray_session() -> Iterator[None]:
     is_local = not joins_cluster()
     # On one host this keeps Ray's ports on loopback.
-    switches = _SWITCHES | ({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_local else {})
+    switches = SWITCHES | ({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_local else {})
     for name, value in switches.items():
         os.environ.setdefault(name, value)
     import ray
@@ -47,14 +51,65 @@ def ray_session() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    with scratch_folder() as scratch, ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        with _keeping_sigterm_handler():
+            if is_local:
+                stack.enter_context(_local_ray(scratch))
+            else:
+                _join(os.environ["RAY_ADDRESS"])
+        yield
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """`ray.init` begins by installing a handler that calls `sys.exit(15)`. The caller's own goes first."""
+    handler = signal.getsignal(signal.SIGTERM)
     try:
-        if is_local:
-            ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
-        else:
-            _join(os.environ["RAY_ADDRESS"])
+        yield
+    except SystemExit as error:
+        if error.code == signal.SIGTERM and callable(handler):
+            signal.signal(signal.SIGTERM, handler)
+            signal.raise_signal(signal.SIGTERM)
+        raise
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _local_ray(scratch: Path) -> Iterator[None]:
+    import ray
+
+    callers = processes.children()
+    try:
+        # Ray keeps its files under TMPDIR, unless RAY_TMPDIR is set, and its workers inherit the variable.
+        with _variable("TMPDIR", str(scratch)):
+            try:
+                ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+            finally:
+                started = processes.children() - callers
         yield
     finally:
-        ray.shutdown()
+        # Ray does not wait for its workers, and knows nothing of their ranks and W&B's helpers.
+        remaining = processes.with_descendants(started)
+        try:
+            ray.shutdown()
+        finally:
+            processes.kill(remaining)
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    tempfile.gettempdir()  # It remembers its first answer, which must outlast this block.
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 def _join(address: str) -> None:

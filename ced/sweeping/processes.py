@@ -1,0 +1,29 @@
+"""Ending the processes that Ray started for us, and no others. `ray stop` would end every Ray of the user."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil  # type: ignore[import-untyped]
+
+_SECONDS_TO_DIE = 5
+
+
+def children() -> set[psutil.Process]:
+    return set(psutil.Process().children())
+
+
+def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found += [process, *process.children(recursive=True)]
+    return found
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    """Return once they are gone, so that none writes to a folder that is being removed."""
+    processes = list(processes)
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(processes, timeout=_SECONDS_TO_DIE)
