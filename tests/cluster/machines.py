@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import entry_points
 from pathlib import Path
 
+import pytest
+
 USER, HOME, SHARED = "lab", "/run/home", "/run/shared"
 ADDRESSES = {"head": "10.77.0.1", "worker": "10.77.0.2", "laptop": "10.77.0.3"}
 PATIENCE_SECONDS = 600
@@ -51,8 +53,14 @@ cat >/dev/null
 """
 
 
-def missing_requirement():
-    if absent := [program for program in _PROGRAMS if not shutil.which(program, path=_PATH)]:
+def require_machines(*programs):
+    """Skip the test where the machines cannot be made, or would lack these programs."""
+    if reason := _missing_requirement([*_PROGRAMS, *programs]):
+        (pytest.fail if os.environ.get("CED_TEST_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def _missing_requirement(programs):
+    if absent := [program for program in programs if not shutil.which(program, path=_PATH)]:
         return f"needs {', '.join(absent)}"
     # Root of a user namespace that maps one user will not do, since sshd changes to another.
     if os.geteuid() != 0 or Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
@@ -60,6 +68,11 @@ def missing_requirement():
     if subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode:
         return "needs the right to make namespaces"
     return None
+
+
+def make_key(folder):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
+    return folder / "key"
 
 
 def wait_until(condition, what):

@@ -5,7 +5,6 @@ borrows this one's libraries; W&B is a small server. The tests share one cluster
 """
 
 import base64
-import os
 import shlex
 import shutil
 import subprocess
@@ -18,7 +17,7 @@ import pytest
 import yaml
 
 from tests import mini
-from tests.cluster.machines import ADDRESSES, SHARED, USER, Machine, missing_requirement, wait_until
+from tests.cluster.machines import ADDRESSES, SHARED, USER, Machine, make_key, require_machines, wait_until
 from tests.support import ROOT, read_json, read_lines, same_weights
 from tests.training.wandb_server import KEY, WandbServer
 
@@ -62,12 +61,11 @@ class WatchedWandb(WandbServer):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """Three machines, on which Ray has not yet run."""
-    if reason := missing_requirement():
-        (pytest.fail if os.environ.get("CED_TEST_REQUIRE_TOOLS") else pytest.skip)(reason)
+    require_machines()
     folder = tmp_path_factory.mktemp("lab")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-    head = Machine("head", folder, folder / "key")
-    worker, laptop = (Machine(name, folder, folder / "key", switch=head) for name in ("worker", "laptop"))
+    key = make_key(folder)
+    head = Machine("head", folder, key)
+    worker, laptop = (Machine(name, folder, key, switch=head) for name in ("worker", "laptop"))
     for node in (head, worker):
         node.install("ced-src")
         node.export(RAY_OVERRIDE_RESOURCES='{"CPU": 1, "GPU": 0}', HF_HUB_OFFLINE="1")
