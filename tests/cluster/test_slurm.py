@@ -132,7 +132,7 @@ def story(lab):
     seen.leftovers, seen.tasks = leftovers(lab), [sweep.finished_tasks()]
 
     sweep.resume("task 3")
-    neighbour.resume("task 1")
+    neighbour.resume("task 2")
     neighbour.job.run_until(lambda: neighbour.job.output().count("trial(s), of which") == 2, "it goes on")
     sweep.paused(3)
     lab.head.run(f"scancel {neighbour.job.id}")
@@ -213,12 +213,15 @@ def test_the_requeued_sweep_redoes_no_task_and_ends_as_an_unbroken_one(story, tr
 def test_the_requeues_at_the_time_limit_come_to_an_end(lab):
     variables = f"CED_MAX_REQUEUES=1 PATH={HOME}/checkout/.venv/bin:$PATH"
     job = lab.submit("", "sweep.yaml", "--out", "endless", variables=variables)
-    for state in ("PENDING", "FAILED"):
-        job.update("StartTime=now")
+
+    def run_out_of_time():
         job.run_until(lambda: lab.head.has_process("srun"), "the job starts its nodes")
         lab.head.run(f"scancel --batch --signal=USR1 {job.id}")
-        assert job.halt()[0] == state, job.output()
-    assert job.halt() == ("FAILED", 143)
+        return job.halt()
+
+    assert run_out_of_time()[0] == "PENDING"
+    job.update("StartTime=now")
+    assert run_out_of_time() == ("FAILED", 143)
     assert "Time is up, after 1 requeue(s). Submit the job again" in job.output()
     assert leftovers(lab) == []
 
