@@ -1,5 +1,6 @@
 """A private temporary folder for Ray and its workers, with a path short enough for their sockets."""
 
+import logging
 import os
 import platform
 import tempfile
@@ -8,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ced.errors import TrainingError, UserError, is_disk_full
+
+logger = logging.getLogger(__name__)
 
 MIN_FREE_BYTES = 32 * 2**20
 # A socket's path may have 107 bytes, and Ray adds up to 68. W&B and multiprocessing add fewer.
@@ -32,6 +35,10 @@ def scratch_folder() -> Iterator[Path]:
         except Exception:
             require_temporary_space()  # On a full disk Ray fails in many ways, and names no folder.
             raise
+        try:
+            require_temporary_space()
+        except TrainingError as error:  # The work has ended, but this explains Ray's complaints on the way.
+            logger.warning("%s", error)
 
 
 def require_temporary_space() -> None:
@@ -45,7 +52,7 @@ def require_temporary_space() -> None:
             raise
         raise TrainingError(
             f"the temporary folder {root} on {platform.node()} is full. Free some space there, or set "
-            "TMPDIR to a folder on another disk. Then the same --out resumes."
+            "TMPDIR to a folder on another disk."
         ) from None
 
 

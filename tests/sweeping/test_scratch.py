@@ -67,6 +67,12 @@ def test_a_folder_that_fills_up_later_explains_rays_error(fill, tmp_path):
         raise RuntimeError("The Ray Tune run failed.")
 
 
+def test_work_that_outlasts_a_full_folder_ends_with_a_warning(fill, tmp_path, caplog):
+    with scratch_folder():
+        fill()
+    assert f"the temporary folder {tmp_path} on" in caplog.text
+
+
 def test_an_error_is_left_as_it_is_while_there_is_room():
     with pytest.raises(RuntimeError, match="a bug"), scratch_folder():
         raise RuntimeError("a bug")
