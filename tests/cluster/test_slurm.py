@@ -212,7 +212,7 @@ def test_the_requeued_sweep_redoes_no_task_and_ends_as_an_unbroken_one(story, tr
 
 def test_the_requeues_at_the_time_limit_come_to_an_end(lab):
     variables = f"CED_MAX_REQUEUES=1 PATH={HOME}/checkout/.venv/bin:$PATH"
-    job = lab.submit("", "sweep.yaml", "--out", "endless", variables=variables)
+    job = lab.submit("--nodelist=head", "sweep.yaml", "--out", "endless", variables=variables)
 
     def run_out_of_time():
         job.run_until(lambda: lab.head.has_process("srun"), "the job starts its nodes")
