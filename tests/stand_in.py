@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ced.model import encoder, hardware
@@ -68,8 +68,12 @@ def _compute(kernel, arguments, options):
     if not (reads_device or on_device):
         return kernel(*arguments, **options)
 
-    arguments, options = tree_map_only(DeviceTensor, lambda tensor: tensor.on_host, (arguments, options))
-    result = kernel(*arguments, **options | ({"device": CPU} if options.get("device") else {}))
+    plain, named = tree_map_only(DeviceTensor, lambda tensor: tensor.on_host, (arguments, options))
+    # Forward-mode differentiation asks for zeros without memory, which a wrapper cannot pass on as such.
+    real = aten.zeros.default if kernel is aten._efficientzerotensor.default else kernel
+    result = real(*plain, **named | ({"device": CPU} if options.get("device") else {}))
+    if torch.Tag.inplace_view in kernel.tags:  # The wrapper's shape must change too.
+        return return_and_correct_aliasing(kernel, arguments, options, arguments[0])
     own = {id(getattr(tensor, "on_host", tensor)): tensor for tensor in given}
 
     def wrapped(values):

@@ -24,7 +24,7 @@ SHORT = {
     "prompts.batch_size": 40,
 }
 VARIANTS = [
-    ("sharpseq", {"combiner.kind": "pcgrad", "generator.kind": "none", "tasks.negatives": "silver"}),
+    ("sharpseq", {"combiner.kind": "imtl", "generator.kind": "none", "tasks.negatives": "silver"}),
     ("kt", {"memory.selection": "influence", "scores.forward_transfer": True}),
     ("esco", {"separation.kind": "contrastive", "prompts.token_budget": 200, "sam.mode": "shared"}),
     ("emp", {"memory.selection": "influence", "prompts.checkpointing": True, "rebalance.kind": "bias"}),
@@ -57,8 +57,8 @@ def test_a_method_trains_on_a_device_as_on_the_cpu(short, caplog, method, overri
 @pytest.mark.parametrize(
     ("method", "overrides"),
     [
-        ("retain", {"train.min_steps": 30}),
-        ("retain", {"train.min_steps": 30, "memory.size": 0}),
+        ("retain", {"train.min_steps": 80}),
+        ("retain", {"train.min_steps": 80, "memory.size": 0}),
         ("generated-replay", {"train.epochs": 6, "generator.kind": "cvae", "generator.epochs": 3}),
     ],
 )
