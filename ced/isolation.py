@@ -44,7 +44,7 @@ def _serve() -> None:
         function, arguments, level = pickle.load(sys.stdin.buffer)
         logging.getLogger("ced").setLevel(level)
         logging.getLogger("ced").addHandler(logging.StreamHandler())
-        answer = (function(*arguments), None)
+        answer: tuple[Any, Exception | None] = (function(*arguments), None)
     except KeyboardInterrupt:
         sys.exit(130)  # The caller got it too, and says so.
     except Exception as error:

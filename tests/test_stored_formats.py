@@ -38,3 +38,13 @@ def test_a_stored_run_resumes(stored, train):
     }
     tasks = read_json(train("sharpseq", settings, out=run) / "result.json")["tasks"]
     assert (len(tasks), tasks[0]) == (3, first_task)
+
+
+def test_a_model_of_format_2_predicts_and_learns(corpus, tmp_path):
+    fixtures = ROOT / "tests" / "fixtures"
+    model = fixtures / "format-2" / "model"
+    here = {"encoder.name": fixtures / "format-1-modernbert" / "encoder", "train.device": "cpu"}
+    (document,) = ced.predict(model, ["town bombed rain."], here)
+    score = pytest.approx(0.6745, abs=2e-4)
+    assert [(event["type"], event["score"]) for event in document["events"]] == [("Attack", score)]
+    assert ced.learn(model, corpus, here, out=tmp_path / "next")["new_types"] == ["Hire", "Travel"]
