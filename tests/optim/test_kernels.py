@@ -1,12 +1,22 @@
 """Triton's kernels against torch. Without a GPU, TRITON_INTERPRET=1 runs them on the CPU."""
 
 import os
+from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
 
+from ced.methods.classroom import Classroom
+from ced.methods.composed import ComposedLesson
+from ced.model.source import VectorSource
 from ced.optim.nash import clipped_nash_weights
+from ced.randomness import Randomness
+from ced.training.accelerator import accelerated
+from ced.training.comparison import undone
+from ced.training.optimizer import build_optimizer
+from ced.training.step import Step
+from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
 pytestmark = pytest.mark.skipif(
@@ -62,3 +72,26 @@ def test_the_cuda_adamw_kernel_follows_torchs(kernels):
         kernels.adamw_(ours, gradient, mean, square, *scalars, [0.9, 0.999], 1e-3, 0.1)
     torch.testing.assert_close(ours, theirs.detach(), rtol=0, atol=1e-6)
     torch.testing.assert_close(square, optimizer.state[theirs]["exp_avg_sq"], rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("combiner", ["nash", "fixed"])
+def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
+    from ced.training.triton_step import TritonStep
+
+    sizes, own = Sizes(12, 3, 2), {"head.width": 8, "train.device": DEVICE, "train.precision": "float32"}
+    settings = authors_settings(**own | {"combiner.kind": combiner, "train.learning_rate": 0.01})
+    learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
+    with accelerated(settings.train) as accelerator:
+        detector = learner.detector.to(accelerator.device)
+        source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), accelerator.device)
+        stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
+        optimizer = build_optimizer(detector.train(), settings.train, {})
+        optimizer.param_groups[0]["lr"] = torch.tensor(0.01, device=DEVICE)
+        plain, fast = (kind(detector, stage, optimizer, settings, accelerator) for kind in (Step, TritonStep))
+        first, second, *_ = stage.schedule.draw_each(stage.schedule.epoch(torch.Generator()))
+        plain(first)
+        with undone(optimizer):
+            fast(second)
+            found = deepcopy(detector.state_dict())
+        plain(second)
+    torch.testing.assert_close(found, detector.state_dict(), rtol=0, atol=1e-5)
