@@ -6,6 +6,7 @@ Unlike `multiprocessing`, this does not import the caller's script again, so tha
 import logging
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,9 +15,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ced import processes
 from ced.errors import TrainingError
 
 T = TypeVar("T")
+
+
+class ProcessDied(TrainingError):
+    """The helper process crashed or was killed."""
 
 
 def call_in_new_process(function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
@@ -27,12 +33,18 @@ def call_in_new_process(function: Callable[..., T], *arguments: Any, timeout: fl
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer")
         command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", str(answer)]
-        status = subprocess.run(command, input=call, env=environment, timeout=timeout).returncode
-        if status:
-            raise TrainingError(
-                f"a helper process ended with the status {status}. If it was killed, memory has most likely "
-                "run out."
-            )
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as helper:
+            try:
+                helper.communicate(call, timeout)
+            except BaseException:
+                # Ranks that hang in NCCL would outlive the helper, and keep their cards.
+                processes.kill(
+                    processes.with_descendants(p for p in processes.children() if p.pid == helper.pid)
+                )
+                raise
+        if helper.returncode:
+            cause = ", as happens when memory runs out" * (helper.returncode == -signal.SIGKILL)
+            raise ProcessDied(f"a helper process ended with the status {helper.returncode}{cause}.")
         result, error = pickle.loads(answer.read_bytes())
     if error:
         raise error

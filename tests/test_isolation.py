@@ -1,13 +1,13 @@
 import os
 import signal
 import subprocess
-import time
 
 import pytest
 
 import ced
 from ced.isolation import call_in_new_process
 from tests.support import python
+from tests.sweeping.harness import eventually, has_ended
 
 
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
@@ -28,8 +28,22 @@ def test_an_error_keeps_its_kind_and_message(tmp_path):
         call_in_new_process(ced.files.read_text, tmp_path / "absent.txt")
 
 
-def test_a_killed_or_hanging_process_is_an_error():
-    with pytest.raises(ced.TrainingError, match="ended with the status -9"):
+def test_a_killed_process_is_an_error():
+    with pytest.raises(ced.TrainingError, match="ended with the status -9, as happens when memory runs out"):
         call_in_new_process(signal.raise_signal, signal.SIGKILL)
-    with pytest.raises(subprocess.TimeoutExpired):
-        call_in_new_process(time.sleep, 600, timeout=0.5)
+
+
+def test_a_process_that_hangs_is_ended_with_its_own(tmp_path, monkeypatch):
+    pid, real = tmp_path / "pid", subprocess.Popen.communicate
+
+    def giving_up_once_it_hangs(helper, call, timeout):
+        helper.stdin.write(call)
+        helper.stdin.flush()
+        eventually(lambda: pid.exists() and pid.read_text(), "the helper's own process")
+        return real(helper, timeout=0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess.Popen, "communicate", giving_up_once_it_hangs)
+        with pytest.raises(subprocess.TimeoutExpired):
+            call_in_new_process(os.system, f"echo $$ >{pid}; exec sleep 600")
+    assert has_ended(int(pid.read_text()))

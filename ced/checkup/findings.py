@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ced.errors import explanation, first_line
+from ced.isolation import ProcessDied
 
 
 class Finding(NamedTuple):
@@ -20,5 +21,7 @@ def attempt(check: Callable[[], Finding], fix: str) -> Finding:
         return check()
     except subprocess.TimeoutExpired as error:
         return Finding("failed", f"it did not end within {error.timeout:g} s. {fix}")
+    except ProcessDied as error:
+        return Finding("failed", f"{error} {fix}")
     except Exception as error:
         return Finding("failed", explanation(error) or f"{type(error).__name__}: {first_line(error)}. {fix}")

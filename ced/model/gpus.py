@@ -45,11 +45,11 @@ def gpu_count() -> int:
     return min(len(installed_cards()), len(re.findall("[^,]+", listed[0] if listed else "")))
 
 
-def cuda_fault() -> str | None:
-    """The cause and the fix, in whole sentences, unless torch can use every card that it is shown."""
+def cuda_fault(cards: int | None = None) -> str | None:
+    """The cause and the fix, in whole sentences, unless torch can use the first `cards`, by default all."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of the same faults, without a fix.
-        return _missing_kernels() if torch.cuda.is_available() else _why_unavailable()
+        return _missing_kernels(cards) if torch.cuda.is_available() else _why_unavailable()
 
 
 def _why_unavailable() -> str:
@@ -76,19 +76,21 @@ def _why_unavailable() -> str:
     return f"CUDA does not start ({cause}). After a driver's update, the machine must be restarted."
 
 
-def _missing_kernels() -> str | None:
+def _missing_kernels(cards: int | None) -> str | None:
     if torch.version.cuda is None:  # A ROCm build names its architectures otherwise.
         return None
     names = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
     built = [(kind, int(number)) for kind, number in names]
-    for index in range(torch.cuda.device_count()):
+    for index in range(torch.cuda.device_count())[:cards]:
         major, minor = torch.cuda.get_device_capability(index)
         # Machine code serves later cards of its own generation, and PTX serves all later ones.
         if not any(n <= 10 * major + minor and (kind == "compute" or n // 10 == major) for kind, n in built):
             is_old = 10 * major + minor < min(number for _, number in built)
             fix = _OLDER_BUILD if is_old else "install a later torch, or its build for a later CUDA"
+            name = torch.cuda.get_device_name(index)
+            others = " Or leave it out of CUDA_VISIBLE_DEVICES." * (torch.cuda.device_count() > 1)
             return (
-                f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(index)} "
-                f"(compute capability {major}.{minor}). To use it, {fix}."
+                f"torch {torch.__version__} has no kernels for card {index}, a {name} of compute capability "
+                f"{major}.{minor}. To use it, {fix}.{others}"
             )
     return None

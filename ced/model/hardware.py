@@ -1,6 +1,7 @@
 """What the device and precision settings come to on this machine."""
 
 import logging
+import os
 
 import torch
 
@@ -13,7 +14,8 @@ logger = logging.getLogger(__name__)
 def choose_device(setting: str) -> torch.device:
     if setting == "cpu" or (setting == "auto" and not gpu_count()):
         return torch.device("cpu")
-    if not (fault := cuda_fault()):
+    # A later card may be an old one that only drives the display.
+    if not (fault := cuda_fault(cards=int(os.environ.get("LOCAL_WORLD_SIZE", 1)))):
         return torch.device("cuda")
     if setting == "cuda":
         raise UserError(f"the GPU cannot be used: {fault} To train on the CPU, set train.device=cpu.")

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
+from ced import processes
 from ced.errors import UserError
-from ced.sweeping import processes
 from ced.sweeping.scratch import scratch_folder
 
 PACKAGE = Path(__file__).parent.parent

@@ -79,6 +79,9 @@ class _Job:
         command = ["srun", f"--nodes={count}", f"--ntasks={count}", "--ntasks-per-node=1"]
         # Each node is left to clean up, whatever the others do and the cluster's defaults are.
         command += ["--kill-on-bad-exit=0", "--wait=0", "--export=ALL", "--quiet"]
+        command += [
+            "--mpi=none"
+        ]  # With MPI's variables, Accelerate would take each trial for one of its ranks.
         command += [sys.executable, "-P", "-m", slurm_node.__name__, os.environ["SLURMD_NODENAME"]]
         variables = {k: v for k, v in self._variables.items() if not k.startswith(_NOT_FOR_NODES)}
         step = subprocess.Popen(

@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ced import processes
 from ced.errors import TrainingError, explanation
-from ced.sweeping import processes
 from ced.sweeping.scratch import require_temporary_space, scratch_folder
 
 READY, TERMINATED, FAILED = "ced-node-ready", "ced-node-terminated", "ced-node-failed"

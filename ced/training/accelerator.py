@@ -1,6 +1,7 @@
 """An Accelerator for one run, which inherits nothing from earlier runs in the process."""
 
 import atexit
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ import torch
 import torch.distributed.nn
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
+from accelerate.utils import check_cuda_p2p_ib_support
 
 from ced.model.hardware import choose_device, uses_bfloat16
 from ced.settings.schema import Train
@@ -19,6 +21,10 @@ from ced.settings.schema import Train
 @contextmanager
 def accelerated(settings: Train) -> Iterator[Accelerator]:
     device = choose_device(settings.device)
+    if device.type == "cuda" and not check_cuda_p2p_ib_support():
+        # On several RTX 40 cards with an old driver, Accelerate refuses even one process without these.
+        for name in ("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE"):
+            os.environ.setdefault(name, "1")
     # Accelerate keeps the first device and precision for the life of a process, and Ray reuses processes.
     # It has no public way to forget them.
     AcceleratorState._reset_state(reset_partial_state=True)

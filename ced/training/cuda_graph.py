@@ -1,5 +1,6 @@
 """All that capturing a step asks of CUDA itself."""
 
+import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class CudaRecorder:
         graph, main = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._device)
         generator = torch.cuda.default_generators[main.device.index]
         untouched = generator.clone_state()
+        gc.collect()  # Freeing an earlier graph in mid-capture would break this one.
         try:
             with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                 with self.rehearsing():

@@ -12,6 +12,7 @@ from ced.checkup import devices, folders, machine, software
 from ced.checkup.findings import Finding
 from ced.checkup.speed import epoch_seconds
 from ced.cli import app
+from ced.isolation import ProcessDied
 from ced.training.device_step import DeviceStep
 from ced.verification.task_five import Sizes, authors_settings
 from tests.training.tape import TapeRecorder
@@ -60,9 +61,16 @@ def two_cards(monkeypatch):
 def test_each_card_is_tried_and_each_failure_has_its_fix(two_cards, tmp_path):
     two_cards["check_card", "cuda:1"] = torch.AcceleratorError("CUDA error: uncorrectable ECC error\nmore")
     two_cards["check_reduction", "cuda"] = subprocess.TimeoutExpired("ranks", 300)
+    two_cards["check_capture", "cuda"] = ProcessDied("a helper process ended with the status -11.")
     (tmp_path / "file").touch()
     found = by_check(ced.doctor(tmp_path / "file" / "out"))
-    assert [name for name in found if found[name].status == "failed"] == ["card 1", "reduction", "output"]
+    assert [name for name in found if found[name].status == "failed"] == [
+        "card 1",
+        "captured step",
+        "reduction",
+        "output",
+    ]
+    assert found["captured step"].detail.endswith("status -11. Set train.capture=false.")
     assert found["card 1"].detail.startswith("AcceleratorError: CUDA error: uncorrectable ECC error. See in")
     assert found["reduction"].detail.startswith("it did not end within 300 s. Try NCCL_P2P_DISABLE=1")
     assert "takes 0.50 s, with 1 trial" in found["epoch alone"].detail

@@ -23,6 +23,8 @@ SlurmdParameters=config_overrides
 # This signals every process of a job. Control groups belong to the real machine, and are left alone.
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+# As on many clusters. Accelerate must not see its variables.
+MpiDefault=pmi2
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 GresTypes=gpu

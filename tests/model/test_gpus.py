@@ -2,6 +2,7 @@
 
 import os
 import re
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -9,6 +10,9 @@ import torch
 import ced
 from ced.model import gpus
 from ced.model.hardware import choose_device
+from ced.settings.schema import Train
+from ced.sweeping.placement import gpu_refusal
+from ced.training import accelerator
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
@@ -29,7 +33,7 @@ def machine(monkeypatch, tmp_path):
             "device_count": lambda: len(capabilities),
             "get_arch_list": lambda: built,
             "get_device_capability": lambda index: capabilities[index],
-            "get_device_name": lambda index: f"card {index}",
+            "get_device_name": lambda index: "Tesla",
             "init": lambda: (_ for _ in ()).throw(
                 RuntimeError("Error 803: unsupported display driver\nmore")
             ),
@@ -53,10 +57,10 @@ def machine(monkeypatch, tmp_path):
         (["470.2"], r"needs 580 or later\. Update the driver\. To"),
         (["580.1"], r"CUDA does not start \(Error 803: unsupported display driver\)"),
         (
-            ["580.1", "13.0", [(9, 0), (7, 0)]],
-            r"no kernels for the card 1 \(compute capability 7.0\).*cu126`",
+            ["580.1", "13.0", [(7, 0), (9, 0)]],
+            r"for card 0, a Tesla of compute capability 7.0.*cu126`\. Or leave",
         ),
-        (["580.1", "12.6", [(12, 0)], CUDA_12], r"capability 12.0\)\. To use it, install a later torch"),
+        (["580.1", "12.6", [(12, 0)], CUDA_12], r"capability 12.0\. To use it, install a later torch"),
     ],
     ids=["CPU build", "old driver", "very old driver", "driver not restarted", "V100", "Blackwell"],
 )
@@ -85,6 +89,23 @@ def test_hidden_cards_do_not_count(machine, monkeypatch, caplog, visible, count)
     assert gpus.gpu_count() == count
     choose_device("auto")
     assert bool(caplog.text) == bool(count)
+
+
+def test_an_old_second_card_spares_a_run_but_not_a_sweep(machine):
+    machine("580.1", capabilities=[(8, 9), (6, 1)])
+    assert choose_device("auto").type == "cuda"
+    assert "no kernels for card 1" in gpu_refusal()
+
+
+def test_rtx_40_cards_with_an_old_driver_get_what_accelerate_demands(machine, monkeypatch):
+    machine("535.1", "12.6", [(8, 9), (8, 9)], CUDA_12)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(accelerator, "check_cuda_p2p_ib_support", lambda: False)
+    monkeypatch.setattr(
+        accelerator, "Accelerator", lambda **how: Mock(num_processes=1, seen=dict(os.environ))
+    )
+    with accelerator.accelerated(Train(precision="float32")) as made:
+        assert (made.seen["NCCL_P2P_DISABLE"], made.seen["NCCL_IB_DISABLE"]) == ("1", "1")
 
 
 def test_a_local_sweep_refuses_an_unusable_gpu_before_any_work(machine, mini_settings, tmp_path, monkeypatch):

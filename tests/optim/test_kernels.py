@@ -17,6 +17,7 @@ from ced.training.comparison import undone
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
 from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from tests.support import python
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
 pytestmark = pytest.mark.skipif(
@@ -95,3 +96,26 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
             found = deepcopy(detector.state_dict())
         plain(second)
     torch.testing.assert_close(found, detector.state_dict(), rtol=0, atol=1e-5)
+
+
+COMPILING = """
+import triton
+from triton.backends.compiler import GPUTarget
+from ced.optim import kernels
+for kernel, types, constants in [
+    (kernels._gram_matrix, ["*bf16", "*fp32", "i32"], [4, 2048]),
+    (kernels._weighted_sum, ["*fp32", "*bf16", "*fp32", "i32"], [4, 2048]),
+    (kernels._nash_weights, ["*fp32"] * 4, [3, 4, 10, 1e-4, 0.25]),
+    (kernels._adamw, ["*fp32"] * 6 + ["i32"] + ["fp32"] * 6, [2048]),
+]:
+    signature = dict(zip(kernel.arg_names, types + ["constexpr"] * len(constants), strict=True))
+    fixed = dict(zip(kernel.arg_names[len(types) :], constants))
+    source = triton.compiler.ASTSource(kernel, signature, fixed)
+    print(bool(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]))
+"""
+
+
+def test_the_kernels_compile_for_a_cuda_card(kernels):
+    """The interpreter skips the compiler's checks of types. Compiling needs no card."""
+    compiled = python("-c", COMPILING, env=os.environ | {"TRITON_INTERPRET": "0"})
+    assert compiled.stdout.split() == ["True"] * 4, compiled.stderr

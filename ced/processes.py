@@ -1,4 +1,4 @@
-"""Ending the processes that Ray started for us, and no others. `ray stop` would end every Ray of the user."""
+"""Ending the processes that we started, and no others. `ray stop` would end every Ray of the user."""
 
 from collections.abc import Iterable
 from contextlib import suppress
