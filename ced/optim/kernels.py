@@ -1,7 +1,4 @@
-"""Triton kernels for the parts of a step that torch computes slowly on a GPU. Importing this needs Triton.
-
-Each is registered as a torch operator, so that a captured step knows which tensors it reads and writes.
-"""
+"""Triton kernels for Nash-MTL and AdamW on a small head. Importing this needs Triton."""
 
 import math
 
@@ -15,16 +12,14 @@ from ced.optim import nash
 _BLOCK = 2048
 
 
-@torch.library.custom_op("ced::gram_matrix", mutates_args=())
 def gram_matrix(gradients: Tensor) -> Tensor:
-    """G·Gᵀ in float32 for the contiguous [count, size] matrix G. cuBLAS is slow with so few rows."""
+    """G·Gᵀ in float32 for the contiguous [count, size] matrix G."""
     count, size = gradients.shape
     partial = gradients.new_empty((triton.cdiv(size, _BLOCK), count, count), dtype=torch.float32)
     _gram_matrix[(len(partial),)](gradients, partial, size, count, _BLOCK)
     return partial.sum(dim=0)
 
 
-@torch.library.custom_op("ced::weighted_sum", mutates_args=())
 def weighted_sum(weights: Tensor, gradients: Tensor) -> Tensor:
     """`weights @ gradients` in float32."""
     count, size = gradients.shape
@@ -33,7 +28,6 @@ def weighted_sum(weights: Tensor, gradients: Tensor) -> Tensor:
     return total
 
 
-@torch.library.custom_op("ced::nash_weights", mutates_args=())
 def nash_weights(gram: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`nash.clipped_nash_weights` as one kernel in place of two hundred."""
     alpha, clipped, fell_back = gram.new_empty(len(gram)), gram.new_empty(len(gram)), gram.new_empty(())
@@ -43,7 +37,6 @@ def nash_weights(gram: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return alpha, clipped, fell_back
 
 
-@torch.library.custom_op("ced::adamw_", mutates_args=("parameter", "mean", "square"))
 def adamw_(
     parameter: Tensor,
     gradient: Tensor,
@@ -51,11 +44,11 @@ def adamw_(
     square: Tensor,
     step: Tensor,
     rate: Tensor,
-    betas: list[float],
+    betas: tuple[float, float],
     epsilon: float,
     decay: float,
 ) -> None:
-    """AdamW's update number `step`. torch's fused kernel leaves most of a GPU idle on a head this small."""
+    """AdamW's update number `step`. torch's fused kernel would split a head into only some twenty blocks."""
     size, tensors = parameter.numel(), (parameter, gradient, mean, square, step, rate)
     # As 1 − β and log β, since float32 keeps too few digits of how far β lies from 1.
     constants = (*(1 - beta for beta in betas), *map(math.log, betas), epsilon, decay)

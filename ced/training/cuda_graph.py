@@ -9,27 +9,27 @@ from functools import cache
 import torch
 
 from ced.errors import first_line
-from ced.training.branching import Branching
 from ced.training.device_step import DeviceStep
 from ced.training.step import StepRecord
 
 logger = logging.getLogger(__name__)
 
-_BRANCHES = 8
-
 
 class CudaRecorder:
     def __init__(self, device: torch.device):
-        self._device = device
-        self._stream, *self._branches = _streams(device)
+        self._device, self._stream = device, torch.cuda.Stream(device)
         self.step_class = _fastest_step(device)
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
-        """Work on the streams that will be captured, for which cuBLAS then allocates its workspaces."""
-        # Autograd's own thread would need a second set of workspaces.
-        with torch.autograd.set_multithreading_enabled(False), Branching(self._branches):
-            yield
+        """Work on the stream that will be captured, for which cuBLAS then allocates its workspace."""
+        main = torch.cuda.current_stream(self._device)
+        self._stream.wait_stream(main)
+        try:
+            with torch.cuda.stream(self._stream):
+                yield
+        finally:
+            main.wait_stream(self._stream)
 
     def record(self, work: Callable[[], StepRecord]) -> tuple[Callable[[], None], StepRecord]:
         """Do none of the work. Returns a call that does it, and the tensors which that call fills."""
@@ -39,9 +39,7 @@ class CudaRecorder:
         gc.collect()  # Freeing an earlier graph in mid-capture would break this one.
         try:
             with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                with self.rehearsing():
-                    record = work()
-                return graph.replay, record
+                return graph.replay, work()
         except RuntimeError:
             # A capture that breaks off leaves its stream current, and the generator refusing to draw.
             torch.cuda.set_stream(main)
@@ -72,9 +70,3 @@ def _fastest_step(device: torch.device) -> type[DeviceStep]:
     from ced.training.triton_step import TritonStep
 
     return TritonStep
-
-
-@cache
-def _streams(device: torch.device) -> list[torch.cuda.Stream]:
-    """Made once, as cuBLAS keeps a workspace for every stream that it has ever run on."""
-    return [torch.cuda.Stream(device) for _ in range(1 + _BRANCHES)]

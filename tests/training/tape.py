@@ -32,7 +32,7 @@ class NoReads(TorchFunctionMode):
 class Tape(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.kernels, self.overwritten = [], []
+        self.kernels, self._overwritten = [], []
 
     def __torch_dispatch__(self, kernel, types, arguments=(), options=None):
         if kernel.namespace != "aten" or torch.Tag.inplace_view in kernel.tags:
@@ -44,7 +44,7 @@ class Tape(TorchDispatchMode):
             raise RuntimeError(f"{kernel} depends on a tensor's value")
         for declared, argument in zip(kernel._schema.arguments, arguments, strict=False):
             if declared.alias_info and declared.alias_info.is_write:
-                self.overwritten += [(tensor, tensor.clone()) for tensor in tensors(pinned(argument))]
+                self._overwritten += [(tensor, tensor.clone()) for tensor in tensors(pinned(argument))]
         result = kernel(*arguments, **options or {})
         self.kernels.append((kernel, *pinned((arguments, options or {}, result))))
         return result
@@ -54,7 +54,7 @@ class Tape(TorchDispatchMode):
 
     @torch.no_grad()
     def undo(self):
-        for tensor, content in reversed(self.overwritten):
+        for tensor, content in reversed(self._overwritten):
             tensor.copy_(content)
 
     @torch.no_grad()
