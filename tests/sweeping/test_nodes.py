@@ -83,7 +83,7 @@ def test_gpus_that_torch_cannot_use_get_no_trial_and_fail_the_doctor(
     sweeps.end()
 
     doctor = python("-m", "ced", "doctor", "--out", tmp_path / "new")
-    statuses = sorted(re.findall(r"(\w+) +(driver|output) ", doctor.stdout))
+    statuses = sorted(re.findall(r"^  (\w+) +(driver|output) ", doctor.stdout, re.M))
     assert statuses == [("FAILED", "driver"), ("ok", "output"), ("ok", "output"), ("skipped", "driver")]
     assert doctor.returncode == 1
     assert not (tmp_path / "new").exists()
