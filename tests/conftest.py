@@ -2,6 +2,7 @@ import itertools
 import os
 import signal
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import ced  # noqa: E402
 from tests import mini  # noqa: E402
+
+# A GPU image may have neither, and `pytest -k cuda` must still be able to collect the other files.
+if not (find_spec("ray") and find_spec("wandb")):
+    collect_ignore = ["test_shipped_files.py", "training/test_tracking.py"]
+    collect_ignore += [f"sweeping/test_{name}.py" for name in ("dashboard", "halving", "resources")]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

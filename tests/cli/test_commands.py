@@ -37,9 +37,12 @@ def test_help_loads_nothing_heavy():
 
 def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(config, tmp_path):
     script = "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'icu4py', 'torchjd']))\n"
-    script += "import benchmarks.gpu, ced.checkup.driver, tests.training.test_capture, tests.test_stand_in\n"
+    script += "import benchmarks.gpu, ced.checkup.driver\n"
     done = python("-c", script + WITH_IMPORTS, "train", config, "--out", tmp_path / "run", cwd=ROOT)
     assert done.returncode == 0, done.stderr
+    script += "import pytest; sys.exit(pytest.main(['-k', 'cuda', '--collect-only', '-q']))"
+    collected = python("-c", script, cwd=ROOT)
+    assert collected.returncode == 0, collected.stdout
 
 
 def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(config, tmp_path):
