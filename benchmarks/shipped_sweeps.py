@@ -9,10 +9,10 @@ corpus is a generated one with ACE's type names. `--only` takes a pattern such a
 
 import argparse
 import random
-import subprocess
 import sys
 from pathlib import Path
 
+from ced.cli import app
 from ced.data.groups import published_groups
 from ced.verification import mini
 
@@ -55,12 +55,12 @@ def main() -> int:
     if given.corpus == "ace05" and "data.path" not in settings:
         settings["data.path"] = write_ace_like_corpus(given.out / "corpus")
 
-    failed, ced = [], [sys.executable, "-m", "ced"]
+    failed = []
     for file in sorted((TUNE / given.corpus).glob(f"{given.only}.yaml")):
         out, overrides = given.out / file.stem, [f"{key}={value}" for key, value in settings.items()]
-        sweep = [*ced, "sweep", str(file), *overrides, "--out", str(out)]
-        report = [*ced, "report", str(out), "--out", str(out / "report.html")]
-        if any(subprocess.run(command).returncode for command in (sweep, report)):
+        sweep = ["sweep", str(file), *overrides, "--out", str(out)]
+        report = ["report", str(out), "--out", str(out / "report.html")]
+        if any(app(command, standalone_mode=False) for command in (sweep, report)):
             failed.append(file.name)
         print(f"{file.name}: {'FAILED' if file.name in failed else 'ok'}", flush=True)
     return int(bool(failed))
