@@ -37,10 +37,10 @@ def rate(work: Callable[[], list], sentences: int) -> float:
 
 
 def main() -> int:
-    stream, count = random.Random(0), int(sys.argv[1]) if sys.argv[1:] else 256
+    rng, count = random.Random(0), int(sys.argv[1]) if sys.argv[1:] else 256
     # About half of English words are function words, which are no candidates.
     words = [*mini.FILLERS, *mini.TRIGGERS["Attack"], *["the"] * 12]
-    texts = [" ".join(stream.choices(words, k=stream.randint(10, 50))) + "." for _ in range(count)]
+    texts = [" ".join(rng.choices(words, k=rng.randint(10, 50))) + "." for _ in range(count)]
     device = choose_device("auto")
     dtype = torch.bfloat16 if uses_bfloat16("auto", device) else torch.float32
     with tempfile.TemporaryDirectory() as scratch:

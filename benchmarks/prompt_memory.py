@@ -19,7 +19,7 @@ from ced.methods.contract import REPLAY
 from ced.training.accelerator import accelerated
 from ced.training.plan import RunPlan
 
-MOST_GB = 16
+MAX_GB = 16
 # With the prompts and the special pieces, 512 positions.
 LONGEST = 512 - MAVEN_TYPES - 4
 
@@ -27,7 +27,7 @@ LONGEST = 512 - MAVEN_TYPES - 4
 def peak_of_one_step(plan: RunPlan) -> tuple[str, float]:
     with accelerated(plan.settings.train) as accelerator:
         _, stage, step = second_task(plan, accelerator)
-        batches = stage.schedule.draw(stage.schedule.epoch(torch.Generator())[0])
+        batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
         assert REPLAY in batches
         step(batches)
         if accelerator.device.type == "cuda":
@@ -45,8 +45,8 @@ def main() -> int:
         corpus = write_corpus(Path(scratch, "corpus"), [LONGEST] * 8, MAVEN_TYPES)
         plan = plan_run(corpus, encoder, MAVEN_TYPES, overrides)
         device, peak = processes.submit(peak_of_one_step, plan).result()
-    print(f"{device}: peak {peak:.1f} GB (limit {MOST_GB})")
-    return int(peak > MOST_GB)
+    print(f"{device}: peak {peak:.1f} GB (limit {MAX_GB})")
+    return int(peak > MAX_GB)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ LENGTHS = random.Random(0).choices(range(10, 51), k=256)
 def plain_step(
     detector: PromptDetector, model: Any, tokenizer: Any, optimizer: torch.optim.Optimizer, batch: Batch
 ) -> None:
-    sentences, device = unpack(batch.inputs.cpu().numpy(), room=512), batch.labels.device
+    sentences, device = unpack(batch.inputs.cpu().numpy(), context=512), batch.labels.device
     for index, length in enumerate(sentences.lengths):
         own = sentences.sentence_of == index
         pieces = torch.tensor(sentences.pieces[index, :length], device=device).long()
@@ -59,17 +59,17 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 def rates(plan: RunPlan) -> Tensor:
     """Plain and ours. They take turns on the same sentences, after warming up on one."""
     with accelerated(plan.settings.train) as accelerator:
-        device, (room, stage, ours) = accelerator.device, second_task(plan, accelerator)
-        detector = room.learner.detector
+        device, (context, stage, ours) = accelerator.device, second_task(plan, accelerator)
+        detector = context.learner.detector
         assert isinstance(detector, PromptDetector)
         model = transformers.AutoModel.from_pretrained(plan.encoder.name).to(device).requires_grad_(False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(plan.encoder.name)
         optimizer = build_optimizer(detector, plan.settings.train, {})
         plain = partial(plain_step, detector, model.train(), tokenizer, optimizer)
 
-        steps = stage.schedule.epoch(torch.Generator().manual_seed(0))[: STEPS[device.type]]
+        steps = stage.sampler.epoch(torch.Generator().manual_seed(0))[: STEPS[device.type]]
         times = []
-        for batches in map(stage.schedule.draw, [steps[0][:1], *steps]):
+        for batches in map(stage.sampler.draw, [steps[0][:1], *steps]):
             times.append(
                 [seconds(partial(plain, batches[NEW]), device), seconds(partial(ours, batches), device)]
             )

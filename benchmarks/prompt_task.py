@@ -9,8 +9,8 @@ import torch
 from accelerate import Accelerator
 
 from ced.data.tasks import oracle_task
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.methods.contract import Stage
 from ced.methods.transfer import uniform_rows
 from ced.randomness import Randomness
@@ -35,10 +35,10 @@ def write_bert(folder: Path, width: int, layers: int) -> Path:
 
 def write_corpus(folder: Path, lengths: Sequence[int], types: int) -> Path:
     """Sentences of these many pieces. The first has the first type's mention, and the others the last's."""
-    stream, records = random.Random(0), []
+    rng, records = random.Random(0), []
     for number, length in enumerate(lengths):
         spans = min(length, _SPANS_PER_SENTENCE)
-        words = stream.choices(mini.FILLERS, k=spans) + ["the"] * (length - spans)
+        words = rng.choices(mini.FILLERS, k=spans) + ["the"] * (length - spans)
         records.append(mini.window(words, (0, 1, f"type-{types - 1 if number else 0}")))
     mini.write_lines(folder / "train.jsonl", records)
     every_type = [mini.window("rain", (0, 1, f"type-{index}")) for index in range(types)]
@@ -54,7 +54,7 @@ def plan_run(corpus: Path, encoder: Path, types: int, overrides: dict[str, Any])
     return Planner().plan(read_overrides(keys | overrides))
 
 
-def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[Classroom, Stage, Step]:
+def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[TaskContext, Stage, Step]:
     settings, corpus, (old, new) = plan.settings, Planner().corpus(plan.settings), plan.task_types
     source = open_source(plan, corpus)
     learner = new_learner(source, settings)
@@ -66,7 +66,7 @@ def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[Classroom, Sta
         first_mention = corpus.labels.nonzero()[0][:1]
         learner.exemplars[old[0]] = source.inputs(first_mention.repeat(settings.memory.size)).cpu()
 
-    room = Classroom(learner, oracle_task(corpus, old, new), source, settings, Randomness(0, 2))
-    stage = ComposedLesson(room).stage
+    context = TaskContext(learner, oracle_task(corpus, old, new), source, settings, Randomness(0, 2))
+    stage = ComposedStrategy(context).stage
     optimizer = accelerator.prepare(build_optimizer(learner.detector, settings.train, {}))
-    return room, stage, Step(learner.detector.train(), stage, optimizer, settings, accelerator)
+    return context, stage, Step(learner.detector.train(), stage, optimizer, settings, accelerator)

@@ -19,19 +19,19 @@ import ced
 
 # MAVEN has about 40,000 labelled sentences of 25 words, with 11 in a document and 2.4 triggers in each.
 DOCUMENTS, SENTENCES, WORDS, TRIGGERS, TYPES = 3600, 11, 25, 2, 168
-MOST_GROWTH = 1.5
+MAX_GROWTH = 1.5
 
 
 def write(folder: Path, name: str, documents: int) -> Path:
     from benchmarks.corpus_writers import WRITERS  # It loads torch, which would count in the reader's peak.
 
-    stream = random.Random(0)
+    rng = random.Random(0)
     vocabulary = [f"word{number}" for number in range(20_000)] + ["the"] * 20_000
 
     def sentence() -> tuple[list[str], list[tuple[int, int, str]]]:
-        places = sorted(stream.sample(range(WORDS), TRIGGERS))
-        triggers = [(place, place + 1, f"type-{stream.randrange(TYPES)}") for place in places]
-        return stream.choices(vocabulary, k=WORDS), triggers
+        places = sorted(rng.sample(range(WORDS), TRIGGERS))
+        triggers = [(place, place + 1, f"type-{rng.randrange(TYPES)}") for place in places]
+        return rng.choices(vocabulary, k=WORDS), triggers
 
     corpus = {f"d{number}": [sentence() for _ in range(SENTENCES)] for number in range(documents)}
     return WRITERS[name](folder / "corpus", corpus)
@@ -56,7 +56,7 @@ def main() -> int:
             print(
                 name, *(f"{seconds:6.1f} s {peak:5.2f} GB" for seconds, peak in costs), sep="  ", flush=True
             )
-            is_linear &= all(large <= 10 * MOST_GROWTH * small for small, large in zip(*costs, strict=True))
+            is_linear &= all(large <= 10 * MAX_GROWTH * small for small, large in zip(*costs, strict=True))
     return int(not is_linear)
 
 

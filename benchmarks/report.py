@@ -24,28 +24,28 @@ GRID: dict[str, list[Any]] = {
     "generator.components": [4, 8],
     "tasks.order": [0, 1, 2, 3, 4],
 }
-TEST_SENTENCES, MOST_SECONDS, REPEATS = 8000, 30, 3
+TEST_SENTENCES, MAX_SECONDS, REPEATS = 8000, 30, 3
 
 
 def write_sweep(folder: Path) -> None:
-    groups, stream, trials = published_groups("maven"), random.Random(0), {}
+    groups, rng, trials = published_groups("maven"), random.Random(0), {}
     for number, cell in enumerate(product(*GRID.values())):
         values = dict(zip(GRID, cell, strict=True))
         # A report reads the predictions of its two leading settings alone, so only these get any.
         leads = number < 2 * len(GRID["tasks.order"])
         sentences = [
-            {"sentence": n, "words": ["word"] * 25, "spans": [_span(k, groups[0], stream) for k in range(3)]}
+            {"sentence": n, "words": ["word"] * 25, "spans": [_span(k, groups[0], rng) for k in range(3)]}
             for n in range(TEST_SENTENCES * leads)
         ]
         run = manifest(values, groups)
-        scores = stream.gauss(60 + 10 * leads, 1), stream.gauss(60, 1)
+        scores = rng.gauss(60 + 10 * leads, 1), rng.gauss(60, 1)
         write_run(folder / "trials" / run["identity"], run, *scores, sentences)
         trials[run["identity"]] = values
     write_listing(folder, trials)
 
 
-def _span(start: int, types: tuple[str, ...], stream: random.Random) -> dict[str, Any]:
-    return {"start": start, "end": start + 1, "gold": types[start], "predicted": stream.choice(types)}
+def _span(start: int, types: tuple[str, ...], rng: random.Random) -> dict[str, Any]:
+    return {"start": start, "end": start + 1, "gold": types[start], "predicted": rng.choice(types)}
 
 
 def main() -> int:
@@ -60,7 +60,7 @@ def main() -> int:
                 times.append(time.perf_counter() - started)
             print(f"{format:9} {min(times):4.1f} s, the best of {REPEATS}; {size / 1000:,.0f} kB")
             slowest = max(slowest, min(times))
-    return int(slowest >= MOST_SECONDS)
+    return int(slowest >= MAX_SECONDS)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
 from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
 
-MOST_EXTRA_GB, MOST_SLOWDOWN = 1.5, 1.25
+MAX_EXTRA_GB, MAX_SLOWDOWN = 1.5, 1.25
 
 
 def write_table(path: Path, rows: int) -> None:
@@ -62,7 +62,7 @@ def main() -> int:
         )
     slowdown = seconds_per_row[1] / seconds_per_row[0]
     print(f"ten times the rows take {10 * slowdown:.1f} times as long")
-    return int(max(extras) > MOST_EXTRA_GB or slowdown > MOST_SLOWDOWN)
+    return int(max(extras) > MAX_EXTRA_GB or slowdown > MAX_SLOWDOWN)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ import torch
 from accelerate import Accelerator
 
 from benchmarks.plain_step import PlainStep, Pool
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
@@ -35,7 +35,7 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
     task, learner = fifth_task(ROWS, SIZES), trained_learner(settings, SIZES)
     detector = learner.detector.to(accelerator.device)
     source = VectorSource(table, accelerator.device)
-    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 5))).stage
+    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 5))).stage
     optimizer = accelerator.prepare(build_optimizer(detector, settings.train, {}))
     ours = Step(detector.train(), stage, optimizer, settings, accelerator)
 
@@ -53,7 +53,7 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
         rows = positions().tolist()
         plain([spans[row] for row in rows], labels[rows], [token_ids[row] for row in rows])
 
-    return {"plain": plain_step, "ours": lambda: ours(stage.schedule.draw(positions()))}
+    return {"plain": plain_step, "ours": lambda: ours(stage.sampler.draw(positions()))}
 
 
 def bare_products(settings: Settings, device: torch.device) -> Callable[[], None]:

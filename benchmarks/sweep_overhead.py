@@ -20,7 +20,7 @@ from ced.runs import RunFolder
 from ced.settings.entries import read_overrides
 from ced.training.plan import Planner, RunPlan
 
-MOST_RATIO, LEAST_TRIAL_SECONDS = 1.1, 10
+MAX_RATIO, MIN_TRIAL_SECONDS = 1.1, 10
 
 
 def train(plan: RunPlan, corpus: Corpus, out: Path) -> float:
@@ -57,7 +57,7 @@ def main() -> int:
     ratio = swept / fmean([before, after])
     print(f"{trials} trials of {trial_seconds:.1f} s, {os.cpu_count()} at once")
     print(f"plain {before:.1f} s and {after:.1f} s, sweep {swept:.1f} s: {ratio:.3f} times")
-    return int(ratio > MOST_RATIO or trial_seconds < LEAST_TRIAL_SECONDS)
+    return int(ratio > MAX_RATIO or trial_seconds < MIN_TRIAL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ import ced
 from benchmarks.mini_sweep import Cost, mini_settings, timed_sweep
 
 SIZES = (10, 100, 1000)
-MOST_GROWTH, MOST_REFUSAL_SECONDS = 1.5, 1
+MAX_GROWTH, MAX_REFUSAL_SECONDS = 1.5, 1
 # What two drivers of one size differ by.
 NOISE = Cost(seconds=3, driver_cpu_seconds=1, driver_peak_mb=5)
 TRIVIAL = {"method": "joint", "train.epochs": 1, "train.batch_size": 1024}
@@ -56,8 +56,8 @@ def main() -> int:
     (few, many), is_linear = (larger - smaller for smaller, larger in pairwise(SIZES)), True
     for name, noise, small, middle, large in zip(Cost._fields, NOISE, *costs, strict=True):
         print(f"{name} per trial: {(middle - small) / few:.4f}, then {(large - middle) / many:.4f}")
-        is_linear &= (large - middle) / many <= MOST_GROWTH * (middle - small + noise) / few
-    return int(not is_linear or refusal > MOST_REFUSAL_SECONDS)
+        is_linear &= (large - middle) / many <= MAX_GROWTH * (middle - small + noise) / few
+    return int(not is_linear or refusal > MAX_REFUSAL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class Randomness:
     seed: int
     task: int
 
-    def stream(self, purpose: str, device: torch.device | str = "cpu") -> torch.Generator:
+    def rng(self, purpose: str, device: torch.device | str = "cpu") -> torch.Generator:
         """On the CPU, draws are the same whatever device trains."""
         return torch.Generator(device).manual_seed(self._seed(purpose))
 

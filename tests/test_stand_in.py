@@ -90,7 +90,7 @@ def test_a_stored_model_predicts_scores_and_learns_on_a_device(short, corpus, tm
 
 
 def test_a_run_resumes_on_a_device_from_a_table_that_does_not_fit(short, stop_at, monkeypatch, tmp_path):
-    monkeypatch.setattr(source, "_MOST_SHARE_OF_FREE_MEMORY", 0)
+    monkeypatch.setattr(source, "_MAX_SHARE_OF_FREE_MEMORY", 0)
     stop_at(replay.Replay, "draw", 1)
     with stand_in_device():
         with pytest.raises(KeyboardInterrupt):

@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 
 from ced.checkup.findings import Finding
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.randomness import Randomness
 from ced.runs import RunFolder
 from ced.settings.entries import read_overrides
 from ced.settings.schema import Settings, Train
-from ced.sweeping.spanning import on_ranks
+from ced.sweeping.distributed import on_ranks
 from ced.training.accelerator import accelerated
 from ced.training.capture import CapturedStep, build_step
 from ced.training.cuda_graph import triton_fault
@@ -85,12 +85,12 @@ def _capture_fault(settings: Settings) -> str | None:
     learner, task = trained_learner(settings, sizes), fifth_task(2**16, sizes)
     with accelerated(settings.train) as accelerator:
         detector, source = learner.detector.to(accelerator.device), NoiseSource.on(accelerator.device, 4096)
-        stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 5))).stage
+        stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 5))).stage
         optimizer = accelerator.prepare(build_optimizer(detector.train(), settings.train, {}))
         step = build_step(detector, stage, optimizer, settings, accelerator)
         assert isinstance(step, CapturedStep)
         for batches in islice(
-            stage.schedule.draw_each(stage.schedule.epoch(torch.Generator())), _CAPTURE_STEPS
+            stage.sampler.draw_each(stage.sampler.epoch(torch.Generator())), _CAPTURE_STEPS
         ):
             step(batches)
     return step.fault

@@ -11,7 +11,7 @@ import numpy as np
 
 from ced.data.candidates import RULES, negative_spans
 from ced.data.findings import Findings
-from ced.data.limits import MOST_TYPES
+from ced.data.limits import MAX_TYPES
 from ced.data.records import Sentence, Span
 from ced.data.splits import read_splits
 from ced.errors import UserError
@@ -87,9 +87,9 @@ def load_corpus(
         if not any(sentence.triggers for sentence in splits[split]):
             raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
     types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
-    if len(types) > MOST_TYPES:
+    if len(types) > MAX_TYPES:
         raise UserError(
-            f"{path} has {len(types):,} event types, and the limit is {MOST_TYPES:,}. "
+            f"{path} has {len(types):,} event types, and the limit is {MAX_TYPES:,}. "
             f"Check that these are types and not ids: {name_some(types, 3)}."
         )
     corpus = _tabulate(splits, types, _choose_rule(rule, splits, path))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ced.data.limits import MOST_BROKEN_RECORDS
+from ced.data.limits import MAX_BROKEN_RECORDS
 from ced.data.records import Span, Trigger
 from ced.errors import UserError
 
@@ -66,7 +66,7 @@ class Findings:
             self._broken[str(file)] += 1
             if not self.keeps_going:
                 raise UserError(f"{file}:{line}: {error}") from None
-            if self._broken[str(file)] >= MOST_BROKEN_RECORDS:
+            if self._broken[str(file)] >= MAX_BROKEN_RECORDS:
                 raise UserError(f"{file} has so many broken records that it is read no further.") from None
 
     def note(self, kind: str, detail: str) -> None:

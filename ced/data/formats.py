@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ced.data.findings import BrokenRecord, Findings
-from ced.data.limits import MOST_TRIGGER_WORDS
+from ced.data.limits import MAX_TRIGGER_WORDS
 from ced.data.records import Sentence, Span, Trigger
 from ced.data.words import Stretch, Words, split_at_spaces, stretch_within
 
@@ -215,8 +215,8 @@ def checked_span(start: int, end: int, words: Sequence[str]) -> Span:
             f"the span [{start}, {end}] is empty or outside its sentence of {len(words)} tokens. "
             "Give token indices from 0, with the end exclusive."
         )
-    if end - start > MOST_TRIGGER_WORDS:
+    if end - start > MAX_TRIGGER_WORDS:
         raise BrokenRecord(
-            f"a span has {end - start:,} words, and the limit is {MOST_TRIGGER_WORDS}. Shorten it."
+            f"a span has {end - start:,} words, and the limit is {MAX_TRIGGER_WORDS}. Shorten it."
         )
     return Span(start, end)

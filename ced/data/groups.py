@@ -82,9 +82,9 @@ def in_order(groups: Groups, order: int | tuple[int, ...]) -> Groups:
 
 def _distinct_orders(indices: list[int], count: int) -> list[list[int]]:
     """As given, reversed, and then fixed shuffles."""
-    orders, stream = [indices, indices[::-1]], random.Random(0)
+    orders, rng = [indices, indices[::-1]], random.Random(0)
     while len(orders) < count:
-        if (shuffled := stream.sample(indices, len(indices))) not in orders:
+        if (shuffled := rng.sample(indices, len(indices))) not in orders:
             orders.append(shuffled)
     return orders
 

@@ -1,9 +1,9 @@
 """How large the parts of a corpus may be. Each is far above real use, and keeps the work linear."""
 
 # Of one line, or of one record in a JSON array.
-MOST_CHARACTERS = 10_000_000
-MOST_NESTING = 100
-MOST_TRIGGER_WORDS = 100
-MOST_TYPES = 10_000
+MAX_CHARACTERS = 10_000_000
+MAX_NESTING = 100
+MAX_TRIGGER_WORDS = 100
+MAX_TYPES = 10_000
 # `ced check` reads on past this many unreadable records in a file.
-MOST_BROKEN_RECORDS = 100
+MAX_BROKEN_RECORDS = 100

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from ced.data.findings import BrokenRecord, Findings
-from ced.data.limits import MOST_CHARACTERS, MOST_NESTING
+from ced.data.limits import MAX_CHARACTERS, MAX_NESTING
 from ced.errors import UserError
 from ced.files import read_text
 
 # Between records: white space, and the punctuation of an array that holds them.
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
-_TOO_LONG = f"this is longer than {MOST_CHARACTERS:,} characters. Divide it into several."
-_TOO_DEEP = f"this record nests too deeply: over {MOST_NESTING} levels. Remove it."
+_TOO_LONG = f"this is longer than {MAX_CHARACTERS:,} characters. Divide it into several."
+_TOO_DEEP = f"this record nests too deeply: over {MAX_NESTING} levels. Remove it."
 
 
 def read_lines(path: Path) -> list[str]:
     lines = read_text(path).split("\n")
     for number, line in enumerate(lines, start=1):
-        if len(line) > MOST_CHARACTERS:
+        if len(line) > MAX_CHARACTERS:
             raise UserError(f"{path}:{number}: {_TOO_LONG}")
     return lines
 
@@ -65,7 +65,7 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
         raise BrokenRecord(_TOO_DEEP) from None
     except ValueError:
         raise BrokenRecord("this record holds too long a number. Remove it.") from None
-    if end - start > MOST_CHARACTERS:
+    if end - start > MAX_CHARACTERS:
         raise BrokenRecord(_TOO_LONG)
     if _nests_too_deeply(record):
         raise BrokenRecord(_TOO_DEEP)
@@ -74,7 +74,7 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 
 def _nests_too_deeply(record: Any) -> bool:
     level = [record] if isinstance(record, dict) else []
-    for _ in range(MOST_NESTING):
+    for _ in range(MAX_NESTING):
         parts = (part for value in level for part in (value.values() if type(value) is dict else value))
         if not (level := [part for part in parts if type(part) in (dict, list)]):
             return False

@@ -25,7 +25,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskData:
     new_types: tuple[str, ...]
     # The class of the first new type.
     first_class: int
@@ -43,19 +43,19 @@ def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Ex
     return Examples(rows, classes[corpus.labels[rows]])
 
 
-def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> Task:
+def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
     """Oracle negatives: every training row but the old types' mentions, which only memory may show."""
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     shown = (train.labels == NA) | (train.labels > len(old_types))
     return _task(corpus, old_types, new_types, Examples(train.rows[shown], train.labels[shown]))
 
 
-def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> Task:
+def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
     """Every training row as it is labelled, further mentions of the old types too."""
     return _task(corpus, old_types, new_types, labelled_split(corpus, "train", [*old_types, *new_types]))
 
 
-def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> Task:
+def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> TaskData:
     """Disjoint negatives: each document is in one task, and only that task's types are labelled in it."""
     old_types, new_types = [name for group in groups[:index] for name in group], groups[index]
     train = labelled_split(corpus, "train", [*old_types, *new_types])
@@ -67,7 +67,7 @@ def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int,
     return _task(corpus, old_types, new_types, Examples(train.rows[shown], labels[shown]))
 
 
-def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> Task:
+def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> TaskData:
     """Silver negatives: each training row is in one task alone, and some mentions of any type pass as NA."""
     old_types, new_types = [name for group in groups[:index] for name in group], groups[index]
     every_type = [name for group in groups for name in group]
@@ -91,16 +91,16 @@ def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, s
     return _task(corpus, old_types, new_types, shown)
 
 
-def alone(corpus: Corpus, task: Task) -> Task:
+def alone(corpus: Corpus, task: TaskData) -> TaskData:
     """The same training rows, for a learner that has seen no other task."""
     labels = task.train.labels
     shown = Examples(task.train.rows, np.where(labels == NA, NA, labels - task.first_class + 1))
     return _task(corpus, [], task.new_types, shown)
 
 
-def _task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...], train: Examples) -> Task:
+def _task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...], train: Examples) -> TaskData:
     dev = labelled_split(corpus, "dev", [*old_types, *new_types])
-    return Task(new_types, 1 + len(old_types), train, dev, train.rows[corpus.labels[train.rows] == NA])
+    return TaskData(new_types, 1 + len(old_types), train, dev, train.rows[corpus.labels[train.rows] == NA])
 
 
 def _deal(task_of: np.ndarray, among: np.ndarray, tasks: list[int]) -> None:

@@ -28,8 +28,8 @@ class Decoder(NamedTuple):
     mean: Tensor
     deviation: Tensor
 
-    def sample(self, index: int, count: int, stream: torch.Generator) -> Tensor:
-        latent = torch.randn(count, self.latent_weight.shape[1], generator=stream)
+    def sample(self, index: int, count: int, rng: torch.Generator) -> Tensor:
+        latent = torch.randn(count, self.latent_weight.shape[1], generator=rng)
         hidden = functional.linear(latent, self.latent_weight.float(), self.type_biases[index]).relu()
         return self.mean + self.deviation * functional.linear(
             hidden, self.output_weight.float(), self.output_bias

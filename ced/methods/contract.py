@@ -20,8 +20,8 @@ class Batch(NamedTuple):
     teacher: Tensor | None = None
     teacher_hidden: Tensor | None = None
     # Where rows are not equals: each one's share of a mean, and a factor on its loss alone.
-    shares: Tensor | None = None
-    emphasis: Tensor | None = None
+    sample_weight: Tensor | None = None
+    loss_scale: Tensor | None = None
     # With prompts: for each new row, the replayed row that its sentence brought along, or -1.
     partners: Tensor | None = None
 
@@ -70,10 +70,10 @@ class Objective:
     sharpness_aware: bool
 
 
-class Schedule(Protocol):
+class BatchSampler(Protocol):
     """Which rows each step sees. All sampling is here."""
 
-    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+    def epoch(self, rng: torch.Generator) -> Sequence[Tensor]:
         """Begin an epoch, and return what to hand to `draw` for each of its steps."""
 
     def draw(self, positions: Tensor) -> Batches: ...
@@ -90,12 +90,12 @@ class Schedule(Protocol):
 class Stage:
     """A stretch of training that a method asks of the loop."""
 
-    schedule: Schedule
+    sampler: BatchSampler
     objectives: Sequence[Objective]
     epochs: int
 
 
-class Lesson(Protocol):
+class Strategy(Protocol):
     """A method at work on one task. Making it begins the task, which grows the detector."""
 
     @property

@@ -19,10 +19,10 @@ class FrequencyReplay:
     def __init__(self, learner: Learner, settings: Settings, randomness: Randomness, held_out: int = 0):
         labels, parts = zip(*_gaussians(learner, settings.generator, held_out), strict=True)
         rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
-        self._detector, self._stream = learner.detector, randomness.stream("replay")
+        self._detector, self._rng = learner.detector, randomness.rng("replay")
         device = learner.detector.classifier.device
         # Drawn on the host, the noise would take longer than a GPU's whole step.
-        self._noise = self._stream if device.type == "cpu" else randomness.stream("noise", device)
+        self._noise = self._rng if device.type == "cpu" else randomness.rng("noise", device)
         # [Gaussians, 2, width]: a span's first and last piece.
         self._means, self._deviations = (
             table.to(device).unflatten(1, (2, -1)) for table in (means, variances.sqrt())
@@ -43,7 +43,7 @@ class FrequencyReplay:
         """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""
         self.rows_per_step = -(-self.rows_per_epoch // steps)
         count = steps * self.rows_per_step
-        picks = torch.randperm(count, generator=self._stream).double() + torch.rand(1, generator=self._stream)
+        picks = torch.randperm(count, generator=self._rng).double() + torch.rand(1, generator=self._rng)
         chosen = torch.searchsorted(self._boundaries[:-1], picks * self._boundaries[-1] / count, right=True)
         self._undrawn = chosen.to(self._means.device)
 

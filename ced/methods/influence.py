@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from torch.func import functional_call
 from torch.nn import functional
 
-from ced.methods.classroom import Classroom
+from ced.methods.context import TaskContext
 from ced.model.detector import Detector
 
 Labelled = tuple[Tensor, Tensor]
@@ -19,13 +19,15 @@ Labelled = tuple[Tensor, Tensor]
 _HELD_SHARE_OF_MEMORY = 0.1
 
 
-def most_helpful(room: Classroom, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
+def most_helpful(context: TaskContext, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
     """For each type, indices into its mentions: the one of lowest influence in each cluster of h."""
-    candidates, size = room.labelled(mentions), room.settings.memory.size
-    found = [influence(room.learner.detector, candidates, held) for held in _held_sets(room, len(mentions))]
+    candidates, size = context.labelled(mentions), context.settings.memory.size
+    found = [
+        influence(context.learner.detector, candidates, held) for held in _held_sets(context, len(mentions))
+    ]
     by_type = fuse(*found).cpu().split([len(inputs) for inputs in mentions.values()])
     return {
-        name: lowest_of_each_cluster(room.observe(inputs).hidden.cpu(), values, size)
+        name: lowest_of_each_cluster(context.observe(inputs).hidden.cpu(), values, size)
         for (name, inputs), values in zip(mentions.items(), by_type, strict=True)
     }
 
@@ -71,21 +73,23 @@ def lowest_of_each_cluster(hidden: Tensor, influences: Tensor, count: int) -> Te
     return ranked[np.sort(firsts)][torch.arange(count) % len(firsts)]
 
 
-def _held_sets(room: Classroom, new_types: int) -> list[Labelled]:
+def _held_sets(context: TaskContext, new_types: int) -> list[Labelled]:
     """Some of the task's rows, and as many of the memory's: a tenth of it, or of the first memory to come."""
-    stream, train, exemplars = room.randomness.stream("influence"), room.task.train, room.learner.exemplars
-    count = max(1, round(_HELD_SHARE_OF_MEMORY * room.settings.memory.size * (len(exemplars) or new_types)))
-    chosen = torch.randperm(len(train), generator=stream)[:count].sort().values.numpy()
+    rng, train, exemplars = context.randomness.rng("influence"), context.task.train, context.learner.exemplars
+    count = max(
+        1, round(_HELD_SHARE_OF_MEMORY * context.settings.memory.size * (len(exemplars) or new_types))
+    )
+    chosen = torch.randperm(len(train), generator=rng)[:count].sort().values.numpy()
     held = [
         (
-            room.source.inputs(train.rows[chosen]),
-            torch.from_numpy(train.labels[chosen]).to(room.source.device),
+            context.source.inputs(train.rows[chosen]),
+            torch.from_numpy(train.labels[chosen]).to(context.source.device),
         )
     ]
     if exemplars:
-        inputs, labels = room.labelled(
-            {name: exemplars[name] for name in room.old_types if name in exemplars}
+        inputs, labels = context.labelled(
+            {name: exemplars[name] for name in context.old_types if name in exemplars}
         )
-        remembered = torch.randperm(len(labels), generator=stream)[:count]
+        remembered = torch.randperm(len(labels), generator=rng)[:count]
         held.append((inputs[remembered], labels[remembered]))
     return held

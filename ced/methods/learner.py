@@ -33,11 +33,11 @@ class Learner:
     def types(self) -> list[str]:
         return [name for task in self.tasks for name in task]
 
-    def generate(self, name: str, count: int, stream: torch.Generator) -> Tensor | None:
+    def generate(self, name: str, count: int, rng: torch.Generator) -> Tensor | None:
         """Span vectors of a type, or None if it has no generator."""
         if name in self.mixtures:
-            return self.mixtures[name].sample(count, stream)
+            return self.mixtures[name].sample(count, rng)
         for names, decoder in self.decoders.items():
             if name in names:
-                return decoder.sample(names.index(name), count, stream)
+                return decoder.sample(names.index(name), count, rng)
         return None

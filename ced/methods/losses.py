@@ -27,11 +27,11 @@ class Loss(NamedTuple):
         weight = len(self.totals) if self.weights is None else self.weights.sum()
         return self.totals.sum() / (weight + (weight == 0))  # A loss over no rows is 0.
 
-    def reweighted(self, shares: Tensor | None, emphasis: Tensor | None) -> "Loss":
-        totals, weights = self.totals if emphasis is None else self.totals * emphasis, self.weights
-        if shares is None:
+    def reweighted(self, sample_weight: Tensor | None, loss_scale: Tensor | None) -> "Loss":
+        totals, weights = self.totals if loss_scale is None else self.totals * loss_scale, self.weights
+        if sample_weight is None:
             return Loss(totals, weights)
-        return Loss(totals * shares, shares if weights is None else weights * shares)
+        return Loss(totals * sample_weight, sample_weight if weights is None else weights * sample_weight)
 
 
 def event_weight(events: float, negatives: float, nu: float) -> float:

@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
 _MENTIONS_THAT_DOUBLE_COMPONENTS = 600
-FEWEST_MENTIONS = 3
+MIN_MENTIONS = 3
 
 
 class Mixture(NamedTuple):
@@ -19,9 +19,9 @@ class Mixture(NamedTuple):
     means: Tensor  # [components, inputs]
     variances: Tensor  # [components, inputs]
 
-    def sample(self, count: int, stream: torch.Generator) -> Tensor:
-        components = torch.multinomial(self.weights, count, replacement=True, generator=stream)
-        noise = torch.randn(count, self.means.shape[1], generator=stream)
+    def sample(self, count: int, rng: torch.Generator) -> Tensor:
+        components = torch.multinomial(self.weights, count, replacement=True, generator=rng)
+        noise = torch.randn(count, self.means.shape[1], generator=rng)
         return self.means[components] + noise * self.variances.sqrt()[components]
 
 
@@ -37,7 +37,7 @@ def fit_mixture(vectors: Tensor, components: int, summarises: bool = False) -> M
         # Repeated mentions leave components empty, and these get no weight.
         warnings.simplefilter("ignore", ConvergenceWarning)
         sizes = np.bincount(model.fit_predict(rows - centre), minlength=model.n_components)
-        while summarises and len(sizes) > 1 and sizes.min() < FEWEST_MENTIONS:
+        while summarises and len(sizes) > 1 and sizes.min() < MIN_MENTIONS:
             model = _without_component(model, int(sizes.argmin()))
             sizes = np.bincount(model.fit_predict(rows - centre), minlength=model.n_components)
     parts = (model.weights_, model.means_ + centre, model.covariances_)

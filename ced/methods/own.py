@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ced.errors import UserError, suggestion
 from ced.extension import Method, Rows, Task
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.methods.contract import Objective, Stage, Term, Terms, View
 from ced.methods.losses import Loss
 from ced.settings.relevance import replays
@@ -18,17 +18,17 @@ from ced.settings.relevance import replays
 LossHook = Callable[[Rows], Mapping[str, Tensor]]
 
 
-class OwnLesson:
-    def __init__(self, room: Classroom, kind: type[Method]):
-        self._room, self._method = room, kind()
-        self._method.options = MappingProxyType(room.settings.options)
+class OwnStrategy:
+    def __init__(self, context: TaskContext, kind: type[Method]):
+        self._context, self._method = context, kind()
+        self._method.options = MappingProxyType(context.settings.options)
         self._method.state = {
-            name: tensor.to(room.source.device) for name, tensor in room.learner.own_state.items()
+            name: tensor.to(context.source.device) for name, tensor in context.learner.own_state.items()
         }
-        if kind.replay_losses is not Method.replay_losses and not replays(room.settings):
+        if kind.replay_losses is not Method.replay_losses and not replays(context.settings):
             raise self._error("it has replay_losses, but memory.size is 0. Keep some exemplars.")
         self._call(self._method.begin_task)
-        self._base = ComposedLesson(room, shows_teacher=True)
+        self._base = ComposedStrategy(context, shows_teacher=True)
         hooks = {"ed": self._method.losses, "r": self._method.replay_losses}
         objectives = [
             self._extended(o, hooks[o.name]) if o.name in hooks else o for o in self._base.stage.objectives
@@ -47,7 +47,7 @@ class OwnLesson:
         for name, value in self._method.state.items():
             if not (isinstance(name, str) and isinstance(value, Tensor)):
                 raise self._error(f"state[{name!r}] cannot be saved. Keep tensors there, under text keys.")
-        self._room.learner.own_state = {
+        self._context.learner.own_state = {
             name: tensor.detach().to("cpu", copy=True).contiguous()
             for name, tensor in sorted(self._method.state.items())
         }
@@ -75,26 +75,28 @@ class OwnLesson:
         return replace(objective, terms=terms)
 
     def _call(self, hook: Callable[[Task], None]) -> None:
-        room = self._room
-        parameters = {name: p.detach().clone() for name, p in room.learner.detector.named_parameters()}
-        nothing = room.task.train.rows[:0]
+        context = self._context
+        parameters = {name: p.detach().clone() for name, p in context.learner.detector.named_parameters()}
+        nothing = context.task.train.rows[:0]
 
         def seen(name: str, known: tuple[str, ...], inputs: Callable[[], Tensor]) -> Rows:
             if name not in known:
                 raise self._error(f"'{name}' is not among the types to ask for.{suggestion(name, known)}")
-            output = room.observe(inputs())
-            labels = torch.full([len(output.logits)], room.class_of[name], device=room.source.device)
+            output = context.observe(inputs())
+            labels = torch.full([len(output.logits)], context.class_of[name], device=context.source.device)
             return Rows(**output._asdict(), labels=labels, teacher_logits=None, parameters=parameters)
 
         def mentions(name: str) -> Rows:
-            return seen(name, room.task.new_types, lambda: room.source.inputs(room.mention_rows(name)))
+            return seen(
+                name, context.task.new_types, lambda: context.source.inputs(context.mention_rows(name))
+            )
 
         def exemplars(name: str) -> Rows:
-            kept = room.learner.exemplars
-            return seen(name, tuple(room.class_of), lambda: kept.get(name, room.source.inputs(nothing)))
+            kept = context.learner.exemplars
+            return seen(name, tuple(context.class_of), lambda: kept.get(name, context.source.inputs(nothing)))
 
-        types = {"old_types": tuple(room.old_types), "new_types": room.task.new_types}
-        with room.randomness.as_default(hook.__name__, room.source.device):
+        types = {"old_types": tuple(context.old_types), "new_types": context.task.new_types}
+        with context.randomness.as_default(hook.__name__, context.source.device):
             hook(Task(**types, mentions=mentions, exemplars=exemplars, parameters=parameters))
 
     def _error(self, message: str) -> UserError:

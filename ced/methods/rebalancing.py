@@ -13,8 +13,8 @@ from torch.nn import functional
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
 from ced.methods import losses
-from ced.methods.classroom import Classroom
-from ced.methods.contract import NEW, Batch, Batches, Objective, Schedule, Stage, Term, Terms, View
+from ced.methods.context import TaskContext
+from ced.methods.contract import NEW, Batch, Batches, BatchSampler, Objective, Stage, Term, Terms, View
 from ced.methods.memory import choose_exemplars
 from ced.model.hardware import send
 from ced.model.source import ROWS_PER_PASS, infer
@@ -30,7 +30,7 @@ _PULL_TO_IDENTITY = 1e-3
 class Rebalancer:
     """This one leaves the classifier as it was trained."""
 
-    room: Classroom
+    context: TaskContext
 
     @property
     def held_out(self) -> int:
@@ -38,7 +38,7 @@ class Rebalancer:
         return 0
 
     def training_examples(self) -> Examples:
-        return self.room.task.train
+        return self.context.task.train
 
     def prepare_to_predict(self) -> None: ...
 
@@ -48,12 +48,12 @@ class Rebalancer:
     def end(self) -> None: ...
 
     def _some_negatives(self, rows: np.ndarray, mentions: int) -> np.ndarray:
-        order = torch.randperm(len(rows), generator=self.room.randomness.stream("negatives"))
+        order = torch.randperm(len(rows), generator=self.context.randomness.rng("negatives"))
         return np.sort(rows[order[: _NEGATIVES_PER_MENTION * mentions].numpy()])
 
     def _with_negatives(self, mentions: dict[str, Tensor], negatives: np.ndarray) -> Batch:
-        inputs, labels = self.room.labelled(mentions)
-        inputs = torch.cat([inputs, self.room.source.inputs(negatives)])
+        inputs, labels = self.context.labelled(mentions)
+        inputs = torch.cat([inputs, self.context.source.inputs(negatives)])
         return Batch(inputs, functional.pad(labels, (0, len(negatives)), value=NA))
 
 
@@ -61,17 +61,19 @@ class ClassMeans(Rebalancer):
     """iCaRL: the nearest mean h decides. A type's is its exemplars', and NA's that of all true negatives."""
 
     def prepare_to_predict(self) -> None:
-        room, detector = self.room, self.room.learner.detector
+        context, detector = self.context, self.context.learner.detector
         means = detector.classifier.new_full(
-            (1 + len(room.class_of), detector.classifier.shape[1]), torch.nan
+            (1 + len(context.class_of), detector.classifier.shape[1]), torch.nan
         )
-        if len(negatives := room.task.true_negatives):
-            total = sum(room.observe(inputs).hidden.sum(dim=0) for inputs in room.source.passes(negatives))
+        if len(negatives := context.task.true_negatives):
+            total = sum(
+                context.observe(inputs).hidden.sum(dim=0) for inputs in context.source.passes(negatives)
+            )
             means[NA] = total / len(negatives)
         for name, inputs in (
-            room.learner.exemplars | choose_exemplars(room, dict(room.to_remember()))
+            context.learner.exemplars | choose_exemplars(context, dict(context.to_remember()))
         ).items():
-            means[room.class_of[name]] = room.observe(inputs).hidden.mean(dim=0)
+            means[context.class_of[name]] = context.observe(inputs).hidden.mean(dim=0)
         detector.class_means = means
 
 
@@ -79,17 +81,19 @@ class BalancedFinetuning(Rebalancer):
     """EEIL: after each task but the first, train on the memory and four times as many true negatives."""
 
     def further_stage(self) -> Stage | None:
-        room, settings = self.room, self.room.settings
+        context, settings = self.context, self.context.settings
         exemplars = {
-            name: room.learner.exemplars[name] for name in room.class_of if name in room.learner.exemplars
+            name: context.learner.exemplars[name]
+            for name in context.class_of
+            if name in context.learner.exemplars
         }
-        if not (room.old_types and exemplars):
+        if not (context.old_types and exemplars):
             return None
-        negatives = self._some_negatives(room.task.true_negatives, settings.memory.size * len(exemplars))
+        negatives = self._some_negatives(context.task.true_negatives, settings.memory.size * len(exemplars))
         size = (settings.prompts if settings.prompts.enabled else settings.train).batch_size
         objective = Objective("ed", NEW, _plain_classification, sharpness_aware=True)
         return Stage(
-            _TableSchedule(self._with_negatives(exemplars, negatives), size), [objective], _BALANCED_EPOCHS
+            _TableSampler(self._with_negatives(exemplars, negatives), size), [objective], _BALANCED_EPOCHS
         )
 
 
@@ -98,47 +102,47 @@ class BiasCorrection(Rebalancer):
 
     @property
     def held_out(self) -> int:
-        return max(1, int(_HELD_OUT_SHARE * self.room.settings.memory.size))
+        return max(1, int(_HELD_OUT_SHARE * self.context.settings.memory.size))
 
     def training_examples(self) -> Examples:
-        train = self.room.task.train
-        if not self.room.old_types:
+        train = self.context.task.train
+        if not self.context.old_types:
             return train
         kept = ~np.isin(train.rows, np.concatenate([*self._held_mentions.values(), self._held_negatives]))
         return Examples(train.rows[kept], train.labels[kept])
 
     def end(self) -> None:
-        room, detector = self.room, self.room.learner.detector
-        if not room.old_types:
+        context, detector = self.context, self.context.learner.detector
+        if not context.old_types:
             return
-        mentions = {name: room.learner.exemplars[name][-self.held_out :] for name in self._remembered}
-        mentions |= {name: room.source.inputs(rows) for name, rows in self._held_mentions.items()}
+        mentions = {name: context.learner.exemplars[name][-self.held_out :] for name in self._remembered}
+        mentions |= {name: context.source.inputs(rows) for name, rows in self._held_mentions.items()}
         held = self._with_negatives(mentions, self._held_negatives)
         if len(held.labels):
             logits = infer(
                 detector, held.inputs.split(ROWS_PER_PASS), len(held.labels), lambda out: out.logits
             )
-            detector.correction = fit_correction(logits.cpu(), held.labels.cpu(), room.task.first_class).to(
-                logits
-            )
+            detector.correction = fit_correction(
+                logits.cpu(), held.labels.cpu(), context.task.first_class
+            ).to(logits)
 
     @property
     def _remembered(self) -> list[str]:
-        return [name for name in self.room.old_types if name in self.room.learner.exemplars]
+        return [name for name in self.context.old_types if name in self.context.learner.exemplars]
 
     @cached_property
     def _held_mentions(self) -> dict[str, np.ndarray]:
         """As many of each new type as of each old one, but at most half of its mentions."""
-        stream, held = self.room.randomness.stream("held out"), {}
-        for name in self.room.task.new_types:
-            rows = self.room.mention_rows(name)
-            order = torch.randperm(len(rows), generator=stream).numpy()
+        rng, held = self.context.randomness.rng("held out"), {}
+        for name in self.context.task.new_types:
+            rows = self.context.mention_rows(name)
+            order = torch.randperm(len(rows), generator=rng).numpy()
             held[name] = rows[order[: min(self.held_out, len(rows) // 2)]]
         return held
 
     @cached_property
     def _held_negatives(self) -> np.ndarray:
-        train = self.room.task.train
+        train = self.context.task.train
         negatives = train.rows[train.labels == NA]
         mentions = self.held_out * len(self._remembered) + sum(map(len, self._held_mentions.values()))
         return self._some_negatives(negatives, min(mentions, len(negatives) // (2 * _NEGATIVES_PER_MENTION)))
@@ -167,12 +171,12 @@ def _plain_classification(view: View) -> Terms:
 
 
 @dataclass(frozen=True)
-class _TableSchedule(Schedule):
+class _TableSampler(BatchSampler):
     table: Batch
     batch_size: int
 
-    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
-        return torch.randperm(len(self.table.labels), generator=stream).split(self.batch_size)
+    def epoch(self, rng: torch.Generator) -> Sequence[Tensor]:
+        return torch.randperm(len(self.table.labels), generator=rng).split(self.batch_size)
 
     def draw(self, positions: Tensor) -> Batches:
         positions = send(positions, self.table.labels.device)

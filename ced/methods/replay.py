@@ -12,20 +12,20 @@ from ced.randomness import Randomness
 from ced.settings.schema import Settings
 
 
-class Decks:
+class CyclicSampler:
     """For each type a deck of slots, dealt without replacement and shuffled anew once used up."""
 
-    def __init__(self, types: int, slots: range, per_deal: int, stream: torch.Generator):
-        self._slots, self._per_deal, self._stream = slots, per_deal, stream
-        self._undealt = torch.empty(types, 0, dtype=torch.long)
+    def __init__(self, types: int, slots: range, count: int, rng: torch.Generator):
+        self._slots, self._count, self._rng = slots, count, rng
+        self._pending = torch.empty(types, 0, dtype=torch.long)
 
-    def deal(self) -> Tensor:
+    def sample(self) -> Tensor:
         """[types, per_deal]."""
-        while self._undealt.shape[1] < self._per_deal:
-            keys = torch.rand(len(self._undealt), len(self._slots), generator=self._stream)
-            self._undealt = torch.cat([self._undealt, self._slots.start + keys.argsort(dim=1)], dim=1)
-        dealt, self._undealt = self._undealt[:, : self._per_deal], self._undealt[:, self._per_deal :]
-        return dealt
+        while self._pending.shape[1] < self._count:
+            keys = torch.rand(len(self._pending), len(self._slots), generator=self._rng)
+            self._pending = torch.cat([self._pending, self._slots.start + keys.argsort(dim=1)], dim=1)
+        drawn, self._pending = self._pending[:, : self._count], self._pending[:, self._count :]
+        return drawn
 
 
 class Replay:
@@ -47,14 +47,14 @@ class Replay:
 
         count = settings.memory.draw if isinstance(settings.memory.draw, int) else real
         if not generated:
-            hands = [(range(real), count)]
+            parts = [(range(real), count)]
         elif generator.mix == "even":
-            hands = [(range(real), count), (range(real, slots), count)]
+            parts = [(range(real), count), (range(real, slots), count)]
         else:
-            hands = [(range(slots), 2 * count)]
-        self._stream = randomness.stream("replay")
-        self._decks = [Decks(len(remembered), deck, per_deal, self._stream) for deck, per_deal in hands]
-        self.rows_per_step = len(remembered) * sum(per_deal for _, per_deal in hands)
+            parts = [(range(slots), 2 * count)]
+        self._rng = randomness.rng("replay")
+        self._samplers = [CyclicSampler(len(remembered), among, count, self._rng) for among, count in parts]
+        self.rows_per_step = len(remembered) * sum(count for _, count in parts)
 
     def ask_teacher(self, with_hidden: bool) -> None:
         """Call this before the detector grows."""
@@ -63,11 +63,11 @@ class Replay:
 
     def draw(self, steps: int = 1) -> Batch:
         """For each step in turn, some rows of every old type."""
-        dealt = torch.cat([decks.deal() for _ in range(steps) for decks in self._decks], dim=1)
-        return self.batch((self._first_slots + dealt).unflatten(1, (steps, -1)).transpose(0, 1).flatten())
+        drawn = torch.cat([sampler.sample() for _ in range(steps) for sampler in self._samplers], dim=1)
+        return self.batch((self._first_slots + drawn).unflatten(1, (steps, -1)).transpose(0, 1).flatten())
 
     def shuffled(self) -> Tensor:
-        return torch.randperm(len(self._inputs), generator=self._stream)
+        return torch.randperm(len(self._inputs), generator=self._rng)
 
     def batch(self, rows: Tensor) -> Batch:
         rows = send(rows, self._inputs.device)
@@ -77,15 +77,15 @@ class Replay:
 
 def _table(learner: Learner, names: list[str], real: int, generated: int, seed: int) -> Tensor:
     # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
-    streams: dict[str, torch.Generator] = {}
+    rngs: dict[str, torch.Generator] = {}
     for first_replayed, types in enumerate(learner.tasks, start=2):
-        streams |= dict.fromkeys(types, Randomness(seed, first_replayed).stream("pool"))
+        rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool"))
     sample = learner.exemplars[names[0]]
     shape = (len(names), real + generated, sample.shape[1])
     table = sample.new_empty(shape, device=learner.detector.classifier.device)
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name][:real]
-        pool = learner.generate(name, generated, streams[name]) if generated else None
+        pool = learner.generate(name, generated, rngs[name]) if generated else None
         # The exemplars stand in for a type that is too rare to have a generator.
         slots[real:] = exemplars[torch.arange(generated) % real] if pool is None else pool
     return table.flatten(end_dim=1)

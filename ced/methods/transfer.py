@@ -11,13 +11,11 @@ from ced.model.detector import Output
 EXAMPLES_PER_TYPE = 20
 
 
-def uniform_rows(count: int, width: int, stream: torch.Generator) -> Tensor:
-    return (2 * torch.rand(count, width, generator=stream) - 1) / math.sqrt(width)
+def uniform_rows(count: int, width: int, rng: torch.Generator) -> Tensor:
+    return (2 * torch.rand(count, width, generator=rng) - 1) / math.sqrt(width)
 
 
-def transferred_row(
-    old_rows: Tensor, examples: Output | None, mentions: int, stream: torch.Generator
-) -> Tensor:
+def transferred_row(old_rows: Tensor, examples: Output | None, mentions: int, rng: torch.Generator) -> Tensor:
     """KT's old-to-new initialisation: gate·mean(v) + (1 − gate)·noise, at the old rows' mean norm.
 
     `examples` is the old model's output for herded mentions of the new type. The gate,
@@ -25,7 +23,7 @@ def transferred_row(
     """
     width = old_rows.shape[1]
     radius = old_rows.norm(dim=1).mean()
-    noise = torch.randn(width, generator=stream).to(old_rows) * radius / math.sqrt(width)
+    noise = torch.randn(width, generator=rng).to(old_rows) * radius / math.sqrt(width)
     if examples is None:
         return noise
     gate = 0.25 * math.exp(-0.05 * mentions)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # A dimension that hardly varies in the first task may vary later, and must not be blown up.
-_LEAST_SHARE_OF_MEAN_VARIANCE = 1e-4
+_MIN_SHARE_OF_MEAN_VARIANCE = 1e-4
 
 
 class Output(NamedTuple):
@@ -97,7 +97,7 @@ class Detector(nn.Module):
         shares = means[0].new_tensor(counts) / sum(counts)
         mean = shares @ torch.stack(means)
         variance = shares @ (torch.stack(variances) + (torch.stack(means) - mean).square())
-        least = _LEAST_SHARE_OF_MEAN_VARIANCE * variance.mean()
+        least = _MIN_SHARE_OF_MEAN_VARIANCE * variance.mean()
         scale = variance.clamp(min=least).rsqrt() if least else torch.ones_like(mean)
         self.standardisation = torch.stack([scale, -mean * scale])
 

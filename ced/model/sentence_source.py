@@ -12,7 +12,7 @@ from ced.model.spans import pack
 from ced.settings.schema import Settings
 
 # Every stored exemplar has this many columns at most, however long a text the encoder could take.
-_MOST_PIECES = 510
+_MAX_PIECES = 510
 
 
 class SentenceSource(Source):
@@ -25,7 +25,7 @@ class SentenceSource(Source):
         self._sentence_of, self._lengths = corpus.spans[:, 0], lengths.repeat(spans)
 
     def inputs(self, rows: np.ndarray) -> Tensor:
-        room = min(self._encoder.room, _MOST_PIECES)
+        room = min(self._encoder.room, _MAX_PIECES)
         packed = pack(self._text, self._starts[rows], self._lengths[rows], self._span_ends[rows], room)
         return torch.from_numpy(packed).to(self.device)
 

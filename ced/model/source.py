@@ -15,7 +15,7 @@ from ced.settings.schema import Settings
 
 ROWS_PER_PASS = 1024
 # The rest is for the teacher's logits, the replay pools and other trials.
-_MOST_SHARE_OF_FREE_MEMORY = 0.5
+_MAX_SHARE_OF_FREE_MEMORY = 0.5
 _ROWS_PER_UPLOAD = 16384
 
 
@@ -76,10 +76,7 @@ class ResidentSource(VectorSource):
 
 def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
     """A GPU holds the table if it fits. Otherwise each batch streams to it through pinned memory."""
-    if (
-        device.type != "cpu"
-        and table.nbytes < _MOST_SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
-    ):
+    if device.type != "cpu" and table.nbytes < _MAX_SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]:
         with suppress(torch.OutOfMemoryError):  # Another trial on the card may have been quicker.
             return ResidentSource.of(table, device)
     return VectorSource(table, device)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _TOLERANCE = 1e-9
-_MOST_ITERATIONS = 100
+_MAX_ITERATIONS = 100
 DEVICE_TOLERANCE = 1e-4
 DEVICE_ITERATIONS = 10
 MIN_FACTOR = 0.25
@@ -39,7 +39,7 @@ def nash_weights(gram: np.ndarray) -> Weights:
 def _solve_for_unit_gradients(cosines: np.ndarray) -> np.ndarray | None:
     """Minimise the self-concordant ½·βᵀCβ − Σ log βᵢ, for which the damped step keeps β positive."""
     beta = np.ones(len(cosines))
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         slope = cosines @ beta - 1 / beta
         if (np.abs(beta * slope) < _TOLERANCE).all():
             return beta

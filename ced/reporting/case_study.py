@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ced.console import show_value
-from ced.reporting import evidence
+from ced.reporting import artifacts
 from ced.reporting.comparison import Comparison
 from ced.reporting.document import Quote, Row, Table, counted
 from ced.reporting.records import FinishedRun
@@ -32,7 +32,7 @@ def disagreements(comparison: Comparison) -> Iterator[Table]:
     words: dict[int, list[str]] = {}
     answers: list[dict[_Place, str | None]] = []
     for _, run in runs:
-        sentences = evidence.predictions(run)
+        sentences = artifacts.predictions(run)
         words |= {sentence.sentence: sentence.words for sentence in sentences}
         answers.append(
             {(s.sentence, p.start, p.end, p.gold): p.predicted for s in sentences for p in s.spans}
@@ -68,7 +68,7 @@ def confusions(comparison: Comparison) -> Iterator[Table]:
     errors = {
         letter: Counter(
             (span.gold, span.predicted)
-            for sentence in evidence.predictions(run)
+            for sentence in artifacts.predictions(run)
             for span in sentence.spans
             if span.gold != span.predicted
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ced.reporting.naming import Namer, Values, distinguishing_keys, short_names
-from ced.reporting.records import FinishedRun, Manifest, Repeat, Result, Run
+from ced.reporting.records import FinishedRun, Repeat, Result, Run, RunManifest
 
 logger = logging.getLogger(__name__)
 
@@ -15,11 +15,11 @@ _LONGEST_LABEL = 40
 
 
 @dataclass(eq=False)
-class Setting:
+class RunGroup:
     """Runs that differ in nothing but their order and seed."""
 
     values: Values
-    manifest: Manifest
+    manifest: RunManifest
     finished: dict[Repeat, FinishedRun] = field(default_factory=dict)
     lacking: list[Run] = field(default_factory=list)
     name: str = ""
@@ -42,7 +42,7 @@ class Setting:
 class Comparison:
     """The settings on one corpus with the same tasks and negatives, and the joint runs that bound them."""
 
-    def __init__(self, rivals: list[Setting], bounds: list[Setting]):
+    def __init__(self, rivals: list[RunGroup], bounds: list[RunGroup]):
         self.manifest = rivals[0].manifest
         # The mean of a setting that lacks a run would not compare.
         complete = [setting for setting in rivals if not setting.lacking]
@@ -64,18 +64,18 @@ class Comparison:
         return len(self.manifest.task_types)
 
     @property
-    def scored(self) -> list[Setting]:
+    def scored(self) -> list[RunGroup]:
         """The rivals that have a result, best first."""
         return [setting for setting in self.rivals if setting.finished]
 
-    def alike(self, setting: Setting) -> list[Result]:
+    def alike(self, setting: RunGroup) -> list[Result]:
         """A ranked setting's results in the orders and seeds that all share, or if there are none, in all."""
         return [r for r in setting.results if r.repeat in self.shared_repeats] or setting.results
 
-    def dev_f1(self, setting: Setting) -> float:
+    def dev_f1(self, setting: RunGroup) -> float:
         return fmean(result.dev_f1[-1] for result in self.alike(setting))
 
-    def featured(self, most: int) -> list[tuple[Setting, FinishedRun]]:
+    def featured(self, most: int) -> list[tuple[RunGroup, FinishedRun]]:
         """The best setting of each method, or the best two of the only one, each with a run to look into.
 
         The runs have one order and seed where they can, and are not picked by their scores.
@@ -87,9 +87,9 @@ class Comparison:
         return [(s, s.finished[shared[0] if shared else next(iter(s.finished))]) for s in settings]
 
 
-def best_of_each_method(settings: Sequence[Setting]) -> list[Setting]:
+def best_of_each_method(settings: Sequence[RunGroup]) -> list[RunGroup]:
     """Of settings that are given best first."""
-    best: dict[str, Setting] = {}
+    best: dict[str, RunGroup] = {}
     for setting in settings:
         best.setdefault(setting.method, setting)
     return list(best.values())
@@ -108,8 +108,8 @@ def without_copies(runs: Sequence[Run]) -> list[Run]:
 def compare(runs: Sequence[Run]) -> list[Comparison]:
     known = sorted(((run, run.manifest) for run in runs if run.manifest), key=lambda pair: _sequence(pair[1]))
     namer = Namer([manifest for _, manifest in known])
-    streams: dict[Hashable, list[tuple[Run, Manifest]]] = defaultdict(list)
-    joint: dict[Hashable, list[tuple[Run, Manifest]]] = defaultdict(list)
+    streams: dict[Hashable, list[tuple[Run, RunManifest]]] = defaultdict(list)
+    joint: dict[Hashable, list[tuple[Run, RunManifest]]] = defaultdict(list)
     for run, manifest in known:
         if len(manifest.task_types) == 1:
             joint[_test_set(manifest)].append((run, manifest))
@@ -125,11 +125,11 @@ def compare(runs: Sequence[Run]) -> list[Comparison]:
     return comparisons + [Comparison(_settings(joint[key], namer), []) for key in joint if key not in bounded]
 
 
-def _settings(members: list[tuple[Run, Manifest]], namer: Namer) -> list[Setting]:
-    settings: dict[Hashable, Setting] = {}
+def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunGroup]:
+    settings: dict[Hashable, RunGroup] = {}
     for run, manifest in members:
         values = namer.values(manifest)
-        setting = settings.setdefault(frozenset(values.items()), Setting(values, manifest))
+        setting = settings.setdefault(frozenset(values.items()), RunGroup(values, manifest))
         if run.status == "finished" and isinstance(manifest, Result):
             setting.finished[manifest.repeat] = FinishedRun(run.folder, manifest)
         else:
@@ -137,13 +137,13 @@ def _settings(members: list[tuple[Run, Manifest]], namer: Namer) -> list[Setting
     return list(settings.values())
 
 
-def _test_set(manifest: Manifest) -> Hashable:
+def _test_set(manifest: RunManifest) -> Hashable:
     return manifest.data_hash, frozenset(manifest.types)
 
 
-def _sequence(manifest: Manifest) -> tuple[str, int]:
+def _sequence(manifest: RunManifest) -> tuple[str, int]:
     return str(manifest.config.tasks.order), manifest.config.seed
 
 
-def _by_dev(setting: Setting) -> tuple[bool, float]:
+def _by_dev(setting: RunGroup) -> tuple[bool, float]:
     return bool(setting.lacking), -fmean([result.dev_f1[-1] for result in setting.results] or [-1])

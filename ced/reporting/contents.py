@@ -7,7 +7,7 @@ from ced.errors import UserError
 from ced.reporting import case_study, summary, tables
 from ced.reporting.comparison import Comparison, compare, without_copies
 from ced.reporting.document import Figure, Section, Table, counted
-from ced.reporting.figures import grid, insides, progress
+from ced.reporting.figures import diagnostics, grid, progress
 from ced.reporting.published import published
 from ced.reporting.records import Run
 
@@ -25,9 +25,9 @@ _PARTS: Mapping[str, Builder] = {
     "forgetting": progress.forgetting,
     "axes": grid.axes,
     "pairs": grid.pairs,
-    "losses": insides.losses,
-    "types": insides.types,
-    "features": insides.features,
+    "losses": diagnostics.losses,
+    "types": diagnostics.types,
+    "features": diagnostics.features,
     "disagreements": case_study.disagreements,
     "confusions": case_study.confusions,
 }

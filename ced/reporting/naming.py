@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ced.console import show_value
-from ced.reporting.records import Manifest
+from ced.reporting.records import RunManifest
 from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys, is_bookkeeping
 from ced.settings.schema import Settings
@@ -23,13 +23,13 @@ _NOT_OF_A_SETTING = ("data.", "tasks.", "seed", "encoder.revision")
 class Namer:
     """A method's file and an encoder are known by their content, wherever they lay."""
 
-    def __init__(self, manifests: Sequence[Manifest]):
+    def __init__(self, manifests: Sequence[RunManifest]):
         self._methods = _labels(
             {m.method_hash: PurePath(m.config.method).name for m in manifests if m.method_hash}
         )
         self._encoders = _labels({_revision(m): PurePath(m.config.encoder.name).name for m in manifests})
 
-    def values(self, manifest: Manifest) -> Values:
+    def values(self, manifest: RunManifest) -> Values:
         """All that makes this run's setting, and nothing that its method ignores."""
         ignored = ignored_keys(manifest.config)
         method = self._methods[manifest.method_hash] if manifest.method_hash else manifest.config.method
@@ -120,7 +120,7 @@ def _labels(names: dict[str, str]) -> dict[str, str]:
     return {content: name if uses[name] == 1 else f"{name}@{content[:8]}" for content, name in names.items()}
 
 
-def _revision(manifest: Manifest) -> str:
+def _revision(manifest: RunManifest) -> str:
     return manifest.config.encoder.revision or manifest.config.encoder.name
 
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 import yaml
 
 from ced.data.groups import PUBLISHED_ORDERS, Groups, published_groups
-from ced.reporting.comparison import Comparison, Setting
+from ced.reporting.comparison import Comparison, RunGroup
 from ced.reporting.document import Number, Row, Table
 from ced.reporting.naming import preset_values
 from ced.reporting.records import Result
@@ -59,7 +59,7 @@ def _mismatches(result: Result, corpus: Json) -> Iterator[str]:
             yield f"there are {found:,} {size['of']} in {' + '.join(size['splits'])}, not {size['count']:,}"
 
 
-def _follows_protocol(setting: Setting, corpus: str) -> bool:
+def _follows_protocol(setting: RunGroup, corpus: str) -> bool:
     groups = published_groups(corpus)
     five = {tuple(groups[index] for index in order) for order in PUBLISHED_ORDERS}
     orders = [_as_published(result.task_types) for result in setting.results]
@@ -71,7 +71,7 @@ def _follows_protocol(setting: Setting, corpus: str) -> bool:
     )
 
 
-def _rows(paper: Json, corpus: str, eligible: list[Setting]) -> list[Row]:
+def _rows(paper: Json, corpus: str, eligible: list[RunGroup]) -> list[Row]:
     """`eligible` is in order of dev F1. A paper's ablation is shown only if it was rerun."""
     rows, shown = [], []
     for entry in paper["rows"]:
@@ -84,7 +84,7 @@ def _rows(paper: Json, corpus: str, eligible: list[Setting]) -> list[Row]:
     return rows if eligible[0] in shown else [*rows, _own_row(eligible[0])]
 
 
-def _reruns(setting: Setting, entry: Json) -> bool:
+def _reruns(setting: RunGroup, entry: Json) -> bool:
     changes, config = entry.get("changes", {}), setting.manifest.config
     expected = {**preset_values(entry["method"]), **changes}
     return (
@@ -107,7 +107,7 @@ def _paper_row(name: str, scores: Json) -> Row:
     return {"method": name, "source": "paper", **in_task_columns(cells, len(PUBLISHED_ORDERS[0])), **transfer}
 
 
-def _own_row(setting: Setting) -> Row:
+def _own_row(setting: RunGroup) -> Row:
     cells = task_cells(setting, len(PUBLISHED_ORDERS[0])) | transfer_cells(setting)
     return {"method": setting.name, "source": f"here, row {setting.row}", **cells}
 

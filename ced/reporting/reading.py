@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from ced.console import show_value
 from ced.errors import UserError
 from ced.files import read_versioned
-from ced.reporting.records import Manifest, Result, Run
+from ced.reporting.records import Result, Run, RunManifest
 from ced.runs import RUN_FORMAT, Json, RunFolder
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import REPEATS
@@ -100,7 +100,7 @@ def _read_run(folder: Path) -> Run:
             return Run(folder, "finished", manifest=Result.model_validate(_read(folder, "result.json")))
         if not (folder / "run.json").exists():
             return Run(folder, "missing", "it has not begun, or its folder is gone")
-        manifest = Manifest.model_validate(_read(folder, "run.json"))
+        manifest = RunManifest.model_validate(_read(folder, "run.json"))
         return Run(folder, "unfinished", _progress(folder, manifest), manifest)
     except UserError as error:
         detail = str(error)
@@ -109,11 +109,11 @@ def _read_run(folder: Path) -> Run:
         place = ".".join(map(str, fault["loc"])) or "result"
         detail = f"{folder}: its record is damaged, or from a newer ced ({place}: {fault['msg']})."
     with suppress(UserError, ValidationError):
-        manifest = Manifest.model_validate(_read(folder, "run.json"))
+        manifest = RunManifest.model_validate(_read(folder, "run.json"))
     return Run(folder, "unreadable", detail, manifest)
 
 
-def _progress(folder: Path, manifest: Manifest) -> str:
+def _progress(folder: Path, manifest: RunManifest) -> str:
     with suppress(UserError, KeyError):  # A run deletes its progress as it ends.
         done = len(RunFolder(folder).finished_tasks())
         return f"running or interrupted, with {done} of {len(manifest.task_types)} task(s) done"

@@ -20,7 +20,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Manifest(Record):
+class RunManifest(Record):
     identity: str
     config: Settings
     data_hash: str
@@ -50,7 +50,7 @@ class _Task(Record):
     test: _Score
 
 
-class Result(Manifest):
+class Result(RunManifest):
     dev_f1: list[float]
     test_f1: list[float]
     score_matrix: list[list[float]]
@@ -77,7 +77,7 @@ class Run:
     # Why it has no result.
     detail: str = ""
     # For a trial that has not begun, that of another order or seed of its setting, if one has.
-    manifest: Manifest | None = None
+    manifest: RunManifest | None = None
     # A trial's identity, and its values on its sweep's axes.
     listed_as: str = ""
     trial: str = ""

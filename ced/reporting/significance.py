@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 LEVEL = 0.05
 # Two runs give a spread with one degree of freedom, which says next to nothing.
-FEWEST_RUNS = 3
+MIN_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class PairedTest:
 
 def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
     """Student's, for the mean."""
-    if len(values) < FEWEST_RUNS:
+    if len(values) < MIN_RUNS:
         return None
     from scipy import stats  # It takes a second to load, which a report of single runs is spared.
 
@@ -33,7 +33,7 @@ def paired_tests(samples: Sequence[Sequence[float]]) -> list[PairedTest]:
     """A two-sided t-test of each sample of paired differences, with Benjamini and Hochberg's correction."""
     tests = [PairedTest(len(sample), fmean(sample) if sample else None) for sample in samples]
     # Differences that are all equal, but for rounding, have no spread to test against.
-    testable = [n for n, sample in enumerate(samples) if len(sample) >= FEWEST_RUNS and stdev(sample) > 1e-9]
+    testable = [n for n, sample in enumerate(samples) if len(sample) >= MIN_RUNS and stdev(sample) > 1e-9]
     if not testable:
         return tests
     from scipy import stats

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ced.console import show_value
 from ced.data.groups import Groups
-from ced.reporting.comparison import Comparison, Setting
+from ced.reporting.comparison import Comparison, RunGroup
 from ced.reporting.document import Cell, Number, Row, Table, counted
 from ced.reporting.naming import Value, common_changes
 from ced.reporting.records import Run
-from ced.reporting.significance import FEWEST_RUNS, LEVEL, PairedTest, confidence_interval, paired_tests
+from ced.reporting.significance import LEVEL, MIN_RUNS, PairedTest, confidence_interval, paired_tests
 
 # With more keys than this, as in an ablation, names are shorter than a column for each.
-_MOST_KEY_COLUMNS = 8
+_MAX_KEY_COLUMNS = 8
 
 
 def scores(comparison: Comparison) -> Iterator[Table]:
@@ -74,7 +74,7 @@ def orders(comparison: Comparison) -> Iterator[Table]:
             | by_order
             | {"mean": Number.mean_of(finals), **_interval_cells(confidence_interval(finals), ".2f")}
         )
-    note = f"Seeds are averaged within an order. The interval is Student's, and needs {FEWEST_RUNS} runs."
+    note = f"Seeds are averaged within an order. The interval is Student's, and needs {MIN_RUNS} runs."
     yield Table("Final test F1 by order", rows, [note])
 
 
@@ -84,9 +84,9 @@ def tests(comparison: Comparison) -> Iterator[Table]:
     best, *others = comparison.scored
     outcomes = paired_tests([_differences(setting, best) for setting in others])
     title = f"Paired tests against row 1, {best.name}"
-    if (most := max(test.pairs for test in outcomes)) < FEWEST_RUNS:
+    if (most := max(test.pairs for test in outcomes)) < MIN_RUNS:
         note = (
-            f"Too few runs to tell the settings apart: a test needs {FEWEST_RUNS} runs in matching orders "
+            f"Too few runs to tell the settings apart: a test needs {MIN_RUNS} runs in matching orders "
             f"and seeds, and there are at most {most}. Add tasks.order or seed to the grid."
         )
         yield Table(title, [], [note])
@@ -123,7 +123,7 @@ def tally(runs: Iterable[Run]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in Counter(r.status for r in runs).items())
 
 
-def task_cells(setting: Setting, task_count: int) -> Row:
+def task_cells(setting: RunGroup, task_count: int) -> Row:
     by_task = zip(*(result.test_f1 for result in setting.results), strict=True)
     return in_task_columns([Number.mean_of(scores) for scores in by_task], task_count)
 
@@ -134,7 +134,7 @@ def in_task_columns(cells: Sequence[Cell], task_count: int) -> Row:
     return {f"task {number}": cell for number, cell in enumerate(padded, start=1)}
 
 
-def transfer_cells(setting: Setting) -> Row:
+def transfer_cells(setting: RunGroup) -> Row:
     return {
         "BWT": Number.mean_of((result.backward_transfer for result in setting.results), "+z.2f"),
         "FWT": Number.mean_of((result.forward_transfer for result in setting.results), "+z.2f"),
@@ -142,11 +142,11 @@ def transfer_cells(setting: Setting) -> Row:
 
 
 def _columns(comparison: Comparison) -> list[str]:
-    return comparison.keys if len(comparison.keys) <= _MOST_KEY_COLUMNS else []
+    return comparison.keys if len(comparison.keys) <= _MAX_KEY_COLUMNS else []
 
 
-def _heading_cells(comparison: Comparison, setting: Setting) -> Row:
-    if len(comparison.keys) > _MOST_KEY_COLUMNS:
+def _heading_cells(comparison: Comparison, setting: RunGroup) -> Row:
+    if len(comparison.keys) > _MAX_KEY_COLUMNS:
         return {"row": setting.row, "method": setting.name}
     method = setting.method + " (joint)" * setting.name.endswith(" (joint)")
     cells = {key: _value_cell(setting.values.get(key)) for key in comparison.keys}
@@ -159,7 +159,7 @@ def _value_cell(value: Value) -> Cell:
     return Number(value, "g") if isinstance(value, float) else value
 
 
-def _mean_seconds(setting: Setting) -> Cell:
+def _mean_seconds(setting: RunGroup) -> Cell:
     mean = Number.mean_of(result.seconds for result in setting.results)
     return mean and Number(mean.value, ".1f")
 
@@ -170,7 +170,7 @@ def _hardware(comparison: Comparison) -> list[str]:
     return sorted({", ".join(f"{key} {value}" for key, value in kind) for kind in kinds})
 
 
-def _differences(setting: Setting, reference: Setting) -> list[float]:
+def _differences(setting: RunGroup, reference: RunGroup) -> list[float]:
     return [
         run.result.test_f1[-1] - reference.finished[repeat].result.test_f1[-1]
         for repeat, run in setting.finished.items()
@@ -179,7 +179,7 @@ def _differences(setting: Setting, reference: Setting) -> list[float]:
 
 
 def _verdict(test: PairedTest) -> str:
-    if test.pairs < FEWEST_RUNS or test.difference is None:
+    if test.pairs < MIN_RUNS or test.difference is None:
         return "too few runs to tell"
     if test.corrected_p is None:
         return "no spread to test"

@@ -25,14 +25,14 @@ from ced.training.model_folder import load_model
 
 T = TypeVar("T")
 # Anything of the caller's, a sentence's words, and its candidates.
-Question = tuple[T, Sequence[str], Sequence[Span]]
+Input = tuple[T, Sequence[str], Sequence[Span]]
 
 _CHANGEABLE = ("encoder.name", "encoder.precision", "train.device", "data.candidates")
 # Enough to sort into batches with little padding, and a bound on the memory.
 _WORDS_PER_ROUND = 16384
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     span: Span
     # None for no event.
     type: str | None
@@ -52,15 +52,15 @@ class Classifier:
         if self.rule != "auto":
             self.conventions = replace(self.conventions, rule=self.rule)
 
-    def classify(self, questions: Iterable[Question[T]]) -> Iterator[tuple[T, list[Verdict]]]:
+    def classify(self, inputs: Iterable[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
         names = [None, *self.types]
-        for chunk in _rounds(questions):
+        for chunk in _rounds(inputs):
             answers = iter(self._answers(chunk))
             for tag, _, spans in chunk:
                 own = zip(spans, islice(answers, len(spans)), strict=True)
-                yield tag, [Verdict(span, names[int(label)], score) for span, (label, score) in own]
+                yield tag, [Prediction(span, names[int(label)], score) for span, (label, score) in own]
 
-    def _answers(self, chunk: list[Question[T]]) -> list[list[float]]:
+    def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
         """For each candidate, its class and that class's probability."""
         corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
         if not (rows := len(corpus.spans)):
@@ -85,11 +85,11 @@ class Classifier:
         return no_rows.new_detector(self._settings)
 
 
-def _rounds(questions: Iterable[Question[T]]) -> Iterator[list[Question[T]]]:
+def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:
     chunk, size = [], 0
-    for question in questions:
-        chunk.append(question)
-        size += max(1, len(question[1]), len(question[2]))
+    for sentence in inputs:
+        chunk.append(sentence)
+        size += max(1, len(sentence[1]), len(sentence[2]))
         if size >= _WORDS_PER_ROUND:
             yield chunk
             chunk, size = [], 0

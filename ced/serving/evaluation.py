@@ -79,12 +79,10 @@ def evaluate(classifier: Classifier, sentences: list[Sentence], mode: str | None
 
 
 def _by_candidate(classifier: Classifier, sentences: list[Sentence], rule: str) -> Iterator[Pair]:
-    questions = (
-        (s, s.words, [*(span for span, _ in s.triggers), *negative_spans(s, rule)]) for s in sentences
-    )
-    for sentence, verdicts in classifier.classify(questions):
-        for index, verdict in enumerate(verdicts):
-            yield sentence.triggers[index].type if index < len(sentence.triggers) else None, verdict.type
+    inputs = ((s, s.words, [*(span for span, _ in s.triggers), *negative_spans(s, rule)]) for s in sentences)
+    for sentence, predictions in classifier.classify(inputs):
+        for index, prediction in enumerate(predictions):
+            yield sentence.triggers[index].type if index < len(sentence.triggers) else None, prediction.type
 
 
 def _by_text(classifier: Classifier, sentences: list[Sentence]) -> Iterator[Pair]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ced.data.words import Stretch, split_sentences
 from ced.runs import Json
-from ced.serving.classifier import Classifier, Question, Verdict
+from ced.serving.classifier import Classifier, Input, Prediction
 
 # Text without punctuation is one sentence however long, and no encoder would read that as one.
-_MOST_WORDS = 2000
+_MAX_WORDS = 2000
 
 
 class _Place(NamedTuple):
@@ -23,8 +23,8 @@ def find_events(classifier: Classifier, documents: Iterable[Json]) -> Iterator[J
     answered = classifier.classify(_questions(classifier, documents))
     for _, sentences in groupby(answered, key=lambda answer: answer[0].number):
         events = []
-        for place, verdicts in sentences:
-            for span, name, score in without_overlaps(verdicts):
+        for place, predictions in sentences:
+            for span, name, score in without_overlaps(predictions):
                 start, end = place.words[span.start][0], place.words[span.end - 1][1]
                 trigger = place.document["text"][start:end]
                 events.append(
@@ -33,9 +33,9 @@ def find_events(classifier: Classifier, documents: Iterable[Json]) -> Iterator[J
         yield place.document | {"events": events}
 
 
-def without_overlaps(verdicts: list[Verdict]) -> list[Verdict]:
+def without_overlaps(predictions: list[Prediction]) -> list[Prediction]:
     """The events, in the order of the text. Of two that overlap the longer stays, and else the surer."""
-    events = [verdict for verdict in verdicts if verdict.type is not None]
+    events = [prediction for prediction in predictions if prediction.type is not None]
     kept, taken = [], set[int]()
     for event in sorted(events, key=lambda event: (event.span.start - event.span.end, -event.score)):
         if taken.isdisjoint(range(*event.span)):
@@ -44,12 +44,12 @@ def without_overlaps(verdicts: list[Verdict]) -> list[Verdict]:
     return sorted(kept)
 
 
-def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Question[_Place]]:
+def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Input[_Place]]:
     for number, document in enumerate(documents):
         text = document["text"]
         yield _Place(number, document, []), (), ()  # So that a text without words is answered too.
         for sentence in split_sentences(text):
-            for first in range(0, len(sentence), _MOST_WORDS):
-                stretches = sentence[first : first + _MOST_WORDS]
+            for first in range(0, len(sentence), _MAX_WORDS):
+                stretches = sentence[first : first + _MAX_WORDS]
                 words = [text[start:end] for start, end in stretches]
                 yield _Place(number, document, stretches), words, classifier.conventions.candidates(words)

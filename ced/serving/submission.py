@@ -35,14 +35,14 @@ def write_submission(classifier: Classifier, documents: list[MavenTest], out: Pa
             f"the model has no MAVEN type_id for {name_some(lacking)}. Train it on MAVEN's own files."
         )
     predictions: list[list[dict]] = [[] for _ in documents]
-    questions = (
+    inputs = (
         ((own, [name for name, _ in candidates]), words, [span for _, span in candidates])
         for own, document in zip(predictions, documents, strict=True)
         for words, candidates in document.sentences
     )
-    for (own, names), verdicts in classifier.classify(questions):
-        for name, verdict in zip(names, verdicts, strict=True):
-            own.append({"id": name, "type_id": numbers[verdict.type] if verdict.type else _NO_EVENT})
+    for (own, names), predictions in classifier.classify(inputs):
+        for name, prediction in zip(names, predictions, strict=True):
+            own.append({"id": name, "type_id": numbers[prediction.type] if prediction.type else _NO_EVENT})
 
     lines = (
         {"id": document.id, "predictions": own} for document, own in zip(documents, predictions, strict=True)

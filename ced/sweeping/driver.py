@@ -112,20 +112,20 @@ def _schedule(
     setting, credentials = trials[0].plan.settings.train.device, Credentials.of_this_process()
     on_cluster = joins_cluster()
     with ray_session():
-        from ced.sweeping.admission import Admission, code_hash
         from ced.sweeping.nodes import fit_to_nodes
+        from ced.sweeping.preflight import Preflight, code_hash
         from ced.sweeping.tuner import run_trials
         from ced.sweeping.worker import Work
 
         request, slots = fit_to_nodes(resources, setting, may_grow=on_cluster)
         device = request.device(setting)
-        admission = Admission(folder, claim, credentials, code_hash() if on_cluster else None, device)
+        preflight = Preflight(folder, claim, credentials, code_hash() if on_cluster else None, device)
         if on_cluster:
-            admission.require_of_present_nodes(request)
+            preflight.require_of_present_nodes(request)
         logger.info("Each trial takes %s.", request)
         if request.gpu and device == "cpu":
             logger.warning("train.device is cpu, so the GPUs that the trials take stay idle.")
         folder.reopen(trials)
         placed = [_with(t, {"wandb.group": claim.wandb_group, "train.device": device}) for t in trials]
         corpora = {trial.plan.data_hash: planner.corpus(trial.plan.settings) for trial in trials}
-        run_trials(Work(placed, corpora, request, admission), slots, halving)
+        run_trials(Work(placed, corpora, request, preflight), slots, halving)

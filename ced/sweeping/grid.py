@@ -16,7 +16,7 @@ from ced.training.plan import Planner, RunPlan
 
 # Axes that repeat a setting, where the others choose one. Scores are averaged over these.
 REPEATS = ("tasks.order", "seed")
-MOST_TRIALS = 10_000
+MAX_TRIALS = 10_000
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def _cells(sweep: SweepFile) -> Iterator[Entries]:
     repeating = [key for key in sweep.grid if key in REPEATS]
     axes = [sweep.values(key) for key in choosing]
     count, chosen = _settings([len(axis) for axis in axes], sweep.scheduling)
-    if (cells := count * math.prod(len(sweep.values(key)) for key in repeating)) > MOST_TRIALS:
+    if (cells := count * math.prod(len(sweep.values(key)) for key in repeating)) > MAX_TRIALS:
         raise UserError(
-            f"the grid has {cells:,} cells, and the limit is {MOST_TRIALS:,}. "
+            f"the grid has {cells:,} cells, and the limit is {MAX_TRIALS:,}. "
             "Shorten its axes, or draw fewer settings with 'samples'."
         )
     for indices in chosen:
@@ -85,10 +85,10 @@ def _settings(lengths: list[int], scheduling: Scheduling) -> tuple[int, Iterable
 
 def _sample(lengths: list[int], count: int) -> Iterator[tuple[int, ...]]:
     """One draw at a time from a fixed stream, so that a larger sample begins with a smaller one."""
-    stream = random.Random(0)
+    rng = random.Random(0)
     drawn: dict[tuple[int, ...], None] = {}
     while len(drawn) < count:
-        drawn[tuple(map(stream.randrange, lengths))] = None
+        drawn[tuple(map(rng.randrange, lengths))] = None
     yield from drawn
 
 

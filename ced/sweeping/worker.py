@@ -14,13 +14,13 @@ from ray import tune
 
 from ced.data.corpus import Corpus
 from ced.runs import Json
-from ced.sweeping.admission import Admission
+from ced.sweeping.distributed import on_ranks
 from ced.sweeping.failures import Failure
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import Trial
 from ced.sweeping.placement import hide_gpus
+from ced.sweeping.preflight import Preflight
 from ced.sweeping.resources import Request
-from ced.sweeping.spanning import on_ranks
 from ced.training.sources import LastSource
 from ced.training.tracking import end_wandb_service
 
@@ -33,11 +33,11 @@ class Work:
     # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
     corpora: dict[str, Corpus]
     request: Request
-    admission: Admission
+    preflight: Preflight
 
     @property
     def folder(self) -> SweepFolder:
-        return self.admission.folder
+        return self.preflight.folder
 
 
 class Worker(tune.Trainable):
@@ -47,7 +47,7 @@ class Worker(tune.Trainable):
         if not work.request.gpu:
             hide_gpus()
         self._work, self._sources = work, LastSource()
-        self._is_admitted = False
+        self._passed_preflight = False
         self._tasks = self._learn(work.trials[config["trial"]])
 
     def reset_config(self, new_config: Json) -> bool:
@@ -58,9 +58,9 @@ class Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         """Tune retries whatever is raised, so a failure that would only recur is returned."""
         try:
-            if not self._is_admitted and (refusal := self._work.admission.refusal()):
+            if not self._passed_preflight and (refusal := self._work.preflight.refusal()):
                 raise Failure(refusal, action="refuse")
-            self._is_admitted = True
+            self._passed_preflight = True
             return next(self._tasks)
         except StopIteration:
             return {"done": True}

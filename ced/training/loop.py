@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from accelerate import Accelerator
 
-from ced.data.tasks import Task
+from ced.data.tasks import TaskData
 from ced.extension import Method
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
-from ced.methods.contract import Lesson, Stage
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
+from ced.methods.contract import Stage, Strategy
 from ced.methods.learner import Learner
-from ced.methods.own import OwnLesson
+from ced.methods.own import OwnStrategy
 from ced.model.source import Source
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
@@ -31,7 +31,7 @@ def new_learner(source: Source, settings: Settings) -> Learner:
 
 def learn_task(
     learner: Learner,
-    task: Task,
+    task: TaskData,
     source: Source,
     settings: Settings,
     accelerator: Accelerator,
@@ -39,50 +39,50 @@ def learn_task(
     own_method: type[Method] | None = None,
 ) -> None:
     """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
-    room = Classroom(learner, task, source, settings, Randomness(settings.seed, len(learner.tasks) + 1))
+    context = TaskContext(learner, task, source, settings, Randomness(settings.seed, len(learner.tasks) + 1))
     learner.detector.to(accelerator.device)
-    lesson: Lesson = OwnLesson(room, own_method) if own_method else ComposedLesson(room)
-    loop = _Loop(room, lesson, accelerator, on_epoch)
-    loop.train(lesson.stage, purpose="", stops_early=settings.train.early_stopping)
+    strategy: Strategy = OwnStrategy(context, own_method) if own_method else ComposedStrategy(context)
+    loop = _Loop(context, strategy, accelerator, on_epoch)
+    loop.train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
     learner.tasks.append(task.new_types)
-    if further := lesson.remember():
+    if further := strategy.remember():
         loop.train(further, purpose="further ", stops_early=False)
-    lesson.end()
+    strategy.end()
     if accelerator.device.type == "cuda":
         accelerator.free_memory()  # Not on a CPU, where its garbage collection can outlast a small task.
 
 
 @dataclass
 class _Loop:
-    room: Classroom
-    lesson: Lesson
+    context: TaskContext
+    strategy: Strategy
     accelerator: Accelerator
     on_epoch: Callable[[Metrics], None]
     epochs_done: int = 0
 
     def train(self, stage: Stage, purpose: str, stops_early: bool) -> None:
-        learner, settings, randomness = self.room.learner, self.room.settings, self.room.randomness
-        detector, dev, ranks = learner.detector, self.room.task.dev, Ranks(self.accelerator)
+        learner, settings, randomness = self.context.learner, self.context.settings, self.context.randomness
+        detector, dev, ranks = learner.detector, self.context.task.dev, Ranks(self.accelerator)
         ranks.equalise(detector)
         optimizer = self.accelerator.prepare(build_optimizer(detector, settings.train, learner.moments))
         step = build_step(detector, stage, optimizer, settings, self.accelerator)
-        shuffling = randomness.stream(f"{purpose}batches")
+        shuffling = randomness.rng(f"{purpose}batches")
 
         best_f1, best_epoch, best_weights = -1.0, 0, {}
         with randomness.as_default(ranks.own(f"{purpose}dropout"), self.accelerator.device):
             for epoch in range(1, stage.epochs + 1):
                 self.epochs_done += 1
                 detector.train()
-                steps = stage.schedule.epoch(shuffling)
+                steps = stage.sampler.epoch(shuffling)
                 totals = EpochTotals(len(steps))
-                for index, batches in enumerate(stage.schedule.draw_each(steps)):
+                for index, batches in enumerate(stage.sampler.draw_each(steps)):
                     progress = (epoch - 1 + (index + 0.5) / len(steps)) / stage.epochs
                     set_rate(optimizer, settings.train, progress)
                     totals.add(step(batches))
                 metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
 
-                self.lesson.prepare_to_predict()
-                f1 = ranks.agree(score(predict(detector, self.room.source, dev), dev.labels).f1)
+                self.strategy.prepare_to_predict()
+                f1 = ranks.broadcast(score(predict(detector, self.context.source, dev), dev.labels).f1)
                 self.on_epoch({"task_epoch": self.epochs_done, **metrics, "train/dev_f1": f1})
                 if f1 > best_f1 or not stops_early:
                     best_f1, best_epoch, best_weights = f1, epoch, deepcopy(detector.state_dict())

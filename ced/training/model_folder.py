@@ -26,7 +26,7 @@ MANIFEST = "model.json"
 FILES = ("weights.safetensors", "state.safetensors", MANIFEST)
 
 
-class Manifest(BaseModel):
+class ModelManifest(BaseModel):
     format: int
     tasks: list[tuple[str, ...]]
     config: Settings
@@ -55,7 +55,7 @@ def save_model(folder: Path, learner: Learner, settings: Settings, encoder: Enco
     files = {"weights.safetensors": save(learner.detector.state_dict()), "state.safetensors": save(state)}
     for name, content in files.items():
         write_bytes(folder / name, content)
-    manifest = Manifest(
+    manifest = ModelManifest(
         format=MODEL_FORMAT,
         tasks=learner.tasks,
         config=settings,
@@ -94,10 +94,10 @@ def load_model(folder: Path, detector: Detector) -> Learner:
     )
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> ModelManifest:
     path = folder / MANIFEST
     try:
-        return Manifest.model_validate(read_versioned(path, MODEL_FORMAT))
+        return ModelManifest.model_validate(read_versioned(path, MODEL_FORMAT))
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"][:3]))
         raise UserError(
@@ -105,7 +105,7 @@ def read_manifest(folder: Path) -> Manifest:
         ) from None
 
 
-def _read_tensors(folder: Path, name: str, manifest: Manifest) -> dict[str, Tensor]:
+def _read_tensors(folder: Path, name: str, manifest: ModelManifest) -> dict[str, Tensor]:
     try:
         content = (folder / name).read_bytes()
         if name in manifest.sha256 and manifest.sha256[name] != hashlib.sha256(content).hexdigest():

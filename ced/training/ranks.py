@@ -31,15 +31,15 @@ class Ranks:
         return self.accelerator.num_processes
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is rank 0, which alone writes and logs."""
         return self.accelerator.is_main_process
 
     def own(self, purpose: str) -> str:
         """The name of a random stream that differs between ranks."""
-        return purpose if self.leads else f"{purpose} of rank {self.accelerator.process_index}"
+        return purpose if self.is_main else f"{purpose} of rank {self.accelerator.process_index}"
 
-    def agree(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """Rank 0's value. Ranks that decided for themselves could part ways over a rounding, and hang."""
         return broadcast_object_list([value])[0]
 

@@ -11,11 +11,11 @@ from importlib.metadata import PackageNotFoundError, version
 import torch
 
 from ced.data.corpus import Corpus
-from ced.data.tasks import Task, alone, disjoint_task, labelled_split, oracle_task, silver_task
+from ced.data.tasks import TaskData, alone, disjoint_task, labelled_split, oracle_task, silver_task
 from ced.model.source import Source
 from ced.runs import Json, RunFolder
 from ced.training.accelerator import accelerated
-from ced.training.evidence import write_evidence
+from ced.training.artifacts import write_artifacts
 from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.plan import RunPlan, as_begun
@@ -62,20 +62,20 @@ def task_by_task(
 
     with accelerated(plan.settings.train) as accelerator, ExitStack() as stack:
         source, ranks = open_source(plan, corpus, accelerator.device), Ranks(accelerator)
-        folder = ranks.agree(folder)  # A default --out is named after the time.
-        stored = ranks.agree(stack.enter_context(folder.claimed(manifest)) if ranks.leads else {})
-        if result := ranks.agree(folder.result()):  # Another process finished it during the encoding.
+        folder = ranks.broadcast(folder)  # A default --out is named after the time.
+        stored = ranks.broadcast(stack.enter_context(folder.claimed(manifest)) if ranks.is_main else {})
+        if result := ranks.broadcast(folder.result()):  # Another process finished it during the encoding.
             return result
         tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting)
-        with tracker if ranks.leads else nullcontext():
+        with tracker if ranks.is_main else nullcontext():
             run = _Run(plan, corpus, source, folder, ranks, tracker)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
                     yield [task["dev"]["f1"] for task in run.tasks]
-            result = run.finish() if ranks.leads else {}
+            result = run.finish() if ranks.is_main else {}
         # Last, as a run with a result is never opened again to complete its W&B run.
-        return ranks.agree(folder.commit_result(result) if ranks.leads else {})
+        return ranks.broadcast(folder.commit_result(result) if ranks.is_main else {})
 
 
 def _version(package: str) -> str | None:
@@ -149,7 +149,7 @@ class _Run:
         row = {f"eval/{split}_{measure}": scores[split][measure] for split in scores for measure in measures}
         self.history.append({"task": number, **row, **transfer_metrics(self.tasks)})
 
-        if self.ranks.leads:
+        if self.ranks.is_main:
             save_model(self.folder.checkpoint(number), learner, self.plan.settings, self.plan.encoder)
             self.folder.commit_task(self.tasks, self.history)
         self.tracker.mirror(self.history)
@@ -161,7 +161,7 @@ class _Run:
         """Write all but the result."""
         self.tracker.mirror(self.history)
         save_model(self.folder.model, self.learner, self.plan.settings, self.plan.encoder)
-        write_evidence(self.folder, self.learner, self.corpus, self.source)
+        write_artifacts(self.folder, self.learner, self.corpus, self.source)
         result = {
             **self.plan.manifest(),
             "dev_f1": [task["dev"]["f1"] for task in self.tasks],
@@ -177,14 +177,14 @@ class _Run:
         self.tracker.summarize(result)
         return result
 
-    def _task(self, number: int) -> Task:
+    def _task(self, number: int) -> TaskData:
         groups, settings = self.plan.task_types, self.plan.settings
         if settings.tasks.negatives != "oracle" and len(groups) > 1:
             deal = silver_task if settings.tasks.negatives == "silver" else disjoint_task
             return deal(self.corpus, groups, number - 1, settings.seed)
         return oracle_task(self.corpus, self.learner.types, groups[number - 1])
 
-    def _score_alone(self, task: Task) -> Json:
+    def _score_alone(self, task: TaskData) -> Json:
         """The test score of a fresh model that learns this task and no other."""
         logger.info("For forward transfer, a fresh model learns task %d alone.", len(self.tasks))
         settings, file = self.plan.settings, self.plan.method_file

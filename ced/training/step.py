@@ -46,7 +46,7 @@ class Step:
     def __call__(self, batches: Batches) -> StepRecord:
         record = StepRecord()
         if not self._combines:
-            fixed = self._stage.schedule.fixed_weights(batches)
+            fixed = self._stage.sampler.fixed_weights(batches)
             record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
         self._set_gradients(self._objective_gradients(self._ranks.share(batches), record), record)
         self._update()
@@ -68,7 +68,7 @@ class Step:
         if self._combines:
             gram = gram_matrix([self._among(gradient, in_trunk=True) for gradient in gradients.values()])
             # PCGrad draws an order, which would differ between ranks.
-            combination = self._ranks.agree(combine(self._combiner, gram.cpu().double().numpy()))
+            combination = self._ranks.broadcast(combine(self._combiner, gram.cpu().double().numpy()))
             alpha, trunk_weights, weights, solved = combination
             record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
@@ -116,7 +116,7 @@ class Step:
             # A share that is only logged must stay a share.
             values = self._ranks.means(
                 [
-                    loss.reweighted(batch.shares, batch.emphasis if scale else None)
+                    loss.reweighted(batch.sample_weight, batch.loss_scale if scale else None)
                     for loss, scale in terms.values()
                 ]
             )

@@ -14,7 +14,7 @@ from ced.data.tasks import labelled_split
 from ced.files import read_text
 from ced.runs import Json, RunFolder
 from ced.settings.entries import Entries, read_overrides
-from ced.training.evidence import events_by_sentence
+from ced.training.artifacts import events_by_sentence
 from ced.training.loop import new_learner
 from ced.training.model_folder import load_model
 from ced.training.plan import Planner, RunPlan
@@ -25,7 +25,7 @@ from ced.verification import mini
 
 # Each task outweighs those before it on dev, so that even a method that forgets keeps an epoch that learnt.
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
-_LEAST_SCORE = 75
+_MIN_SCORE = 75
 
 
 def run_checks(entries: Entries) -> dict[str, str | None]:
@@ -61,8 +61,8 @@ def _unlearnt(result: Json) -> str | None:
         recall = fmean(task["test_by_type"][name]["recall"] for name in task["types"])
         scores[f"recall of task {task['task']}'s types, just after learning them,"] = recall
     for name, value in scores.items():
-        if value < _LEAST_SCORE:
-            return f"the {name} is {value:.2f}, and {_LEAST_SCORE} is needed."
+        if value < _MIN_SCORE:
+            return f"the {name} is {value:.2f}, and {_MIN_SCORE} is needed."
     return None
 
 

@@ -62,12 +62,12 @@ def write_lines(path: Path, records: Iterable[Any]) -> Path:
 
 def write_corpus(folder: Path, dev_types: Sequence[str] = tuple(TRIGGERS) * 8) -> Path:
     """Each sentence has one trigger. `dev_types` has the type of each dev sentence."""
-    stream, types = random.Random(0), list(TRIGGERS)
+    rng, types = random.Random(0), list(TRIGGERS)
     for split, names in (("train", types * 24), ("dev", dev_types), ("test", types * 8)):
         records = []
         for number, name in enumerate(names):
-            words, place = stream.choices(FILLERS, k=3), stream.randrange(4)
-            words.insert(place, stream.choice(TRIGGERS[name]))
+            words, place = rng.choices(FILLERS, k=3), rng.randrange(4)
+            words.insert(place, rng.choice(TRIGGERS[name]))
             records.append(window([*words, "."], (place, place + 1, name), document=f"{split}-{number}"))
         write_lines(folder / f"{split}.jsonl", records)
     return folder

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.data.tasks import Examples, Task
+from ced.data.tasks import Examples, TaskData
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
 from ced.methods.transfer import uniform_rows
@@ -49,27 +49,27 @@ def authors_settings(**overrides: Any) -> Settings:
 
 
 def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
-    stream = torch.Generator().manual_seed(0)
+    rng = torch.Generator().manual_seed(0)
     learner = new_learner(VectorSource(np.empty((0, sizes.inputs)), torch.device("cpu")), settings)
     learner.tasks.append(tuple(f"old-{index}" for index in range(sizes.old_types)))
-    learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, stream))
+    learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, rng))
     count = settings.generator.components
     for name in learner.types:
         learner.mentions[name] = sizes.mentions
-        learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=stream)
-        means = torch.randn(count, sizes.inputs, generator=stream)
+        learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=rng)
+        means = torch.randn(count, sizes.inputs, generator=rng)
         learner.mixtures[name] = Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means))
     return learner
 
 
-def fifth_task(rows: int, sizes: Sizes) -> Task:
+def fifth_task(rows: int, sizes: Sizes) -> TaskData:
     random = np.random.default_rng(0)
     types = 1 + sizes.old_types + random.integers(sizes.new_types, size=rows)
     labels = np.where(random.random(rows) < _EVENT_SHARE, types, 0)
     dev = rows // 6
     names = tuple(f"new-{index}" for index in range(sizes.new_types))
     splits = Examples(np.arange(rows), labels), Examples(np.arange(dev), labels[:dev])
-    return Task(names, 1 + sizes.old_types, *splits, true_negatives=np.flatnonzero(labels == 0))
+    return TaskData(names, 1 + sizes.old_types, *splits, true_negatives=np.flatnonzero(labels == 0))
 
 
 def fill_with_noise(table: np.ndarray) -> np.ndarray:

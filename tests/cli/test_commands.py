@@ -46,9 +46,9 @@ def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(conf
 
 
 def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(config, tmp_path):
-    pause = "import ced.training.loop as l; real = l.ComposedLesson\n"
-    pause += "def lesson(room): breakpoint(); return real(room)\n"
-    pause += "l.ComposedLesson = lesson"
+    pause = "import ced.training.loop as l; real = l.ComposedStrategy\n"
+    pause += "def strategy(context): breakpoint(); return real(context)\n"
+    pause += "l.ComposedStrategy = strategy"
     commands = "p room.task.new_types\ncontinue\n" * 3
     done = python("-c", pause + WITH_IMPORTS, "train", config, input=commands, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

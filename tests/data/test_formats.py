@@ -304,6 +304,6 @@ def test_the_limits_on_a_record(tmp_path, within, beyond, message):
 
 
 def test_the_limit_on_types(tmp_path):
-    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(limits.MOST_TYPES + 1)]
+    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(limits.MAX_TYPES + 1)]
     with pytest.raises(UserError, match="10,001 event types"):
         load_corpus(write_lines(tmp_path / "all.json", records))

@@ -9,7 +9,7 @@ from ced.methods.contract import NEW, REPLAY
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture
-from ced.methods.schedules import NewRows, SpanSchedule
+from ced.methods.samplers import NewRows, SpanSampler
 from ced.model.detector import Detector
 from ced.model.source import VectorSource
 from ced.randomness import Randomness
@@ -97,13 +97,13 @@ def schedule_of(replay=None, **train):
     """40 events and 400 negatives. A row's vector holds its number."""
     source = VectorSource(np.arange(440.0)[:, None], torch.device("cpu"))
     examples = Examples(np.arange(440), np.where(np.arange(440) % 11 == 0, 4, 0))
-    return SpanSchedule(NewRows(source, examples, None), replay, Train(**train), eta=0)
+    return SpanSampler(NewRows(source, examples, None), replay, Train(**train), eta=0)
 
 
 def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_all():
-    schedule, stream = schedule_of(negative_share=0.25, batch_size=500), torch.Generator().manual_seed(0)
-    first, second = (schedule.draw(*schedule.epoch(stream))[NEW] for _ in range(2))
-    assert Counter(zip(first.labels.tolist(), first.shares.tolist(), strict=True)) == {
+    sampler, rng = schedule_of(negative_share=0.25, batch_size=500), torch.Generator().manual_seed(0)
+    first, second = (sampler.draw(*sampler.epoch(rng))[NEW] for _ in range(2))
+    assert Counter(zip(first.labels.tolist(), first.sample_weight.tolist(), strict=True)) == {
         (4, 1): 40,
         (0, 4): 100,
     }
@@ -112,8 +112,8 @@ def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_
 
 
 def test_new_and_replayed_rows_share_a_step_and_weigh_as_in_the_whole_corpus():
-    schedule = schedule_of(replay_of(old_learner()), negative_share=0.25, batch_size=65)
-    steps = [schedule.draw(positions) for positions in schedule.epoch(torch.Generator().manual_seed(0))]
+    sampler = schedule_of(replay_of(old_learner()), negative_share=0.25, batch_size=65)
+    steps = [sampler.draw(positions) for positions in sampler.epoch(torch.Generator().manual_seed(0))]
     assert [(len(step[NEW].labels), len(step[REPLAY].labels)) for step in steps] == [(35, 30)] * 4
-    weights = schedule.fixed_weights(steps[0])
+    weights = sampler.fixed_weights(steps[0])
     assert (weights["ed"], weights["r"]) == pytest.approx((440 / 560, 120 / 560))

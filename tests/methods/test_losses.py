@@ -76,11 +76,11 @@ def test_the_contrastive_loss_compares_a_span_with_its_own_sentences_exemplar():
     assert loss.totals.tolist() == pytest.approx([0.21, 0, 0, 0.11])
 
 
-def test_shares_weigh_rows_and_emphasis_scales_them():
+def test_a_sample_weight_weighs_a_row_and_a_loss_scale_scales_it():
     loss = losses.Loss(torch.tensor([1.0, 3.0, 8.0]))
-    shares, emphasis = torch.tensor([0.5, 0.5, 1]), torch.tensor([1, 1, 0.25])
+    shares, loss_scale = torch.tensor([0.5, 0.5, 1]), torch.tensor([1, 1, 0.25])
     assert loss.reweighted(shares, None).mean.item() == (2 + 8) / 2
-    assert loss.reweighted(shares, emphasis).mean.item() == (2 + 2) / 2
+    assert loss.reweighted(shares, loss_scale).mean.item() == (2 + 2) / 2
 
 
 def test_a_background_row_takes_the_teachers_word_and_an_event_keeps_its_label():

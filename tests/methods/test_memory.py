@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ced.methods.herding import herd
 from ced.methods.learner import Learner
 from ced.methods.mixture import Mixture, fit_mixture
-from ced.methods.replay import Decks, Replay
+from ced.methods.replay import CyclicSampler, Replay
 from ced.model.detector import Detector
 from ced.randomness import Randomness
 from ced.settings.entries import read_overrides
@@ -61,10 +61,10 @@ def test_samples_follow_the_data():
 
 
 @given(st.integers(1, 7), st.integers(1, 9))
-def test_a_deck_is_used_up_before_it_is_refilled(size, per_deal):
-    decks = Decks(2, range(10, 10 + size), per_deal, seeded())
-    dealt = torch.cat([decks.deal() for _ in range(size)], dim=1).reshape(2, per_deal, size)
-    assert (dealt.sort().values == torch.arange(10, 10 + size)).all()
+def test_a_deck_is_used_up_before_it_is_refilled(size, count):
+    sampler = CyclicSampler(2, range(10, 10 + size), count, seeded())
+    drawn = torch.cat([sampler.sample() for _ in range(size)], dim=1).reshape(2, count, size)
+    assert (drawn.sort().values == torch.arange(10, 10 + size)).all()
 
 
 def replay_of(**overrides):

@@ -3,8 +3,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.methods.rebalancing import fit_correction
 from ced.model.source import VectorSource
 from ced.randomness import Randomness
@@ -18,28 +18,28 @@ def begin(method):
     settings = authors_settings(method=method, **{"sam.mode": "none", "head.width": 8})
     table = fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32))
     learner, source = trained_learner(settings, SIZES), VectorSource(table, torch.device("cpu"))
-    room = Classroom(learner, fifth_task(ROWS, SIZES), source, settings, Randomness(0, 2))
-    return room, ComposedLesson(room)
+    context = TaskContext(learner, fifth_task(ROWS, SIZES), source, settings, Randomness(0, 2))
+    return context, ComposedStrategy(context)
 
 
-def whole_epoch(schedule):
-    return schedule.draw(torch.cat(list(schedule.epoch(torch.Generator()))))
+def whole_epoch(sampler):
+    return sampler.draw(torch.cat(list(sampler.epoch(torch.Generator()))))
 
 
 def test_icarl_predicts_the_nearest_mean_of_exemplars_or_of_true_negatives():
-    room, lesson = begin("icarl")
-    lesson.prepare_to_predict()
-    lesson.remember()
-    groups = [room.source.inputs(room.task.true_negatives), *room.learner.exemplars.values()]
-    means = torch.stack([room.observe(rows).hidden.mean(dim=0) for rows in groups])
-    output = room.observe(room.source.inputs(np.arange(200)))
-    torch.testing.assert_close(room.learner.detector.class_means, means)
-    assert room.learner.detector.decide(output).equal(torch.cdist(output.hidden, means).argmin(dim=1))
+    context, strategy = begin("icarl")
+    strategy.prepare_to_predict()
+    strategy.remember()
+    groups = [context.source.inputs(context.task.true_negatives), *context.learner.exemplars.values()]
+    means = torch.stack([context.observe(rows).hidden.mean(dim=0) for rows in groups])
+    output = context.observe(context.source.inputs(np.arange(200)))
+    torch.testing.assert_close(context.learner.detector.class_means, means)
+    assert context.learner.detector.decide(output).equal(torch.cdist(output.hidden, means).argmin(dim=1))
 
 
 def test_eeil_goes_on_with_every_types_exemplars_and_four_times_as_many_negatives():
-    _, lesson = begin("eeil")
-    assert whole_epoch(lesson.remember().schedule)["new"].labels.bincount().tolist() == [400, *[20] * 5]
+    _, strategy = begin("eeil")
+    assert whole_epoch(strategy.remember().sampler)["new"].labels.bincount().tolist() == [400, *[20] * 5]
 
 
 def test_eeil_has_five_more_epochs_from_the_second_task(train):
@@ -48,21 +48,21 @@ def test_eeil_has_five_more_epochs_from_the_second_task(train):
 
 
 def test_bic_never_trains_on_the_rows_that_it_fits_on():
-    room, lesson = begin("bic")
-    trained = torch.cat([batch.inputs for batch in whole_epoch(lesson.stage.schedule).values()])
-    lesson.remember()
+    context, strategy = begin("bic")
+    trained = torch.cat([batch.inputs for batch in whole_epoch(strategy.stage.sampler).values()])
+    strategy.remember()
     seen = []
-    room.learner.detector.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
-    lesson.end()
+    context.learner.detector.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    strategy.end()
     fitted_on = torch.cat(seen)
     assert len(fitted_on) == 5 * 2 * (1 + 4)
     assert not (fitted_on[:, None] == trained).all(dim=2).any()
 
 
 def test_bic_undoes_a_known_bias():
-    stream = torch.Generator().manual_seed(0)
-    logits = 2 * torch.randn(20_000, 5, generator=stream)
-    labels = torch.multinomial(logits.softmax(dim=1), 1, generator=stream).squeeze(1)
+    rng = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(20_000, 5, generator=rng)
+    labels = torch.multinomial(logits.softmax(dim=1), 1, generator=rng).squeeze(1)
     logits[:, 3:] = 2 * logits[:, 3:] + 3
     scale, shift = fit_correction(logits, labels, first_new_class=3).tolist()
     assert scale == pytest.approx([1, 1, 1, 0.5, 0.5], abs=0.03)

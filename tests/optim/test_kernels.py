@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
 from ced.optim.nash import clipped_nash_weights
 from ced.randomness import Randomness
@@ -85,11 +85,11 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
     with accelerated(settings.train) as accelerator:
         detector = learner.detector.to(accelerator.device)
         source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), accelerator.device)
-        stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
+        stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
         optimizer = build_optimizer(detector.train(), settings.train, {})
         optimizer.param_groups[0]["lr"] = torch.tensor(0.01, device=DEVICE)
         plain, fast = (kind(detector, stage, optimizer, settings, accelerator) for kind in (Step, TritonStep))
-        first, second, *_ = stage.schedule.draw_each(stage.schedule.epoch(torch.Generator()))
+        first, second, *_ = stage.sampler.draw_each(stage.sampler.epoch(torch.Generator()))
         plain(first)
         with undone(optimizer):
             fast(second)

@@ -9,7 +9,7 @@ import ced
 from ced.cli import app
 from ced.data.records import Span
 from ced.serving import classifier, events
-from ced.serving.classifier import Verdict
+from ced.serving.classifier import Prediction
 from tests.mini import GROUPS, TO_CONVERGENCE, maven_document, window, write_lines
 from tests.support import python, read_lines
 
@@ -37,7 +37,7 @@ def test_offsets_count_characters_of_the_text_as_given(trained, method):
 
 @pytest.mark.parametrize("method", FAMILIES)
 def test_a_text_far_past_the_encoders_window_is_read_to_its_end(trained, monkeypatch, method):
-    monkeypatch.setattr(events, "_MOST_WORDS", 90)
+    monkeypatch.setattr(events, "_MAX_WORDS", 90)
     monkeypatch.setattr(classifier, "_WORDS_PER_ROUND", 100)
     (every,) = found(trained(method), "rain town bombed " * 100)
     assert [start for name, _, start in every if name == "Attack"] == list(range(10, 1700, 17))
@@ -54,7 +54,7 @@ def test_documents_come_out_while_the_input_still_flows(trained, monkeypatch):
 
 def test_of_two_overlapping_events_the_longer_stays_and_then_the_surer():
     spans = [(0, 1, "A", 0.99), (0, 2, "B", 0.6), (1, 3, "C", 0.7), (3, 4, "D", 0.5), (3, 6, None, 0.9)]
-    verdicts = [Verdict(Span(start, end), name, score) for start, end, name, score in spans]
+    verdicts = [Prediction(Span(start, end), name, score) for start, end, name, score in spans]
     assert [verdict.type for verdict in events.without_overlaps(verdicts)] == ["A", "C", "D"]
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from ced.methods import losses
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.model import source as sources
 from ced.model.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
@@ -163,13 +163,13 @@ def taped_steps(case, old_types, steps):
     settings = settings.replace({"head.width": 8, "train.batch_size": 16})
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = ResidentSource.of(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
+    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
     with accelerated(settings.train) as accelerator:
         optimizer = build_optimizer(learner.detector.train(), settings.train, {})
         step, totals = DeviceStep(learner.detector, stage, optimizer, settings, accelerator), EpochTotals(9)
         tapes = []
-        for positions in stage.schedule.epoch(torch.Generator())[: 1 + steps]:
-            batches = stage.schedule.draw(positions)
+        for positions in stage.sampler.epoch(torch.Generator())[: 1 + steps]:
+            batches = stage.sampler.draw(positions)
             with NoReads(), Tape() as tape:
                 totals.add(step(batches))
             tapes.append(tape)
@@ -190,8 +190,8 @@ def test_a_step_on_a_device_touches_nothing_on_the_host(name):
     settings, sizes, meta = authors_settings(**CASES[name]), Sizes(12, 3, 2), torch.device("meta")
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
-    batches = stage.schedule.draw(stage.schedule.epoch(torch.Generator())[0])
+    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
+    batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
     batches = {name: type(b)._make(t if t is None else t.to(meta) for t in b) for name, b in batches.items()}
     if prototypes := stage.objectives[0].terms.__self__.prototypes:
         vars(prototypes).update(

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from ced import TrainingError
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
 from ced.settings.entries import read_overrides
 from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys
@@ -153,9 +153,9 @@ def test_an_order_is_applied_once(train):
 
 @pytest.mark.parametrize("method", ["kt", "sharpseq"])
 def test_the_rows_of_a_grown_head_train(train, monkeypatch, method):
-    starts, new_rows = [], ComposedLesson._first_weights
+    starts, new_rows = [], ComposedStrategy._first_weights
     monkeypatch.setattr(
-        ComposedLesson, "_first_weights", lambda *args: starts.append(new_rows(*args)) or starts[-1]
+        ComposedStrategy, "_first_weights", lambda *args: starts.append(new_rows(*args)) or starts[-1]
     )
     moved = weights(train(method, {"train.weight_decay": 0}))["classifier"][-2:] - starts[-1]
     assert (moved.norm(dim=1) > 0.05).all()

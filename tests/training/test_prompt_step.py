@@ -34,14 +34,14 @@ def folders(tmp_path_factory):
     return write_corpus(root / "corpus", LENGTHS, TYPES), encoder
 
 
-def plain_loss(method, room, batches, encoder):
+def plain_loss(method, context, batches, encoder):
     """The mean over sentences. Every third one replays the only exemplar, which is of the first type."""
-    detector, device = room.learner.detector, room.source.device
+    detector, device = context.learner.detector, context.source.device
     model = transformers.AutoModel.from_pretrained(encoder).to(device)
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
 
     def each_sentence(inputs, learner=detector):
-        sentences = unpack(inputs.cpu().numpy(), room=512)
+        sentences = unpack(inputs.cpu().numpy(), context=512)
         for index, length in enumerate(sentences.lengths):
             own = sentences.sentence_of == index
             pieces = torch.tensor(sentences.pieces[index, :length], device=device).long()
@@ -51,7 +51,7 @@ def plain_loss(method, room, batches, encoder):
     # The teacher is the detector without its newest type.
     teacher = deepcopy(detector)
     teacher.prompts.data, teacher.classifier.data = teacher.prompts[:-1], teacher.classifier[:-1]
-    exemplar = room.learner.exemplars["type-0"][:1]
+    exemplar = context.learner.exemplars["type-0"][:1]
     with torch.no_grad():
         ((_, old_logits, prototype),) = each_sentence(exemplar, teacher)
     ((_, replayed, remembered),) = each_sentence(exemplar)
@@ -87,12 +87,12 @@ def plain_loss(method, room, batches, encoder):
 def test_the_batched_loss_and_gradients_equal_those_one_at_a_time(folders, method, saving, device):
     plan = plan_run(*folders, TYPES, SETTINGS | saving | {"method": method, "train.device": device})
     with accelerated(plan.settings.train) as accelerator:
-        room, stage, _ = second_task(plan, accelerator)
+        context, stage, _ = second_task(plan, accelerator)
         detector, batches = (
-            room.learner.detector,
-            stage.schedule.draw(stage.schedule.epoch(torch.Generator())[0]),
+            context.learner.detector,
+            stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0]),
         )
-        loss = plain_loss(method, room, batches, folders[1])
+        loss = plain_loss(method, context, batches, folders[1])
         expected = torch.autograd.grad(loss, list(detector.parameters()))
 
         # With plain gradient descent at the rate 1, the update is the gradient.

@@ -8,8 +8,8 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ced.methods import losses
-from ced.methods.classroom import Classroom
-from ced.methods.composed import ComposedLesson
+from ced.methods.composed import ComposedStrategy
+from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
 from ced.optim.nash import nash_weights
 from ced.randomness import Randomness
@@ -33,8 +33,8 @@ def begin(**overrides):
     learner, task = trained_learner(settings, SIZES), fifth_task(ROWS, SIZES)
     teacher = deepcopy(learner.detector)
     source = VectorSource(fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32)), torch.device("cpu"))
-    stage = ComposedLesson(Classroom(learner, task, source, settings, Randomness(0, 2))).stage
-    return settings, learner, teacher, stage, stage.schedule.draw(torch.arange(ROWS))
+    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
+    return settings, learner, teacher, stage, stage.sampler.draw(torch.arange(ROWS))
 
 
 def plain_objectives(model, teacher, learner, batches):

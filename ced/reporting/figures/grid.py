@@ -8,13 +8,13 @@ from statistics import fmean
 import numpy as np
 
 from ced.console import show_value
-from ced.reporting.comparison import Comparison, Setting
+from ced.reporting.comparison import Comparison, RunGroup
 from ced.reporting.document import Figure
 from ced.reporting.figures.canvas import GREY, colour, heat_map, panels, shown
 from ced.reporting.naming import Value, preset_values, varying_keys
 
 # All the pairs of eight axes.
-_MOST_HEAT_MAPS = 28
+_MAX_HEAT_MAPS = 28
 
 
 def axes(comparison: Comparison) -> Iterator[Figure]:
@@ -78,9 +78,9 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
     caption = (
         "Mean final dev F1 of the settings with both values, on one colour scale. A blank cell has none."
     )
-    if len(maps) > _MOST_HEAT_MAPS:
-        caption += f" These are the first {_MOST_HEAT_MAPS} of {len(maps)} pairs."
-        del maps[_MOST_HEAT_MAPS:]
+    if len(maps) > _MAX_HEAT_MAPS:
+        caption += f" These are the first {_MAX_HEAT_MAPS} of {len(maps)} pairs."
+        del maps[_MAX_HEAT_MAPS:]
     everything = np.concatenate([means.ravel() for *_, means in maps])
     limits = float(np.nanmin(everything)), float(np.nanmax(everything))
     side = 1.3 + 0.4 * min(6, max(max(means.shape) for *_, means in maps))
@@ -94,19 +94,19 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
     yield Figure("F1 against pairs of keys", caption, figure)
 
 
-def _families(comparison: Comparison) -> dict[str, list[Setting]]:
+def _families(comparison: Comparison) -> dict[str, list[RunGroup]]:
     families = defaultdict(list)
     for setting in comparison.ranked:
         families[setting.method].append(setting)
     return families
 
 
-def _levels(settings: Sequence[Setting], key: str) -> list[Value]:
+def _levels(settings: Sequence[RunGroup], key: str) -> list[Value]:
     values = {setting.values[key] for setting in settings if key in setting.values}
     return sorted(values, key=lambda v: (0, v, "") if isinstance(v, int | float) else (1, 0, str(v)))
 
 
-def _along(family: Sequence[Setting], key: str, swept: Sequence[str]) -> list[Setting]:
+def _along(family: Sequence[RunGroup], key: str, swept: Sequence[str]) -> list[RunGroup]:
     """The settings that show this key's effect. In an ablation, most of them show another's."""
     settings = [setting for setting in family if key in setting.values]
     # A key that one value makes idle must not part it from the other values.
@@ -119,7 +119,7 @@ def _along(family: Sequence[Setting], key: str, swept: Sequence[str]) -> list[Se
     return [setting for line in lines.values() if len(line) == count for setting in line] or settings
 
 
-def _usual(family: Sequence[Setting], key: str) -> Value:
+def _usual(family: Sequence[RunGroup], key: str) -> Value:
     """The commonest value, or of several the preset's. Scores must not decide it."""
     counts = Counter(setting.values[key] for setting in family if key in setting.values)
     preset = preset_values(family[0].method).get(key)

@@ -9,14 +9,14 @@ from ced.reporting.comparison import Comparison, best_of_each_method
 from ced.reporting.document import Figure
 from ced.reporting.figures.canvas import GREY, MARKERS, colour, heat_map, panels, shown
 
-_MOST_COLOURED, _MOST_BOUNDS, _MOST_MATRICES = 8, 2, 4
+_MAX_COLOURED, _MAX_BOUNDS, _MAX_MATRICES = 8, 2, 4
 
 
 def f1_by_task(comparison: Comparison) -> Iterator[Figure]:
     if not (scored := comparison.scored) or comparison.task_count < 2:
         return
-    coloured = scored if len(scored) <= _MOST_COLOURED else best_of_each_method(scored)
-    bounds = best_of_each_method([bound for bound in comparison.bounds if bound.finished])[:_MOST_BOUNDS]
+    coloured = scored if len(scored) <= _MAX_COLOURED else best_of_each_method(scored)
+    bounds = best_of_each_method([bound for bound in comparison.bounds if bound.finished])[:_MAX_BOUNDS]
     tasks = np.arange(1, comparison.task_count + 1)
     longest = max(len(shown(setting.label)) for setting in [*coloured, *bounds])
     with panels(1, 1, (5.8, 3.9), margin=1.3 + 0.07 * longest) as (figure, (panel,)):
@@ -55,13 +55,13 @@ def f1_by_task(comparison: Comparison) -> Iterator[Figure]:
 def forgetting(comparison: Comparison) -> Iterator[Figure]:
     if not comparison.scored or (count := comparison.task_count) < 2:
         return
-    settings = [setting for setting, _ in comparison.featured(_MOST_MATRICES)]
+    settings = [setting for setting, _ in comparison.featured(_MAX_MATRICES)]
     matrices = [
         np.mean([[row + [np.nan] * (count - len(row)) for row in r.score_matrix] for r in s.results], axis=0)
         for s in settings
     ]
     numbers = [str(number) for number in range(1, count + 1)]
-    with panels(len(settings), _MOST_MATRICES, (3.1, 2.9)) as (figure, grid):
+    with panels(len(settings), _MAX_MATRICES, (3.1, 2.9)) as (figure, grid):
         for panel, setting, matrix in zip(grid, settings, matrices, strict=True):
             heat_map(panel, matrix, numbers, numbers, (0, float(np.nanmax(matrices))))
             panel.set(title=shown(setting.label), xlabel="On the types of task", ylabel="After task")

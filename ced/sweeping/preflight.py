@@ -20,7 +20,7 @@ _SECONDS_TO_ANSWER = 60
 
 
 @dataclass(frozen=True)
-class Admission:
+class Preflight:
     folder: SweepFolder
     claim: Claim
     credentials: Credentials
@@ -77,8 +77,8 @@ def code_hash() -> str:
     return digest({file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in files})
 
 
-def _refusal(admission: Admission) -> str | None:
+def _refusal(preflight: Preflight) -> str | None:
     try:
-        return admission.refusal()
+        return preflight.refusal()
     except OSError as error:
-        return f"the node {platform.node()} does not share {admission.folder}: {explanation(error)}"
+        return f"the node {platform.node()} does not share {preflight.folder}: {explanation(error)}"

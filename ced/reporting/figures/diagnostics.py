@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ced.reporting import evidence
+from ced.reporting import artifacts
 from ced.reporting.comparison import Comparison
 from ced.reporting.document import Figure
 from ced.reporting.figures.canvas import GREY, MARKERS, colour, panels, shown
@@ -15,17 +15,17 @@ from ced.reporting.figures.canvas import GREY, MARKERS, colour, panels, shown
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_HISTORIES = 4
+_MAX_HISTORIES = 4
 _NAMED_TYPES = 4
 _OLD_COLOURS = ("#08306b", "#2171b5", "#6baed6", "#00876c", "#6a51a3")
 _NEW_COLOURS = ("#a50f15", "#f16913", "#e6ab02", "#e7298a", "#8c510a")
-_FEWEST_POINTS = 4
+_MIN_POINTS = 4
 
 
 def losses(comparison: Comparison) -> Iterator[Figure]:
-    if not (featured := comparison.featured(_MOST_HISTORIES)):
+    if not (featured := comparison.featured(_MAX_HISTORIES)):
         return
-    histories = [evidence.epochs(run) for _, run in featured]
+    histories = [artifacts.epochs(run) for _, run in featured]
     terms = list(dict.fromkeys(key.partition("/")[2] for rows in histories for key in _keys(rows, "loss/")))
     with panels(2 * len(featured), 2, (5.6, 2.3)) as (figure, grid):
         for (setting, run), rows, left, right in zip(featured, histories, grid[::2], grid[1::2], strict=True):
@@ -46,7 +46,7 @@ def types(comparison: Comparison) -> Iterator[Figure]:
         return
     with panels(len(settings), 2, (5.4, 3.4)) as (figure, grid):
         for index, (panel, setting) in enumerate(zip(grid, settings, strict=True)):
-            runs = [evidence.type_scores(run) for run in setting.finished.values()]
+            runs = [artifacts.type_scores(run) for run in setting.finished.values()]
             points = {
                 name: (score.training_mentions, fmean(run[name].f1 for run in runs))
                 for name, score in runs[0].items()
@@ -81,7 +81,7 @@ def features(comparison: Comparison) -> Iterator[Figure]:
         return
     with panels(len(featured), 2, (5.6, 3.6)) as (figure, grid):
         for panel, (setting, run) in zip(grid, featured, strict=True):
-            vectors, scores = evidence.representations(run), evidence.type_scores(run)
+            vectors, scores = artifacts.representations(run), artifacts.type_scores(run)
             frequent = sorted(filter(None, vectors), key=lambda name: -scores[name].gold)
             old = [name for name in frequent if name not in run.result.task_types[-1]]
             new = [name for name in frequent if name in run.result.task_types[-1]]
@@ -90,7 +90,7 @@ def features(comparison: Comparison) -> Iterator[Figure]:
                 *((vectors[n], f"new: {n}", "^", ink) for n, ink in zip(new, _NEW_COLOURS, strict=False)),
                 *([(vectors[None], "no event", "P", GREY)] if None in vectors else []),
             ]
-            if sum(len(rows) for rows, *_ in classes) < _FEWEST_POINTS:
+            if sum(len(rows) for rows, *_ in classes) < _MIN_POINTS:
                 return
             flat = _flattened([rows for rows, *_ in classes])
             for points, (_, label, marker, ink) in zip(flat, classes, strict=True):

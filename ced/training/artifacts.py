@@ -17,7 +17,7 @@ from ced.training.scoring import predict
 _REPRESENTATIONS_PER_CLASS = 10
 
 
-def write_evidence(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
+def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
     test = labelled_split(corpus, "test", learner.types)
     predictions = predict(learner.detector, source, test)
     folder.write_lines("predictions.jsonl", events_by_sentence(corpus, test, predictions, learner.types))

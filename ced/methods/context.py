@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.data.tasks import Task
+from ced.data.tasks import TaskData
 from ced.methods.learner import Learner
 from ced.model.detector import Output
 from ced.model.source import Source
@@ -16,9 +16,9 @@ from ced.settings.schema import Settings
 
 
 @dataclass(frozen=True)
-class Classroom:
+class TaskContext:
     learner: Learner
-    task: Task
+    task: TaskData
     source: Source
     settings: Settings
     randomness: Randomness
@@ -52,7 +52,7 @@ class Classroom:
         # Only replay by frequency keeps counts. Without one, the past weighs as much as the present.
         count = learner.mentions.get(name, max(further, self.settings.memory.size))
         drawn = count if exemplars is None else max(1, count // 2)
-        samples = learner.generate(name, drawn, self.randomness.stream(f"past of {name}"))
+        samples = learner.generate(name, drawn, self.randomness.rng(f"past of {name}"))
         parts = [] if samples is None else [samples]
         if exemplars is not None:
             parts.append(exemplars[torch.arange(count - sum(map(len, parts))) % len(exemplars)])

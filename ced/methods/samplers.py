@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
-from ced.methods.contract import NEW, REPLAY, Batch, Batches, Schedule
+from ced.methods.contract import NEW, REPLAY, Batch, Batches, BatchSampler
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.replay import Replay
 from ced.methods.teacher import Targets
@@ -36,7 +36,7 @@ class NewRows:
         return self.targets.added_to(batch, positions) if self.targets else batch
 
 
-class SpanSchedule(Schedule):
+class SpanSampler(BatchSampler):
     def __init__(self, new: NewRows, replay: Replay | FrequencyReplay | None, settings: Train, eta: float):
         """`eta` is K⁻/K for a method that has the objectives `kt` and `d`, and otherwise 0."""
         self._new, self._replay, self._eta = new, replay, eta
@@ -55,12 +55,12 @@ class SpanSchedule(Schedule):
     def steps_per_epoch(self) -> int:
         return max(1, math.ceil(self._rows / self._batch_size))
 
-    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+    def epoch(self, rng: torch.Generator) -> Sequence[Tensor]:
         if isinstance(self._replay, FrequencyReplay):
             self._replay.begin_epoch(self.steps_per_epoch)
-        order = torch.randperm(self._rows, generator=stream)
+        order = torch.randperm(self._rows, generator=rng)
         if self._thins:
-            drawn = torch.randperm(len(self._negatives), generator=stream)[: self._drawn_negatives]
+            drawn = torch.randperm(len(self._negatives), generator=rng)[: self._drawn_negatives]
             order = torch.cat([self._events, self._negatives[drawn]])[order]
         return order.split(self._batch_size)
 
@@ -79,7 +79,7 @@ class SpanSchedule(Schedule):
         new = self._new.batch(torch.cat(list(steps)))
         if self._thins:
             stands_for = len(self._negatives) / self._drawn_negatives
-            new = new._replace(shares=torch.where(new.labels == NA, stands_for, 1.0))
+            new = new._replace(sample_weight=torch.where(new.labels == NA, stands_for, 1.0))
         parts = {NEW: new.split([len(positions) for positions in steps])}
         if self._replay:
             parts[REPLAY] = self._replay.draw(len(steps)).split([self._replay.rows_per_step] * len(steps))
@@ -95,7 +95,7 @@ class SpanSchedule(Schedule):
         return len(self._events), len(self._negatives)
 
 
-class SentenceSchedule(Schedule):
+class SentenceSampler(BatchSampler):
     """EMP's: a step's loss is the mean over its sentences, and a sentence's is the mean over its spans."""
 
     def __init__(self, new: NewRows, replay: Replay | None, settings: Prompts):
@@ -109,16 +109,16 @@ class SentenceSchedule(Schedule):
     def steps_per_epoch(self) -> int:
         return max(1, math.ceil(len(self._starts) / self._settings.batch_size))
 
-    def epoch(self, stream: torch.Generator) -> Sequence[Tensor]:
+    def epoch(self, rng: torch.Generator) -> Sequence[Tensor]:
         self._seen = 0
         if self._replay:
             self._exemplars = self._replay.shuffled()
         size = self._settings.batch_size
-        runs = torch.randperm(len(self._starts), generator=stream).split(size * _BATCHES_PER_SORT)
+        runs = torch.randperm(len(self._starts), generator=rng).split(size * _BATCHES_PER_SORT)
         batches = [
             batch for run in runs for batch in run[self._lengths[run].argsort(stable=True)].split(size)
         ]
-        return [batches[index] for index in torch.randperm(len(batches), generator=stream).tolist()]
+        return [batches[index] for index in torch.randperm(len(batches), generator=rng).tolist()]
 
     def draw(self, positions: Tensor) -> Batches:
         starts, spans, device = self._starts[positions], self._spans[positions], self._new.source.device
@@ -128,7 +128,7 @@ class SentenceSchedule(Schedule):
 
         places_in_batch = spans.cumsum(dim=0) - spans
         rows = (starts - places_in_batch).repeat_interleave(spans) + torch.arange(int(spans.sum()))
-        new = self._new.batch(rows)._replace(shares=by_row(1 / spans))
+        new = self._new.batch(rows)._replace(sample_weight=by_row(1 / spans))
         counts = self._seen + 1 + torch.arange(len(positions))
         self._seen += len(positions)
         replays = counts % self._settings.replay_every == 0
@@ -139,13 +139,13 @@ class SentenceSchedule(Schedule):
         replay = self._replay.batch(self._exemplars[turns % len(self._exemplars)])
         lambda_2 = replays * self._settings.replay_spans / (spans + self._settings.replay_spans)
         # This turns a mean over the replayed rows into Σ λ₂·loss over the number of sentences.
-        emphasis = lambda_2[replays] * len(turns) / len(positions)
+        loss_scale = lambda_2[replays] * len(turns) / len(positions)
         return {
             NEW: new._replace(
-                emphasis=by_row(1 - lambda_2) if self._settings.discount_new else None,
+                loss_scale=by_row(1 - lambda_2) if self._settings.discount_new else None,
                 partners=by_row(replays * replays.cumsum(dim=0) - 1),
             ),
-            REPLAY: replay._replace(emphasis=emphasis.to(device)),
+            REPLAY: replay._replace(loss_scale=loss_scale.to(device)),
         }
 
     def fixed_weights(self, batches: Batches) -> dict[str, float]:
@@ -153,6 +153,6 @@ class SentenceSchedule(Schedule):
 
     def events_and_negatives(self) -> tuple[float, float]:
         """Each span counts as its share of its sentence, as it does in the loss."""
-        shares = (1 / self._spans.double()).repeat_interleave(self._spans).numpy()
+        sample_weight = (1 / self._spans.double()).repeat_interleave(self._spans).numpy()
         is_event = self._new.examples.labels != NA
-        return float(shares[is_event].sum()), float(shares[~is_event].sum())
+        return float(sample_weight[is_event].sum()), float(sample_weight[~is_event].sum())
