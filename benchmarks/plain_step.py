@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ced.methods import losses
+from ced.components import losses
 from ced.model.detector import Detector
-from ced.optim.nash import nash_weights
+from ced.components.combiners.nash_solver import nash_weights
 from ced.settings.schema import Settings
 
 _CHUNK = 128

@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from ced.data.tasks import oracle_task
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.contract import Stage
+from ced.components.contract import Stage
 from ced.methods.transfer import uniform_rows
 from ced.randomness import Randomness
 from ced.settings.entries import read_overrides

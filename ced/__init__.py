@@ -15,11 +15,17 @@ from ced.api import (
     write_submission,
 )
 from ced.errors import TrainingError, UserError
-from ced.extension import Method, Rows, Task
+from ced.extension.method import Method, objective
+from ced.extension.parts import Combiner, Generator, Selection
+from ced.extension.views import Rows, Span, Task
 
 __all__ = [
+    "Combiner",
+    "Generator",
     "Method",
     "Rows",
+    "Selection",
+    "Span",
     "Task",
     "TrainingError",
     "UserError",
@@ -29,6 +35,7 @@ __all__ = [
     "doctor",
     "evaluate",
     "learn",
+    "objective",
     "predict",
     "report",
     "sweep",

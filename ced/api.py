@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ced.errors import UserError
+from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import absolute
 from ced.settings.entries import Overrides, read_file, read_overrides
 
@@ -27,19 +28,20 @@ def train(
     """
     from ced.runs import RunFolder
     from ced.settings.relevance import ignored_keys
-    from ced.training.plan import Planner
+    from ced.training.plan import Planner, as_stored
 
     entries = (read_file(Path(config)) if config else {}) | read_overrides(overrides)
     planner = Planner() if out is None else Planner(RunFolder(absolute(out)).begun_runs)
     plan = planner.plan(entries)
-    for key, reason in ignored_keys(plan.settings).items():
+    for key, reason in ignored_keys(plan.settings, entries).items():
         if key in entries:
             logger.warning("%s: %s has no effect, as %s.", entries[key].origin, key, reason)
     if out is None:
-        out = _new_folder(Path(config or plan.settings.method).stem)
+        out = _new_folder(Path(config or plan.settings.method.removeprefix(CLASS_PREFIX)).stem)
     elif os.fspath(out).startswith("s3:/"):
         raise UserError("a single run is stored in a folder, and only a sweep on S3. Give --out a folder.")
     folder = absolute(out)
+    (plan,) = as_stored([plan], RunFolder(folder).begun_runs())
 
     from ced.training.run import execute
     from ced.training.tracking import explain_syncing
@@ -176,14 +178,14 @@ def learn(model: PathLike, corpus: PathLike, overrides: Overrides = (), *, out: 
     return learning.learn(absolute(model), absolute(corpus), read_overrides(overrides), absolute(out))
 
 
-def verify(method: PathLike, overrides: Overrides = ()) -> dict[str, str | None]:
-    """Hold a preset, or a method's file, to the contract that every method keeps, on a tiny built-in stream.
+def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[str, str | None]:
+    """Hold a preset, a method's file or its class to the contract of all methods, on a tiny built-in stream.
 
     Returns each check's name, with None if it passed and otherwise what went wrong.
     """
     from ced.verification.checks import run_checks
 
-    return run_checks(read_overrides({"method": os.fspath(method)}) | read_overrides(overrides))
+    return run_checks(read_overrides({"method": method}) | read_overrides(overrides))
 
 
 def doctor(out: PathLike | None = None) -> list[dict[str, str]]:

@@ -22,7 +22,14 @@ from ced.training.cuda_graph import triton_fault
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import Planner
 from ced.training.run import execute
-from ced.verification.task_five import NoiseSource, Sizes, authors_settings, fifth_task, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    NoiseSource,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    trained_learner,
+)
 
 _MIN_PROMPT_F1 = 75
 _CAPTURE_STEPS = 5
@@ -85,8 +92,10 @@ def _capture_fault(settings: Settings) -> str | None:
     learner, task = trained_learner(settings, sizes), fifth_task(2**16, sizes)
     with accelerated(settings.train) as accelerator:
         detector, source = learner.detector.to(accelerator.device), NoiseSource.on(accelerator.device, 4096)
-        stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 5))).stage
-        optimizer = accelerator.prepare(build_optimizer(detector.train(), settings.train, {}))
+        stage = ComposedStrategy(
+            TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 5))
+        ).stage
+        optimizer = accelerator.prepare(build_optimizer(detector.train(), settings, {}))
         step = build_step(detector, stage, optimizer, settings, accelerator)
         assert isinstance(step, CapturedStep)
         for batches in islice(

@@ -14,7 +14,7 @@ from ced.isolation import call_in_new_process
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.verification.task_five import NoiseSource, Sizes, fifth_task, trained_learner
+from ced.verification.task_five import GivenVectors, NoiseSource, Sizes, fifth_task, trained_learner
 
 # 2,500 steps of 128 rows.
 TASK_ROWS = 320_000
@@ -60,6 +60,11 @@ def _trial(settings: Settings, rows: int, table_rows: int, sign: Path, signs: li
 
     with accelerated(settings.train) as accelerator, suppress(_Timed):
         learn_task(
-            learner, task, NoiseSource.on(accelerator.device, table_rows), settings, accelerator, note_end
+            learner,
+            task,
+            GivenVectors(NoiseSource.on(accelerator.device, table_rows)),
+            settings,
+            accelerator,
+            note_end,
         )
     return median(end - start for start, end in pairwise(ends))

@@ -15,13 +15,13 @@ from ced.data.limits import MAX_TYPES
 from ced.data.records import Sentence, Span
 from ced.data.splits import read_splits
 from ced.errors import UserError
+from ced.extension.views import NA
 from ced.files import digest
 
 logger = logging.getLogger(__name__)
 
 DEMO_PATH = Path(__file__).parent / "demo"
 SPLITS = ("train", "dev", "test")
-NA = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +55,22 @@ class Corpus:
         counts = np.bincount(self.labels[self.rows[split]], minlength=1 + len(self.types))
         return dict(zip(self.types, counts[1:].tolist(), strict=True))
 
-    @cached_property
+    @property
     def training_documents(self) -> int:
         """Those with a candidate."""
-        return len(
-            {self.sentences[number].document for number in np.unique(self.spans[self.rows["train"], 0])}
-        )
+        return int(self.training_document_numbers.max()) + 1
+
+    @cached_property
+    def training_document_numbers(self) -> np.ndarray:
+        """For each training row, the number of its document, counted in the order of first appearance."""
+        numbers: dict[str, int] = {}
+        sentences = self.spans[self.rows["train"], 0].tolist()
+        return np.array([numbers.setdefault(self.sentences[n].document, len(numbers)) for n in sentences])
+
+    @cached_property
+    def documents_hash(self) -> str:
+        """Covers which training rows share a document, and not what the documents are called."""
+        return _hash_array(self.training_document_numbers)[:16]
 
     def counts(self) -> dict[str, dict[str, int]]:
         counts = {}

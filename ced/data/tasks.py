@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ced.data.corpus import NA, Corpus
+from ced.files import digest
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Examples":
+        return Examples(self.rows[chosen], self.labels[chosen])
 
     def mentions(self, types: Sequence[str]) -> dict[str, int]:
         """For each of the known types that has any."""
@@ -47,7 +51,7 @@ def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, 
     """Oracle negatives: every training row but the old types' mentions, which only memory may show."""
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     shown = (train.labels == NA) | (train.labels > len(old_types))
-    return _task(corpus, old_types, new_types, Examples(train.rows[shown], train.labels[shown]))
+    return _task(corpus, old_types, new_types, train[shown])
 
 
 def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
@@ -59,12 +63,26 @@ def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int,
     """Disjoint negatives: each document is in one task, and only that task's types are labelled in it."""
     old_types, new_types = [name for group in groups[:index] for name in group], groups[index]
     train = labelled_split(corpus, "train", [*old_types, *new_types])
-    numbers: dict[str, int] = {}
-    sentences = corpus.spans[train.rows, 0].tolist()
-    documents = np.array([numbers.setdefault(corpus.sentences[n].document, len(numbers)) for n in sentences])
-    shown = (np.random.default_rng(seed).permutation(len(numbers)) % len(groups))[documents] == index
+    task_of = np.random.default_rng(seed).permutation(corpus.training_documents) % len(groups)
+    shown = task_of[corpus.training_document_numbers] == index
     labels = np.where(train.labels > len(old_types), train.labels, NA)
     return _task(corpus, old_types, new_types, Examples(train.rows[shown], labels[shown]))
+
+
+def few_shot_task(
+    corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...], shots: int, seed: int
+) -> TaskData:
+    """`shots` sentences of each new type, or all that it has. Only the new types are labelled in them.
+
+    A type's draw depends on nothing but its name and the seed, and more shots add to the same sentences.
+    """
+    train = labelled_split(corpus, "train", [*old_types, *new_types])
+    sentence_of, drawn = corpus.spans[train.rows, 0], []
+    for label, name in enumerate(new_types, start=1 + len(old_types)):
+        rng = np.random.default_rng([seed, int(digest(name), 16)])
+        drawn.append(rng.permutation(np.unique(sentence_of[train.labels == label]))[:shots])
+    relabelled = Examples(train.rows, np.where(train.labels > len(old_types), train.labels, NA))
+    return _task(corpus, old_types, new_types, relabelled[np.isin(sentence_of, np.concatenate(drawn))])
 
 
 def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> TaskData:

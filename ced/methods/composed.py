@@ -1,90 +1,110 @@
-"""The lesson that the settings compose. Every preset, from `finetune` to `esco`, is this one."""
+"""The strategy that the settings compose from components. Every preset builds on this one."""
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ced.components.contract import NEW, REPLAY, Objective, Stage, Terms, View
+from ced.components.distillation.base import Problem
+from ced.components.losses import event_weight
+from ced.components.registry import COMBINERS, DISTILLATIONS, REBALANCERS, REGULARISERS
+from ced.components.regularisers.base import Prototypes, Regulariser
+from ced.components.selection.herding import herd
 from ced.data.tasks import Examples
 from ced.methods import transfer
 from ced.methods.context import TaskContext
-from ced.methods.contract import Stage
 from ced.methods.frequency_replay import FrequencyReplay
-from ced.methods.herding import herd
-from ced.methods.losses import event_weight
-from ced.methods.memory import remember
-from ced.methods.objectives import Objectives, Prototypes
-from ced.methods.rebalancing import REBALANCERS
-from ced.methods.replay import Replay
-from ced.methods.samplers import NewRows, SentenceSampler, SpanSampler
+from ced.methods.replay import AnyReplay, Replay
+from ced.methods.samplers import NewRows
 from ced.methods.teacher import record_targets
 from ced.model.detector import Output
-from ced.settings.relevance import replays_by_frequency
 
 
 class ComposedStrategy:
-    def __init__(self, context: TaskContext, shows_teacher: bool = False):
-        """`shows_teacher` puts the teacher's logits in every batch, whether or not a loss here reads them."""
-        self._context, self._shows_teacher = context, shows_teacher
-        self._rebalancer = REBALANCERS[context.settings.rebalance.kind](context)
+    def __init__(self, context: TaskContext, shows_everything: bool = False):
+        """`shows_everything` gives batches the teacher's logits and their words, though no loss here reads them."""
+        self._context, self._shows_everything = context, shows_everything
+        self._distillation, self._rebalancer = context.build(DISTILLATIONS), context.build(REBALANCERS)
+        self._rebalancer.begin(context)
         settings, learner, task = context.settings, context.learner, context.task
-        old_classes, classes = task.first_class, task.first_class + len(task.new_types)
         if settings.head.standardise and not context.old_types:
             learner.detector.standardise_by(context.source.passes(task.train.rows))
 
         # Until it grows, the detector is the teacher.
         new, replay = self._new_rows(self._rebalancer.training_examples()), self._replay()
-        sampler: SentenceSampler | SpanSampler
-        if settings.prompts.enabled:
-            assert not isinstance(replay, FrequencyReplay)
-            sampler = SentenceSampler(new, replay, settings.prompts)
-        else:
-            distils = context.old_types and settings.loss.distillation not in ("none", "background")
-            sampler = SpanSampler(new, replay, settings.train, eta=old_classes / classes if distils else 0)
+        sampler = context.backbone.sampler(learner, new, replay, settings)
         omega = (
             event_weight(*sampler.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
         )
-        objectives = Objectives(settings, omega, old_classes, classes, self._prototypes())
-        epochs = max(settings.train.epochs, math.ceil(settings.train.min_steps / sampler.steps_per_epoch))
-        self.stage = Stage(sampler, objectives.build(replays=bool(replay)), epochs)
+        objectives = [o for o in self._objectives(omega) if replay or o.batch == NEW]
+        combiner = context.build(COMBINERS)
+        epochs = settings.train.epochs
+        self.stage = Stage(
+            sampler,
+            objectives,
+            epochs and max(epochs, math.ceil(settings.train.min_steps / sampler.steps_per_epoch)),
+            combiner if combiner.reads_gradients else None,
+            is_static=sampler.has_fixed_shapes and combiner.runs_on_device,
+        )
         learner.detector.grow(self._first_weights(), [*learner.tasks, task.new_types])
 
     def prepare_to_predict(self) -> None:
         self._rebalancer.prepare_to_predict()
 
     def remember(self) -> Stage | None:
-        remember(self._context)
+        self._context.memory.remember()
         return self._rebalancer.further_stage()
 
     def end(self) -> None:
         self._rebalancer.end()
 
-    def _new_rows(self, examples: Examples) -> NewRows:
-        context, distillation = self._context, self._context.settings.loss.distillation
-        if not (context.old_types and (self._shows_teacher or distillation not in ("none", "exemplars"))):
-            return NewRows(context.source, examples, targets=None)
-        # In half precision: after the feature table, this is the one thing that grows with the corpus.
-        passes, with_hidden = context.source.passes(examples.rows), distillation == "features"
-        targets = record_targets(context.learner.detector, passes, len(examples), with_hidden, torch.float16)
-        return NewRows(context.source, examples, targets)
+    def _objectives(self, omega: float) -> list[Objective]:
+        settings, task = self._context.settings, self._context.task
+        classes = task.first_class + len(task.new_types)
+        problem = Problem(task.first_class, classes, omega, perturbs_replay=settings.sam.objectives == "all")
+        if not self._context.old_types:
+            return [self._distillation.detection(problem)]
+        objectives = self._distillation.objectives(problem)
+        sections = {kind: getattr(settings, section) for section, kind in REGULARISERS.items()}
+        regularisers = [kind(options) for kind, options in sections.items() if options.enabled]
+        if not (regularisers and self._context.exemplars):
+            return objectives
+        prototypes = self._prototypes()
+        return [replace(o, terms=partial(_regularised, o, regularisers, prototypes)) for o in objectives]
 
-    def _replay(self) -> Replay | FrequencyReplay | None:
-        context, distillation = self._context, self._context.settings.loss.distillation
-        if not (context.learner.exemplars or context.learner.mixtures):
+    def _new_rows(self, examples: Examples) -> NewRows:
+        context, targets = self._context, None
+        if context.old_types and self._needs_teacher(NEW):
+            # In half precision: after the feature table, this is the one thing that grows with the corpus.
+            passes, with_hidden = context.source.passes(examples.rows), NEW in self._distillation.hidden_for
+            targets = record_targets(
+                context.learner.detector, passes, len(examples), with_hidden, torch.float16
+            )
+        return NewRows(context.source, examples, targets, self._shows_everything)
+
+    def _replay(self) -> AnyReplay | None:
+        context, generator = self._context, self._context.memory.generator
+        if not (context.exemplars or any(map(generator.knows, context.old_types))):
             return None
-        kind = FrequencyReplay if replays_by_frequency(context.settings) else Replay
-        replay = kind(context.learner, context.settings, context.randomness, self._rebalancer.held_out)
-        if self._shows_teacher or distillation != "none":
-            replay.ask_teacher(with_hidden=distillation in ("features", "exemplars"))
+        kind = FrequencyReplay if context.settings.replays_by_frequency else Replay
+        with context.randomness.as_default("generation", context.backbone.device):
+            replay = kind(
+                context.learner, generator, context.settings, context.randomness, self._rebalancer.held_out
+            )
+        if self._needs_teacher(REPLAY):
+            replay.ask_teacher(with_hidden=REPLAY in self._distillation.hidden_for)
         return replay
 
-    def _prototypes(self) -> Prototypes | None:
-        context, exemplars = self._context, self._context.learner.exemplars
-        if not (exemplars and (context.settings.separation.enabled or context.settings.calibration.enabled)):
-            return None
-        classes = {name: label for name, label in context.class_of.items() if name in exemplars}
-        means = torch.stack([context.observe(exemplars[name]).representation.mean(dim=0) for name in classes])
-        labels = torch.tensor(list(classes.values()), device=means.device)
+    def _needs_teacher(self, batch: str) -> bool:
+        return self._shows_everything or batch in self._distillation.logits_for
+
+    def _prototypes(self) -> Prototypes:
+        context, exemplars = self._context, self._context.exemplars
+        means = torch.stack([context.observe(rows).representation.mean(dim=0) for rows in exemplars.values()])
+        labels = torch.tensor([context.class_of[name] for name in exemplars], device=means.device)
         return Prototypes(labels, torch.nn.functional.normalize(means, dim=1))
 
     def _first_weights(self) -> Tensor:
@@ -93,11 +113,21 @@ class ComposedStrategy:
         if not (context.old_types and context.task.new_types) or context.settings.head.init == "uniform":
             return transfer.uniform_rows(len(context.task.new_types), old_rows.shape[1], rng)
         rows = []
-        for _, inputs in context.mentions():
-            examples = None
+        for name in context.task.new_types:
+            examples, inputs = None, context.source.inputs(context.mention_rows(name))
             if len(inputs):
                 output = context.observe(inputs)
                 picks = herd(output.hidden, transfer.EXAMPLES_PER_TYPE)
                 examples = Output(output.logits[picks], output.representation[picks])
             rows.append(transfer.transferred_row(old_rows, examples, len(inputs), rng))
         return torch.stack(rows)
+
+
+def _regularised(
+    objective: Objective, regularisers: list[Regulariser], prototypes: Prototypes, view: View
+) -> Terms:
+    terms = objective.terms(view)
+    for regulariser in regularisers:
+        if regulariser.joins == objective.name:
+            terms |= regulariser.terms(view, prototypes)
+    return terms

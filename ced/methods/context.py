@@ -1,66 +1,72 @@
 """What every part of a method may look at during one task."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ced.components.base import C, Registry
+from ced.components.contract import Batch, Objective, Stage
 from ced.data.tasks import TaskData
 from ced.methods.learner import Learner
+from ced.methods.memory import Memory
+from ced.methods.runner import MethodRunner
+from ced.methods.samplers import TableSampler
 from ced.model.detector import Output
-from ced.model.source import Source
+from ced.model.source import ROWS_PER_PASS, Source, infer
 from ced.randomness import Randomness
 from ced.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from ced.backbones.base import Backbone
 
 
 @dataclass(frozen=True)
 class TaskContext:
     learner: Learner
     task: TaskData
-    source: Source
+    backbone: "Backbone"
     settings: Settings
     randomness: Randomness
+    # None for a preset that is settings alone.
+    method: MethodRunner | None = None
+
+    def build(self, registry: Registry[C]) -> C:
+        return registry.build(self.settings, self.learner.state, self.method)
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self)
+
+    @property
+    def source(self) -> Source:
+        return self.backbone.source(self.learner)
 
     @property
     def old_types(self) -> list[str]:
         return self.learner.types[: self.task.first_class - 1]
 
-    @property
+    @cached_property
     def class_of(self) -> dict[str, int]:
         return {name: label for label, name in enumerate([*self.old_types, *self.task.new_types], start=1)}
+
+    @property
+    def exemplars(self) -> dict[str, Tensor]:
+        """In the order of the classes."""
+        return {
+            name: self.learner.exemplars[name] for name in self.class_of if name in self.learner.exemplars
+        }
 
     def mention_rows(self, name: str) -> np.ndarray:
         return self.task.train.rows[self.task.train.labels == self.class_of[name]]
 
-    def mentions(self) -> Iterator[tuple[str, Tensor]]:
-        """Each new type's name, with the inputs of all its training mentions."""
-        for name in self.task.new_types:
-            yield name, self.source.inputs(self.mention_rows(name))
-
-    def to_remember(self) -> Iterator[tuple[str, Tensor]]:
-        """Each type that the task has mentions of, with their inputs; for an old type, with its past."""
-        for name in self.class_of:
-            if len(rows := self.mention_rows(name)):
-                inputs = self.source.inputs(rows)
-                yield name, torch.cat([inputs, *(part.to(inputs) for part in self._past(name, len(rows)))])
-
-    def _past(self, name: str, further: int) -> list[Tensor]:
-        """A row for each earlier mention: half exemplars and half samples, where a type has both."""
-        learner, exemplars = self.learner, self.learner.exemplars.get(name)
-        # Only replay by frequency keeps counts. Without one, the past weighs as much as the present.
-        count = learner.mentions.get(name, max(further, self.settings.memory.size))
-        drawn = count if exemplars is None else max(1, count // 2)
-        samples = learner.generate(name, drawn, self.randomness.rng(f"past of {name}"))
-        parts = [] if samples is None else [samples]
-        if exemplars is not None:
-            parts.append(exemplars[torch.arange(count - sum(map(len, parts))) % len(exemplars)])
-        return parts
-
     def labelled(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Several types' inputs as one table on the device, with its labels."""
-        class_of, device = self.class_of, self.source.device
+        class_of, device = self.class_of, self.backbone.device
         labels = [torch.full([len(rows)], class_of[name]) for name, rows in inputs.items()]
         return torch.cat([rows.to(device) for rows in inputs.values()]), torch.cat(labels).to(device)
 
@@ -69,8 +75,15 @@ class TaskContext:
         """The detector's present output, without dropout."""
         detector = self.learner.detector.eval()
         if not len(inputs):
-            types, width = detector.classifier.shape
-            return Output(
-                detector.classifier.new_empty(0, 1 + types), detector.classifier.new_empty(0, width)
-            )
-        return detector(inputs.to(self.source.device))
+            (types, width), empty = detector.classifier.shape, detector.classifier.new_empty
+            return Output(empty(0, 1 + types), empty(0, width), empty(0, detector.vector_width))
+        return detector(inputs.to(self.backbone.device))
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        """The same for any number of rows."""
+        return infer(self.learner.detector, inputs.split(ROWS_PER_PASS), len(inputs), lambda out: out.logits)
+
+    def stage_on(self, table: Batch, objectives: Sequence[Objective], epochs: int) -> Stage:
+        """Training on these rows alone."""
+        sampler = TableSampler(table, self.backbone.batch_size(self.settings))
+        return Stage(sampler, objectives, epochs, is_static=self.settings.backbone.has_fixed_features)

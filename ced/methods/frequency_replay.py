@@ -5,9 +5,10 @@ from copy import deepcopy
 
 import torch
 
-from ced.methods.contract import Batch
+from ced.components.contract import Batch
+from ced.components.generators.base import BaseGenerator
+from ced.components.generators.gmm import GaussianMixtures, Mixture
 from ced.methods.learner import Learner
-from ced.methods.mixture import Mixture
 from ced.model.detector import Detector
 from ced.randomness import Randomness
 from ced.settings.schema import Generator, Settings
@@ -16,8 +17,17 @@ from ced.settings.schema import Generator, Settings
 class FrequencyReplay:
     """One table of Gaussians, so that a draw needs no loop over types. An exemplar is one of variance 0."""
 
-    def __init__(self, learner: Learner, settings: Settings, randomness: Randomness, held_out: int = 0):
-        labels, parts = zip(*_gaussians(learner, settings.generator, held_out), strict=True)
+    def __init__(
+        self,
+        learner: Learner,
+        generator: BaseGenerator,
+        settings: Settings,
+        randomness: Randomness,
+        held_out: int = 0,
+    ):
+        mixtures = generator if isinstance(generator, GaussianMixtures) else GaussianMixtures()
+        self._noises = 1 if mixtures.draws_share_noise else 2
+        labels, parts = zip(*_gaussians(learner, mixtures, settings.generator, held_out), strict=True)
         rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
         self._detector, self._rng = learner.detector, randomness.rng("replay")
         device = learner.detector.classifier.device
@@ -52,7 +62,9 @@ class FrequencyReplay:
         chosen, self._undrawn = self._undrawn.tensor_split([steps * self.rows_per_step])
         means, deviations = self._means.index_select(0, chosen), self._deviations.index_select(0, chosen)
         # Most spans are one piece, and so have equal halves. With one noise for both, samples do too.
-        noise = torch.randn(len(chosen), 1, means.shape[2], generator=self._noise, device=means.device)
+        noise = torch.randn(
+            len(chosen), self._noises, means.shape[2], generator=self._noise, device=means.device
+        )
         inputs = means.addcmul_(noise, deviations).flatten(start_dim=1)
         if self._teacher is None:
             return Batch(inputs, self._labels[chosen])
@@ -62,11 +74,16 @@ class FrequencyReplay:
         )
 
 
-def _gaussians(learner: Learner, generator: Generator, held_out: int) -> Iterator[tuple[int, Mixture]]:
+def _gaussians(
+    learner: Learner, mixtures: GaussianMixtures, generator: Generator, held_out: int
+) -> Iterator[tuple[int, Mixture]]:
     """Each old type's exemplars and mixture, with its class. The weights are rows per epoch."""
     generated_share = 0.5 if generator.mix == "even" else generator.ratio / (1 + generator.ratio)
     for label, name in enumerate(learner.types, start=1):
-        exemplars, mixture = learner.exemplars.get(name), learner.mixtures.get(name)
+        exemplars, mixture = (
+            learner.exemplars.get(name),
+            mixtures.mixture(name) if mixtures.knows(name) else None,
+        )
         share = 0 if mixture is None else 1 if exemplars is None else generated_share
         if exemplars is not None:
             rows = exemplars[: len(exemplars) - held_out]

@@ -1,59 +1,79 @@
 """What a learner keeps of a task's types: exemplars, and any generators."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor
 
-from ced.methods.autoencoder import fit_autoencoder
-from ced.methods.context import TaskContext
-from ced.methods.herding import herd
-from ced.methods.influence import most_helpful
-from ced.methods.mixture import MIN_MENTIONS, Mixture, fit_mixture, pooled_variance
-from ced.settings.relevance import replays, replays_by_frequency
+from ced.components.generators.base import MIN_MENTIONS
+from ced.components.generators.gmm import GaussianMixtures
+from ced.components.registry import GENERATORS, SELECTIONS
+from ced.methods.views import Views
+
+if TYPE_CHECKING:
+    from ced.methods.context import TaskContext
 
 
-def choose_exemplars(context: TaskContext, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
-    size = context.settings.memory.size
-    if mentions and context.settings.memory.selection == "influence":
-        picks = most_helpful(context, mentions)
-    else:
-        picks = {name: herd(context.observe(inputs).hidden, size) for name, inputs in mentions.items()}
-    return {name: inputs.cpu()[picks[name]] for name, inputs in mentions.items()}
+class Memory:
+    def __init__(self, context: "TaskContext"):
+        self._context, self._size = context, context.settings.memory.size
+        self._selection, self.generator = context.build(SELECTIONS), context.build(GENERATORS)
 
+    def remember(self) -> None:
+        context, learner = self._context, self._context.learner
+        if not context.settings.replays:
+            return
+        mentions = self.to_remember()
+        if context.settings.replays_by_frequency:
+            learner.mentions |= {name: len(rows) for name, rows in mentions.items()}
+        if not self._size:
+            assert isinstance(self.generator, GaussianMixtures)
+            self.generator.summarise(
+                mentions, {name: learner.mentions.get(name, 0) for name in learner.types}
+            )
+            return
+        learner.exemplars |= self.choose(mentions)
+        common = {name: rows for name, rows in mentions.items() if len(rows) >= MIN_MENTIONS}
+        # The purpose's name is a part of the seed, so it stays though every generator now uses it.
+        with context.randomness.as_default("autoencoder", context.backbone.device):
+            self.generator.fit(common, context.task.new_types)
 
-def remember(context: TaskContext) -> None:
-    learner, generator = context.learner, context.settings.generator
-    if not replays(context.settings):
-        return
-    mentions = dict(context.to_remember())
-    if replays_by_frequency(context.settings):
-        learner.mentions |= {name: len(rows) for name, rows in mentions.items()}
-    if not context.settings.memory.size:
-        _keep_statistics(context, mentions)
-        return
-    learner.exemplars |= choose_exemplars(context, mentions)
-    mentions = {name: rows for name, rows in mentions.items() if len(rows) >= MIN_MENTIONS}
-    if generator.kind == "gmm":
-        learner.mixtures |= {name: fit_mixture(rows, generator.components) for name, rows in mentions.items()}
-    elif generator.kind != "none":
-        # A cVAE belongs to all the types of its task, and is not fitted again for one of them.
-        new = tuple(name for name in mentions if name in context.task.new_types)
-        with context.randomness.as_default("autoencoder", context.source.device):
-            for names in filter(None, [(name,) for name in mentions] if generator.kind == "vae" else [new]):
-                learner.decoders[names] = fit_autoencoder(
-                    [mentions[name] for name in names], generator.epochs
+    def to_remember(self) -> dict[str, Tensor]:
+        """The inputs of each type that the task has mentions of. An old type's past follows its mentions."""
+        context, found = self._context, {}
+        with context.randomness.as_default("past", context.backbone.device):
+            for name in context.class_of:
+                if len(rows := context.mention_rows(name)):
+                    inputs = context.source.inputs(rows)
+                    found[name] = torch.cat(
+                        [inputs, *(part.to(inputs) for part in self._past(name, len(rows)))]
+                    )
+        return found
+
+    def choose(self, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Exactly `memory.size` exemplars of each type. If a rule picks fewer, they repeat in a cycle."""
+        context, views, chosen = self._context, Views(self._context), {}
+        with context.randomness.as_default("selection", context.backbone.device):
+            if mentions:
+                self._selection.prepare(context, mentions, self._size)
+            for name, inputs in mentions.items():
+                picks = torch.as_tensor(
+                    self._selection.choose_exemplars(views.of_type(name, inputs), self._size)
                 )
+                chosen[name] = inputs.cpu()[picks[torch.arange(self._size) % len(picks)]]
+        return chosen
 
-
-def _keep_statistics(context: TaskContext, mentions: dict[str, Tensor]) -> None:
-    """With no exemplar to stand in for it, a rare type gets its mean and the other types' variance."""
-    learner, rare = context.learner, {}
-    for name, rows in mentions.items():
-        if len(rows) >= MIN_MENTIONS:
-            learner.mixtures[name] = fit_mixture(rows, context.settings.generator.components, summarises=True)
-        else:
-            rare[name] = rows.cpu().mean(dim=0, keepdim=True)
-    common = [name for name in learner.types if learner.mentions.get(name, 0) >= MIN_MENTIONS]
-    variance = pooled_variance(learner.mixtures[name] for name in common)
-    for name, mean in rare.items():
-        variances = torch.zeros_like(mean) if variance is None else variance[None].clone()
-        learner.mixtures[name] = Mixture(torch.ones(1), mean, variances)
+    def _past(self, name: str, further: int) -> list[Tensor]:
+        """A row for each earlier mention: half exemplars and half samples, where a type has both."""
+        learner, parts = self._context.learner, []
+        exemplars = learner.exemplars.get(name)
+        # Only replay by frequency keeps counts. Without one, the past weighs as much as the present.
+        count = learner.mentions.get(name, max(further, self._size))
+        if self.generator.knows(name):
+            drawn = count if exemplars is None else max(1, count // 2)
+            parts.append(
+                self.generator.generate(name, drawn, self._context.randomness.rng(f"past of {name}"))
+            )
+        if exemplars is not None:
+            parts.append(exemplars[torch.arange(count - sum(map(len, parts))) % len(exemplars)])
+        return parts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ced.methods.contract import Batch
+from ced.components.contract import Batch
 from ced.model.detector import Detector, Output
 from ced.model.hardware import send
 from ced.model.source import infer

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ced.settings.schema import Head
+
 # A dimension that hardly varies in the first task may vary later, and must not be blown up.
 _MIN_SHARE_OF_MEAN_VARIANCE = 1e-4
 
@@ -17,10 +19,24 @@ class Output(NamedTuple):
     logits: Tensor
     # [rows, width], before the last ReLU: after it no cosine is negative, and a margin below 0 does nothing.
     representation: Tensor
+    # The span vectors that the head read, and the encoder's output at [CLS] where a detector has it.
+    vectors: Tensor | None = None
+    sentence_vectors: Tensor | None = None
 
     @property
     def hidden(self) -> Tensor:
         return self.representation.relu()
+
+
+class ParameterGroups(NamedTuple):
+    """The names of a detector's parameters, by their part in it."""
+
+    # The head's hidden layers.
+    trunk: list[str]
+    # What scores the types from the trunk's output.
+    classifier: list[str]
+    prompts: list[str]
+    encoder: list[str]
 
 
 class Dropout(nn.Dropout):
@@ -62,7 +78,7 @@ class Detector(nn.Module):
         pooling: str = "join",
     ):
         super().__init__()
-        self._averages = pooling == "mean"
+        self.vector_width, self._averages = inputs, pooling == "mean"
         self.input_dropout = Dropout(input_dropout) if input_dropout else nn.Identity()
         self.trunk = layers([inputs // 2 if self._averages else inputs] + [width] * depth, dropout)
         # The trunk's dropout lies between its layers, so a trunk of one has it here.
@@ -72,17 +88,31 @@ class Detector(nn.Module):
         self.register_buffer("correction", None)
         self.register_buffer("standardisation", None)
 
-    def forward(self, inputs: Tensor) -> Output:
-        type_logits, representation = self.score(inputs)
-        logits = functional.pad(type_logits.float(), (1, 0))
+    @staticmethod
+    def of(inputs: int, head: Head) -> "Detector":
+        return Detector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
+
+    def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
+        """With `is_vectors`, the inputs are span vectors, whatever this detector otherwise reads."""
+        output = self.score_vectors(inputs) if is_vectors else self.score(inputs)
+        logits = functional.pad(output.logits.float(), (1, 0))
         if self.correction is not None:
             logits = logits * self.correction[0] + self.correction[1]
-        return Output(logits, representation.float())
+        return output._replace(logits=logits, representation=output.representation.float())
 
-    def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The types' logits and the representation."""
-        representation = self.represent(inputs)
-        return functional.linear(self.last_dropout(representation.relu()), self.classifier), representation
+    def score(self, inputs: Tensor) -> Output:
+        """Its logits lack NA's column."""
+        return self.score_vectors(inputs)
+
+    def score_vectors(self, vectors: Tensor) -> Output:
+        representation = self.represent(vectors)
+        logits = functional.linear(self.last_dropout(representation.relu()), self.classifier)
+        return Output(logits, representation, vectors)
+
+    def parameter_groups(self) -> ParameterGroups:
+        return ParameterGroups(
+            [name for name, _ in self.trunk.named_parameters("trunk")], ["classifier"], [], []
+        )
 
     def represent(self, spans: Tensor) -> Tensor:
         spans = self._pooled(spans)
@@ -90,9 +120,14 @@ class Detector(nn.Module):
             spans = torch.addcmul(self.standardisation[1], spans, self.standardisation[0])
         return self.trunk(self.input_dropout(spans))
 
+    def vectors(self, inputs: Tensor) -> Tensor:
+        """The span vectors of these inputs, without dropout or gradients."""
+        return inputs
+
     def standardise_by(self, passes: Iterable[Tensor]) -> None:
-        """From now on, scale and shift span vectors as gives these ones the mean 0 and the variance 1."""
-        parts = [(len(rows), *torch.var_mean(self._pooled(rows), dim=0, correction=0)) for rows in passes]
+        """From now on, scale and shift span vectors so that these ones get the mean 0 and the variance 1."""
+        pooled = (self._pooled(self.vectors(inputs)) for inputs in passes)
+        parts = [(len(rows), *torch.var_mean(rows, dim=0, correction=0)) for rows in pooled]
         counts, variances, means = zip(*parts, strict=True)
         shares = means[0].new_tensor(counts) / sum(counts)
         mean = shares @ torch.stack(means)

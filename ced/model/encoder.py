@@ -1,18 +1,20 @@
-"""The frozen encoder: from candidate spans to vectors."""
+"""The encoder: from candidate spans to vectors."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
 import numpy as np
 import torch
+from torch.func import functional_call
 from torch.nn.utils.rnn import pad_sequence
 
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.errors import UserError
 from ced.model.attention import without_cudnn
+from ced.model.detector import Dropout
 from ced.model.encoder_spec import EncoderSpec
 from ced.model.hardware import uses_bfloat16
 from ced.model.loading import load_encoder
@@ -63,21 +65,34 @@ class Encoder:
                     halves[window.rows, window.halves] = vectors
                 progress.advance(bar, sum(lengths[part]))
 
-    def states(self, mask: torch.Tensor, **inputs: torch.Tensor) -> torch.Tensor:
-        """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`."""
+    def states(
+        self, mask: torch.Tensor, weights: Mapping[str, torch.Tensor] | None = None, **inputs: torch.Tensor
+    ) -> torch.Tensor:
+        """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`. `weights` replace the model's."""
         if self.recipe.pads:
-            return self._states(mask, inputs)
+            return self._states(mask, weights, inputs)
         lengths = mask.sum(dim=1)
         states = mask.new_zeros((*mask.shape, self.width), dtype=self.model.dtype)
         for length in lengths.unique().tolist():
             same = (lengths == length, slice(length))
-            states[same] = self._states(mask[same], {name: tensor[same] for name, tensor in inputs.items()})
+            states[same] = self._states(
+                mask[same], weights, {name: tensor[same] for name, tensor in inputs.items()}
+            )
         return states
 
-    def _states(self, mask: torch.Tensor, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+    def _states(
+        self, mask: torch.Tensor, weights: Mapping[str, torch.Tensor] | None, inputs: dict[str, torch.Tensor]
+    ) -> torch.Tensor:
+        given = {"attention_mask": mask.long(), "output_hidden_states": True, **inputs}
         with without_cudnn:
-            output = self.model(attention_mask=mask.long(), output_hidden_states=True, **inputs)
+            output = functional_call(self.model, dict(weights), (), given) if weights else self.model(**given)
         return torch.cat([output.hidden_states[layer] for layer in self.layers], dim=-1)
+
+    def use_fast_dropout(self) -> None:
+        for module in list(self.model.modules()):
+            for name, child in list(module.named_children()):
+                if type(child) is torch.nn.Dropout:
+                    setattr(module, name, Dropout(child.p))
 
     def enable_checkpointing(self) -> None:
         """Recompute each layer's activations in the backward pass."""
@@ -130,3 +145,9 @@ def batches_within(budget: int, longest_first: Sequence[int]) -> Iterator[slice]
         size = max(1, budget // longest_first[start])
         yield slice(start, start + size)
         start += size
+
+
+def passes_within(budget: int, lengths: np.ndarray) -> list[np.ndarray]:
+    """The sequences' numbers, in groups of like length that each stay within the budget."""
+    order = np.argsort(-lengths, kind="stable")
+    return [np.sort(order[part]) for part in batches_within(budget, lengths[order].tolist())]

@@ -43,6 +43,9 @@ class EncoderSpec:
             raise _unsupported(self.name, self.family)
 
     def require_room_for(self, types: int) -> None:
+        """Refuse an encoder that cannot take a prompt for each of so many types."""
+        if not types:
+            return
         if self.family in FAMILIES and not FAMILIES[self.family].takes_prompts:
             raise UserError(f"{self.name} cannot take prompts. Use another encoder, or another method.")
         if self.positions - types - _RESERVED_POSITIONS < _MIN_PIECES:

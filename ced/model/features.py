@@ -20,6 +20,7 @@ from ced.model.checked_table import CheckedTable
 from ced.model.encoder_spec import EncoderSpec
 from ced.model.hardware import uses_bfloat16
 from ced.model.table_file import DamagedTable, TableFile, append_trailer
+from ced.model.tuning import TunedWeights
 
 logger = logging.getLogger(__name__)
 
@@ -38,10 +39,13 @@ def cached_features(
     precision: str,
     device: torch.device,
     corpus_name: str | None = None,
+    tuned: TunedWeights | None = None,
 ) -> CheckedTable:
     """A read-only table with one vector for each of the corpus's rows. `ced cache` shows `corpus_name`."""
     computed_in = "bfloat16" if uses_bfloat16(precision, device) else "float32"
-    entry = _Entry(corpus, corpus_name, spec, layers, computed_in, np.dtype(table_type(precision)), device)
+    entry = _Entry(
+        corpus, corpus_name, spec, layers, computed_in, np.dtype(table_type(precision)), device, tuned
+    )
     try:
         file = entry.open(entry.path)
     except FileNotFoundError:
@@ -63,10 +67,12 @@ class _Entry:
     computed_in: str
     stored_in: np.dtype
     device: torch.device
+    tuned: TunedWeights | None
 
     @cached_property
     def path(self) -> Path:
         encoder = [self.spec.revision, self.spec.feature_version, self.layers]
+        encoder += [self.tuned.hash] if self.tuned else []
         precision = [self.computed_in, self.stored_in.name]
         return table_path(digest([_CACHE_VERSION, self.corpus.text_hash, encoder, precision]))
 
@@ -130,13 +136,15 @@ class _Entry:
         from ced.model.encoder import Encoder  # Transformers takes seconds to import, and a hit needs none.
 
         encoder = Encoder(self.spec, self.layers, self.computed_in, self.device)
+        if self.tuned:
+            self.tuned.load_into(encoder)
         logger.info("Encoding with %s, layers %s, into %s", self.spec.name, list(self.layers), path)
         shape = (len(self.corpus.labels), 2 * encoder.width)
         description = {
             "key": self.path.stem,
             "corpus": self.corpus_name,
             "spans": shape[0],
-            "encoder": self.spec.name,
+            "encoder": self.spec.name + (", tuned" if self.tuned else ""),
             "revision": self.spec.revision,
             "layers": self.layers,
             "precision": f"{self.computed_in}, stored as {self.stored_in.name}",

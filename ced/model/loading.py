@@ -7,6 +7,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
+from ced.errors import UserError, first_line
 from ced.model.encoder_spec import EncoderSpec, cannot_load
 from ced.model.recipe import RECIPES, Recipe
 
@@ -46,3 +47,23 @@ def load_encoder(spec: EncoderSpec, depth: int, dtype: torch.dtype) -> tuple[Any
     if recipe.dropped_norm:
         model.set_submodule(recipe.dropped_norm, torch.nn.Identity(), strict=True)
     return tokenizer, model.to(dtype) if recipe.casts_after_loading else model, recipe
+
+
+def load_masked_language_model(spec: EncoderSpec) -> tuple[Any, Any]:
+    """The tokenizer, and the whole pretrained model with its masked-word head, frozen and on the CPU."""
+    source: dict[str, Any] = {"revision": spec.revision, "trust_remote_code": False}
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(spec.name, add_prefix_space=True, **source)
+        model, report = transformers.AutoModelForMaskedLM.from_pretrained(
+            spec.name, dtype=torch.float32, output_loading_info=True, **_NO_CODE, **source
+        )
+        if missing := sorted(report["missing_keys"]):
+            raise ValueError(f"its weights lack {missing[0]}")
+    except ValueError as error:
+        raise UserError(
+            f"the method needs a masked-word head, which the encoder '{spec.name}' does not have "
+            f"({first_line(error)}). Use one that was stored with it, such as bert-base-cased."
+        ) from None
+    return tokenizer, model.eval().requires_grad_(False)

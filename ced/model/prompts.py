@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ced.model.detector import Detector, Dropout, layers
-from ced.model.encoder import Encoder, batches_within
+from ced.errors import UserError
+from ced.model.detector import Detector, Output, ParameterGroups, layers
+from ced.model.encoder import Encoder, passes_within
 from ced.model.spans import Sentences, unpack
 from ced.settings.schema import Head, Prompts
 
@@ -34,7 +35,20 @@ class PromptDetector(Detector):
         self.na_prompt = nn.Parameter(torch.empty_like(separator).uniform_(-0.1, 0.1))
         self.prompts = nn.Parameter(separator[:0].clone())
         self.end_prompt = nn.Parameter(separator)
-        _prepare_for_training(encoder, settings.checkpointing)
+        encoder.use_fast_dropout()
+        if settings.checkpointing:
+            encoder.enable_checkpointing()
+
+    def parameter_groups(self) -> ParameterGroups:
+        groups, phi = super().parameter_groups(), [name for name, _ in self.phi.named_parameters("phi")]
+        return groups._replace(
+            classifier=groups.classifier + phi, prompts=["na_prompt", "prompts", "end_prompt"]
+        )
+
+    def score_vectors(self, vectors: Tensor) -> Output:
+        raise UserError(
+            "with prompts, a span vector cannot be scored without its sentence. Give rows or spans."
+        )
 
     def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
         super().grow(new_rows)
@@ -47,32 +61,28 @@ class PromptDetector(Detector):
             new = torch.stack([self._name_embedding(name) for name in tasks[-1]])
         self.prompts = nn.Parameter(torch.cat([old, new.to(old)]))
 
-    def score(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def score(self, inputs: Tensor) -> Output:
         self._encoder.model.train(self.training)  # Its dropout is on in training, as in EMP.
         prompts = torch.cat([self.na_prompt, self.prompts, self.end_prompt])
         sentences = unpack(inputs.cpu().numpy(), room=self._encoder.room - len(prompts))
         lengths = sentences.lengths + 2 + len(prompts)
-        order = np.argsort(-lengths, kind="stable")
-        passes = [
-            order[part] for part in batches_within(self._settings.token_budget, lengths[order].tolist())
-        ]
+        passes = passes_within(self._settings.token_budget, lengths)
         # Keeping every pass's activations would defeat the budget, so they are made again one at a time.
         recompute = len(passes) > 1 and prompts.requires_grad
-        rows, logits, representations = zip(
-            *(self._score_pass(sentences, np.sort(chosen), prompts, recompute) for chosen in passes),
+        rows, *columns = zip(
+            *(self._score_pass(sentences, chosen, prompts, recompute) for chosen in passes),
             strict=True,
         )
         as_given = self._tensor(np.concatenate(rows).argsort())
-        return torch.cat(logits)[as_given], torch.cat(representations)[as_given]
+        return Output(*(torch.cat(parts)[as_given] for parts in columns))
 
     def _score_pass(
         self, sentences: Sentences, chosen: np.ndarray, prompts: Tensor, recompute: bool
-    ) -> tuple[np.ndarray, Tensor, Tensor]:
-        """The rows that lie in the chosen sentences, with their logits and representations."""
-        rows = np.flatnonzero(np.isin(sentences.sentence_of, chosen))
-        sentence_of = np.searchsorted(chosen, sentences.sentence_of[rows])
+    ) -> tuple[np.ndarray, Tensor, Tensor, Tensor]:
+        """The rows that lie in the chosen sentences, with their logits, representations and span vectors."""
+        rows, own = sentences.only(chosen)
+        sentence_of = own.sentence_of
         place_in_sentence = np.arange(len(rows)) - np.searchsorted(sentence_of, sentence_of)
-        own = Sentences(sentences.pieces[chosen], sentence_of, sentences.span_ends[rows])
         if recompute:
             spans, at_prompts = checkpoint(self._encode, own, prompts, use_reentrant=False)
         else:
@@ -83,7 +93,12 @@ class PromptDetector(Detector):
         weights = self.classifier + self.phi(at_prompts).relu()
         slots = (self._tensor(sentence_of), self._tensor(place_in_sentence))
         hidden = representation.new_zeros(len(chosen), place_in_sentence.max() + 1, representation.shape[1])
-        return rows, (hidden.index_put(slots, representation.relu()) @ weights.mT)[slots], representation
+        return (
+            rows,
+            (hidden.index_put(slots, representation.relu()) @ weights.mT)[slots],
+            representation,
+            spans,
+        )
 
     def _encode(self, sentences: Sentences, prompts: Tensor) -> tuple[Tensor, Tensor]:
         """The spans' vectors, and for each sentence the outputs at the types' prompts."""
@@ -91,9 +106,7 @@ class PromptDetector(Detector):
         every = np.arange(len(lengths))[:, None]
         # Prompts follow each sentence directly, and padding comes last, so positions need no adjusting.
         prompt_positions = lengths[:, None] + 2 + np.arange(len(prompts))
-        ids = np.zeros((len(lengths), prompt_positions.max() + 1), dtype=np.int64)
-        ids[:, 1 : 1 + lengths.max()] = sentences.pieces[:, : lengths.max()].clip(min=0)
-        ids[:, 0], ids[every[:, 0], 1 + lengths] = recipe.start, recipe.end
+        ids = sentences.framed(recipe.start, recipe.end, room_after=len(prompts))
         mask = np.arange(ids.shape[1]) <= prompt_positions[:, -1:]
 
         at_prompts = (self._tensor(every), self._tensor(prompt_positions))
@@ -116,12 +129,3 @@ class PromptDetector(Detector):
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._encoder.device)
-
-
-def _prepare_for_training(encoder: Encoder, checkpointing: bool) -> None:
-    for module in list(encoder.model.modules()):
-        for name, child in list(module.named_children()):
-            if type(child) is nn.Dropout:
-                setattr(module, name, Dropout(child.p))
-    if checkpointing:
-        encoder.enable_checkpointing()

@@ -1,4 +1,4 @@
-"""The prompt family's source. Text and prompts attend to each other, so no vector can be cached."""
+"""The source for a detector that runs the encoder itself, so that no vector can be cached."""
 
 import numpy as np
 import torch
@@ -6,10 +6,8 @@ from torch import Tensor
 
 from ced.data.corpus import Corpus
 from ced.model.encoder import Encoder
-from ced.model.prompts import PromptDetector
 from ced.model.source import Source
 from ced.model.spans import pack
-from ced.settings.schema import Settings
 
 # Every stored exemplar has this many columns at most, however long a text the encoder could take.
 _MAX_PIECES = 510
@@ -31,6 +29,3 @@ class SentenceSource(Source):
 
     def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._sentence_of[rows], self._lengths[rows]
-
-    def new_detector(self, settings: Settings) -> PromptDetector:
-        return PromptDetector(self._encoder, settings.head, settings.prompts)

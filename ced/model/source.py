@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ced.model.detector import Detector, Output
 from ced.model.hardware import send
-from ced.settings.schema import Settings
 
 ROWS_PER_PASS = 1024
 # The rest is for the teacher's logits, the replay pools and other trials.
@@ -20,16 +19,12 @@ _ROWS_PER_UPLOAD = 16384
 
 
 class Source(ABC):
-    """The seam between the two families. In both, inputs are a tensor with one row per span."""
+    """A corpus's rows as a detector's inputs, which are always a tensor with one row per span."""
 
     device: torch.device
 
     @abstractmethod
     def inputs(self, rows: np.ndarray) -> Tensor: ...
-
-    @abstractmethod
-    def new_detector(self, settings: Settings) -> Detector:
-        """An untrained one that reads these inputs, and knows no type."""
 
     def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the number and the length of the sequence that the detector reads it from."""
@@ -49,12 +44,6 @@ class VectorSource(Source):
 
     def inputs(self, rows: np.ndarray) -> Tensor:
         return send(torch.from_numpy(self.table[rows]), self.device).float()
-
-    def new_detector(self, settings: Settings) -> Detector:
-        head = settings.head
-        return Detector(
-            self.table.shape[1], head.width, head.dropout, head.depth, head.input_dropout, head.pooling
-        )
 
 
 @dataclass(frozen=True)

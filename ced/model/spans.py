@@ -1,4 +1,4 @@
-"""A span as the prompt family passes it around: one row of whole numbers that holds its sentence too.
+"""A span as a detector that runs the encoder takes it: one row of whole numbers that holds its sentence too.
 
 A row is the span's first and last piece, then the sentence's pieces, then padding. So memory, replay and
 checkpoints treat it just as they treat a cached vector.
@@ -23,6 +23,20 @@ class Sentences(NamedTuple):
     @property
     def lengths(self) -> np.ndarray:
         return (self.pieces != PADDING).sum(axis=1)
+
+    def only(self, chosen: np.ndarray) -> tuple[np.ndarray, "Sentences"]:
+        """The rows that lie in these sentences, whose numbers ascend; and those sentences by themselves."""
+        rows = np.flatnonzero(np.isin(self.sentence_of, chosen))
+        sentence_of = np.searchsorted(chosen, self.sentence_of[rows])
+        return rows, Sentences(self.pieces[chosen], sentence_of, self.span_ends[rows])
+
+    def framed(self, start: int, end: int, room_after: int = 0) -> np.ndarray:
+        """The encoder's input ids: each sentence between its two special pieces, and then zeros."""
+        lengths = self.lengths
+        ids = np.zeros((len(lengths), lengths.max() + 2 + room_after), dtype=np.int64)
+        ids[:, 1 : 1 + lengths.max()] = self.pieces[:, : lengths.max()].clip(min=0)
+        ids[:, 0], ids[np.arange(len(lengths)), 1 + lengths] = start, end
+        return ids
 
 
 def pack(

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ced.optim import nash
+from ced.components.combiners import nash_solver as nash
 
 _BLOCK = 2048
 

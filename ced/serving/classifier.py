@@ -10,15 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ced.backbones.base import new_backbone
 from ced.data.corpus import unlabelled_corpus
 from ced.data.records import Span
-from ced.model.detector import Detector, Output
-from ced.model.encoder import Encoder
-from ced.model.features import table_type
+from ced.model.detector import Output
 from ced.model.hardware import choose_device
-from ced.model.prompts import PromptDetector
-from ced.model.sentence_source import SentenceSource
-from ced.model.source import Source, VectorSource, infer
+from ced.model.source import infer
 from ced.serving.stored import open_model
 from ced.settings.entries import Entries
 from ced.training.model_folder import load_model
@@ -42,12 +39,13 @@ class Prediction(NamedTuple):
 class Classifier:
     def __init__(self, path: Path, overrides: Entries):
         stored = open_model(path, overrides, _CHANGEABLE)
-        self._settings = settings = stored.settings
+        settings = stored.settings
         self.trained_on = settings.data.path
         device = choose_device(settings.train.device)
-        self._encoder = Encoder(stored.encoder, settings.encoder.layers, settings.encoder.precision, device)
-        learner = load_model(stored.folder, self._new_detector())
+        backbone = new_backbone(stored.encoder, settings, device, unlabelled_corpus([]))
+        learner = load_model(stored.folder, backbone.stored_detector(settings))
         self._detector, self.types = learner.detector.to(device), learner.types
+        self._read = backbone.reader(learner)
         self.conventions, self.rule = learner.conventions, settings.data.candidates
         if self.rule != "auto":
             self.conventions = replace(self.conventions, rule=self.rule)
@@ -65,24 +63,12 @@ class Classifier:
         corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
         if not (rows := len(corpus.spans)):
             return []
-        source: Source
-        if self._settings.prompts.enabled:
-            source = SentenceSource(corpus, self._encoder)
-        else:
-            table = np.empty((rows, 2 * self._encoder.width), table_type(self._settings.encoder.precision))
-            self._encoder.encode(corpus, table, shows_progress=False)
-            source = VectorSource(table, self._encoder.device)
+        source = self._read(corpus)
         return infer(self._detector, source.passes(np.arange(rows)), rows, self._decide).tolist()
 
     def _decide(self, output: Output) -> Tensor:
         labels = self._detector.decide(output)[:, None]
         return torch.cat([labels, output.logits.softmax(dim=1).gather(1, labels)], dim=1)
-
-    def _new_detector(self) -> Detector:
-        if self._settings.prompts.enabled:
-            return PromptDetector(self._encoder, self._settings.head, self._settings.prompts)
-        no_rows = VectorSource(np.empty((0, 2 * self._encoder.width)), self._encoder.device)
-        return no_rows.new_detector(self._settings)
 
 
 def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:

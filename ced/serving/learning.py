@@ -8,19 +8,19 @@ from ced.data.corpus import Corpus, load_corpus, name_some
 from ced.data.groups import Groups, choose_groups
 from ced.data.tasks import labelled_task, oracle_task
 from ced.errors import UserError
-from ced.files import PARTIAL_SUFFIX, absolute
+from ced.extension.method import is_own_method
+from ced.files import PARTIAL_SUFFIX
 from ced.runs import Json, locked
 from ced.serving.stored import StoredModel, open_model
 from ced.settings.entries import Entries
-from ced.settings.method_file import MethodFile, read_method_file
-from ced.settings.relevance import names_file, replays
-from ced.settings.resolve import blaming
+from ced.settings.method_definition import MethodDefinition, from_preset
+from ced.settings.resolve import blaming, find_method
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
-from ced.training.loop import learn_task, new_learner
+from ced.training.loop import learn_task
 from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest, save_model
+from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan
-from ced.training.sources import open_source
 from ced.training.totals import Metrics, show_losses
 
 logger = logging.getLogger(__name__)
@@ -28,20 +28,24 @@ logger = logging.getLogger(__name__)
 _CHANGEABLE = (
     *("train.", "seed", "data.candidates", "tasks.groups", "encoder.name", "method"),
     *("prompts.batch_size", "prompts.token_budget", "prompts.checkpointing"),
+    *("encoder.learning_rate", "encoder.replay_rows"),
 )
 
 
 def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json:
     stored = open_model(model, overrides, _CHANGEABLE)
     _require_new(out, stored.folder)
-    settings, method_file = stored.settings, _own_method(stored, overrides)
+    settings, method = stored.settings, _own_method(stored, overrides)
     as_in_a_run = "tasks.groups" in overrides
     corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=as_in_a_run)
     known = [name for task in read_manifest(stored.folder).tasks for name in task]
     groups = _groups(corpus, known, settings, overrides)
-    if settings.prompts.enabled:
-        stored.encoder.require_room_for(len(known) + sum(map(len, groups)))
-    if not replays(settings) and settings.loss.distillation == "none":
+    stored.encoder.require_room_for(
+        settings.backbone.positions_per_type * (len(known) + sum(map(len, groups)))
+    )
+    if not (settings.train.epochs or is_own_method(settings.method)):
+        raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
+    if not (settings.replays or settings.distillation.logits_for or method):
         logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
 
     learning, mentions = _fitted_to_dev(settings, corpus, known), dict[str, int]()
@@ -50,12 +54,12 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
         plan = RunPlan(settings.replace({"data.path": corpus_path}), groups, stored.encoder, corpus.data_hash)
-        source = open_source(plan, corpus, accelerator.device)
-        learner = load_model(stored.folder, new_learner(source, settings).detector)
-        own_method = method_file.load() if method_file else None
+        backbone = open_backbone(plan, corpus, accelerator.device)
+        learner = load_model(stored.folder, backbone.stored_detector(settings))
+        own_method = method.load() if method else None
         for new_types in groups:
             task = (oracle_task if as_in_a_run else labelled_task)(corpus, learner.types, new_types)
-            learn_task(learner, task, source, learning, accelerator, _log_epoch, own_method)
+            learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
             learner.conventions = learner.conventions.after(corpus, task.train)
             mentions |= task.train.mentions(learner.types)
         save_model(out, learner, settings, stored.encoder)
@@ -77,17 +81,16 @@ def _require_new(out: Path, model: Path) -> None:
         raise UserError(f"{out} exists already. Give --out a new or empty folder.")
 
 
-def _own_method(stored: StoredModel, overrides: Entries) -> MethodFile | None:
+def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | None:
     """A path in a model's files is never run unasked."""
     method, given = stored.settings.method, overrides.get("method")
-    if not names_file(method):
+    if not is_own_method(method):
         if given and str(given) != method:
             raise UserError(f"{given.origin}: the model goes on with the method that trained it, {method}.")
-        return None
-    if not (given and names_file(str(given))):
-        raise UserError(f"the model was trained by a method in a file. Name it again, as method={method}.")
-    with blaming(overrides, "method"):
-        return read_method_file(absolute(str(given), given.folder))
+        return from_preset(method)
+    if not (given and is_own_method(str(given))):
+        raise UserError(f"the model was trained by a method of your own. Name it again, as method={method}.")
+    return find_method(overrides)
 
 
 def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides: Entries) -> Groups:
@@ -102,7 +105,7 @@ def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides:
         logger.info("%d mention(s) of known types are left out, as in a run's task.", left_out)
         return groups
     new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
-    if not new_types and settings.loss.distillation not in ("none", "background"):
+    if not new_types and settings.distillation.adds_objectives:
         raise UserError(
             f"the corpus has no new type. {settings.method} weighs labels by the share of new types, and "
             "would learn nothing. `retain` can learn from known types alone."

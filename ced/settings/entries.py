@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ced.errors import UserError
+from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import read_text
 
 Overrides = Iterable[str] | Mapping[str, Any]
@@ -26,6 +27,8 @@ class Entry:
     origin: str
     # What a relative path in the value is relative to.
     folder: Path
+    # A method that was given as a class. `content` then holds its name.
+    method: type[Method] | None = None
 
     @property
     def value(self) -> Any:
@@ -124,5 +127,7 @@ def _from_mapping(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str
 def _from_python(value: Any, origin: str) -> Entry:
     if isinstance(value, list | tuple | range):
         return Entry([_from_python(item, origin) for item in value], origin, Path.cwd())
+    if isinstance(value, type) and issubclass(value, Method):
+        return Entry(CLASS_PREFIX + value.__name__, origin, Path.cwd(), value)
     text = json.dumps(value) if isinstance(value, bool) else str(value)
     return Entry(None if value is None else text, origin, Path.cwd())

@@ -10,12 +10,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from ced.errors import UserError, suggestion
+from ced.extension.method import names_file
 from ced.files import absolute
 from ced.settings.conflicts import conflicts
 from ced.settings.entries import Entries, Entry, under
-from ced.settings.method_file import MethodFile, read_method_file
+from ced.settings.method_definition import MethodDefinition, from_class, from_file, from_preset
 from ced.settings.presets import DEMO, PRESETS
-from ced.settings.relevance import OPTIONS, names_file
+from ced.settings.relevance import OPTIONS
 from ced.settings.schema import DESCRIPTIONS, Settings, nest
 
 # What the papers and the field call some keys; an unknown key is matched against these too.
@@ -33,24 +34,16 @@ _OTHER_NAMES = {
 _SECTIONS = {key.partition(".")[0] for key in DESCRIPTIONS if "." in key} | {"options"}
 
 
-def resolve(entries: Entries, read_method: Callable[[Path], MethodFile] = read_method_file) -> Settings:
+def resolve(entries: Entries, method: MethodDefinition | None = None) -> Settings:
+    """`method` spares reading the method's code again."""
     entries = {key: entry for key, entry in entries.items() if key not in _SECTIONS or entry.content}
     for key, entry in entries.items():
         require_known(key, entry)
     values = {key: _value(key, entry) for key, entry in entries.items() if not key.startswith(OPTIONS)}
-    method, given = values.get("method", Settings().method), under(entries, "options")
-    if isinstance(method, str) and names_file(method):
-        with blaming(entries, "method"):
-            file = read_method(Path(method))
-        preset, options = file.preset, file.resolve_options(given)
-    elif isinstance(method, str) and method in PRESETS:
-        # A preset ignores options, so that one sweep can hold it beside a method that has them.
-        preset, options = PRESETS[method], {name: str(entry) for name, entry in given.items()}
+    if definition := method or find_method(entries):
+        preset, options = definition.preset, definition.resolve_options(under(entries, "options"))
     else:
-        raise UserError(
-            f"{entries['method'].origin}: there is no method '{entries['method']}'."
-            f"{suggestion(str(method), PRESETS)} The methods are {', '.join(PRESETS)}, or a .py file."
-        )
+        preset, options = PRESETS[values.get("method", Settings().method)], {}
     demo = DEMO if values.get("data.path") is None else {}
     try:
         settings = Settings.model_validate(nest(preset | demo | values) | {"options": options})
@@ -65,6 +58,26 @@ def resolve(entries: Entries, read_method: Callable[[Path], MethodFile] = read_m
         with blaming(entries, *keys, "method"):
             raise UserError(reason)
     return settings
+
+
+def find_method(
+    entries: Entries, read_method: Callable[[Path], MethodDefinition] = from_file
+) -> MethodDefinition | None:
+    """The method's code, or None for a preset that is settings alone."""
+    if not (entry := entries.get("method")):
+        return None
+    name = _value("method", entry)
+    with blaming(entries, "method"):
+        if entry.method:
+            return from_class(entry.method)
+        if isinstance(name, str) and names_file(name):
+            return read_method(Path(name))
+        if isinstance(name, str) and name in PRESETS:
+            return from_preset(name)
+        raise UserError(
+            f"there is no method '{entry}'.{suggestion(str(name), PRESETS)} "
+            f"The methods are {', '.join(PRESETS)}, or a .py file."
+        )
 
 
 def require_known(key: str, entry: Entry) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from ced.errors import UserError
 from ced.isolation import call_in_new_process
 from ced.runs import Json
-from ced.sweeping.begun import begun_runs
+from ced.sweeping.begun import begun_runs, with_stored_identities
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.grid import Trial, plan_trials
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
     planner, scheduling = Planner(lambda: begun_runs(folder.storage)), sweep.scheduling
-    trials = plan_trials(sweep, planner)
+    trials = with_stored_identities(plan_trials(sweep, planner), folder.storage)
     folder.require_same_sweep(trials)
     outcomes = folder.outcomes(trials)
 
@@ -79,8 +79,9 @@ def _foreseen(resources: Resources, device: str) -> Json:
 
 def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner) -> Request:
     """Check that this machine can run the trials, and encode for them on the device that they will have."""
+    from ced.backbones.base import backbone_key
     from ced.sweeping.placement import gpu_refusal
-    from ced.training.sources import warm_up
+    from ced.training.opening import warm_up
 
     setting, nodes = trials[0].plan.settings.train.device, [_this_machine()]
     require_room(request := per_trial(resources, setting, nodes), nodes)
@@ -88,9 +89,7 @@ def _prepare_locally(trials: list[Trial], resources: Resources, planner: Planner
     if device == "cuda" and (refusal := gpu_refusal()):
         raise UserError(refusal)
     plans = [_with(trial, {"train.device": device}).plan for trial in trials]
-    for plan in {
-        (p.data_hash, p.encoder, p.settings.encoder, p.settings.prompts.enabled): p for p in plans
-    }.values():
+    for plan in {backbone_key(p.encoder, p.settings, planner.corpus(p.settings)): p for p in plans}.values():
         # The driver must hold no memory on a card. In exclusive mode, no trial could then use that card.
         warm = warm_up if device == "cpu" else partial(call_in_new_process, warm_up)
         warm(plan, planner.corpus(plan.settings))

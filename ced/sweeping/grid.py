@@ -10,7 +10,7 @@ from typing import Any
 from ced.console import show_value
 from ced.errors import UserError
 from ced.settings.entries import Entries
-from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.settings.relevance import OPTIONS, ignored_keys, is_bookkeeping
 from ced.sweeping.sweep_file import Scheduling, SweepFile
 from ced.training.plan import Planner, RunPlan
 
@@ -41,17 +41,38 @@ class Trial:
 
 def plan_trials(sweep: SweepFile, planner: Planner) -> list[Trial]:
     """Cells that come to the same run make one trial."""
-    cells = list(_cells(sweep))
-    plans = [planner.plan(sweep.base | cell) for cell in cells]
+    cells, options = list(_cells(sweep)), _options_of_all(sweep, planner)
+
+    def planned(cell: Entries) -> RunPlan:
+        """A method takes the options that it declares. One that no method declares is left to be refused."""
+        entries = sweep.base | cell
+        others = options - _options(entries, planner)
+        return planner.plan({key: entry for key, entry in entries.items() if key not in others})
+
+    plans = [planned(cell) for cell in cells]
     # A sample may miss a value, and a mistake in it should not wait for a larger sample.
     probes = [cells[0] | {key: value} for key in sweep.grid for value in sweep.values(key)]
-    _refuse_idle_axes(sweep, plans + [planner.plan(sweep.base | probe) for probe in probes])
+    _refuse_idle_axes(sweep, plans + [planned(probe) for probe in probes])
 
     trials: dict[str, Trial] = {}
     for plan in plans:
-        flat, ignored = plan.settings.flat(), ignored_keys(plan.settings)
+        flat, ignored = plan.settings.flat(), ignored_keys(plan.settings, sweep.grid)
         trials.setdefault(plan.identity, Trial(plan, {k: flat[k] for k in sweep.grid if k not in ignored}))
     return list(trials.values())
+
+
+def _options_of_all(sweep: SweepFile, planner: Planner) -> set[str]:
+    cells = [{"method": value} for value in sweep.values("method")] if "method" in sweep.grid else [{}]
+    return {key for cell in cells for key in _options(sweep.base | cell, planner)}
+
+
+def _options(entries: Entries, planner: Planner) -> set[str]:
+    if "method" in entries and entries["method"].method:
+        raise UserError(
+            "a sweep's workers cannot be sent a class. Save the method in a .py file, and name that."
+        )
+    method = planner.method(entries)
+    return {OPTIONS + name for name in method.options} if method else set()
 
 
 def _cells(sweep: SweepFile) -> Iterator[Entries]:
@@ -93,7 +114,7 @@ def _sample(lengths: list[int], count: int) -> Iterator[tuple[int, ...]]:
 
 
 def _refuse_idle_axes(sweep: SweepFile, plans: list[RunPlan]) -> None:
-    ignored = [ignored_keys(plan.settings) for plan in plans]
+    ignored = [ignored_keys(plan.settings, sweep.grid) for plan in plans]
     for key, axis in sweep.grid.items():
         if is_bookkeeping(key):
             raise UserError(

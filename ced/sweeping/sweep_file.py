@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
+from ced.components.fields import Count, Number, Section
 from ced.errors import UserError, suggestion
 from ced.files import absolute
 from ced.settings.entries import Entries, Entry, read_file, under
 from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import blaming, require_known
-from ced.settings.schema import DESCRIPTIONS, Count, Number, Section, describe, nest
+from ced.settings.schema import DESCRIPTIONS, describe, nest
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Scheduling(Section):
     resources: Resources = Resources()
 
 
-_SCHEDULING_KEYS = dict(describe(Scheduling))
+_SCHEDULING_KEYS = describe(Scheduling)
 # These may be left empty.
 _OPTIONAL = ("resources", "scheduler", "asha")
 

@@ -21,7 +21,7 @@ from ced.sweeping.grid import Trial
 from ced.sweeping.placement import hide_gpus
 from ced.sweeping.preflight import Preflight
 from ced.sweeping.resources import Request
-from ced.training.sources import LastSource
+from ced.training.opening import LastBackbone
 from ced.training.tracking import end_wandb_service
 
 
@@ -46,7 +46,7 @@ class Worker(tune.Trainable):
         torch.set_num_threads(max(1, int(work.request.cpu)))
         if not work.request.gpu:
             hide_gpus()
-        self._work, self._sources = work, LastSource()
+        self._work, self._backbones = work, LastBackbone()
         self._passed_preflight = False
         self._tasks = self._learn(work.trials[config["trial"]])
 
@@ -90,7 +90,7 @@ class Worker(tune.Trainable):
             corpus = self._work.corpora[plan.data_hash]
             start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
             device = plan.settings.train.device
-            tasks = start(open_source=self._sources) if ranks == 1 else on_ranks(start, ranks, device)
+            tasks = start(open_backbone=self._backbones) if ranks == 1 else on_ranks(start, ranks, device)
             with closing(tasks):
                 for dev_f1 in tasks:
                     yield {"dev_f1": dev_f1}

@@ -7,10 +7,9 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from ced.components.contract import Batch, Batches, Stage
 from ced.errors import first_line
-from ced.methods.contract import Batch, Batches, Stage
 from ced.model.detector import Detector
-from ced.settings.relevance import names_file
 from ced.settings.schema import Settings
 from ced.training.comparison import compare_steps, undone
 from ced.training.cuda_graph import CudaRecorder, recorder_for
@@ -27,18 +26,10 @@ def build_step(
     accelerator: Accelerator,
 ) -> Callable[[Batches], StepRecord]:
     parts = (detector, stage, optimizer, settings, accelerator)
-    if not (
-        can_capture(settings, accelerator.num_processes) and (recorder := recorder_for(accelerator.device))
-    ):
+    can_capture = settings.train.capture and stage.is_static and accelerator.num_processes == 1
+    if not (can_capture and (recorder := recorder_for(accelerator.device))):
         return Step(*parts)
     return CapturedStep(recorder.step_class(*parts), Step(*parts), optimizer, recorder)
-
-
-def can_capture(settings: Settings, ranks: int) -> bool:
-    # Prompts change shape at every step, a user's Python may do anything, and the other combiners solve on
-    # the host.
-    is_fixed = not (settings.prompts.enabled or names_file(settings.method))
-    return settings.train.capture and is_fixed and settings.combiner.kind in ("fixed", "nash") and ranks == 1
 
 
 class CapturedStep:

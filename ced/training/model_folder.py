@@ -1,8 +1,6 @@
 """A learner on disk. A checkpoint and a finished model are the same thing: safetensors and JSON."""
 
 import hashlib
-import json
-from collections import defaultdict
 from pathlib import Path
 
 import torch
@@ -14,9 +12,7 @@ from torch import Tensor
 from ced.data.conventions import Conventions
 from ced.errors import UserError
 from ced.files import read_versioned, write_bytes, write_json
-from ced.methods.autoencoder import Decoder
 from ced.methods.learner import Learner
-from ced.methods.mixture import Mixture
 from ced.model.detector import Detector
 from ced.model.encoder_spec import EncoderSpec
 from ced.settings.schema import Settings
@@ -39,17 +35,12 @@ class ModelManifest(BaseModel):
 
 def save_model(folder: Path, learner: Learner, settings: Settings, encoder: EncoderSpec) -> None:
     # A type's name comes last in its key, as it may hold any character.
-    state = {f"exemplars/inputs/{name}": rows for name, rows in learner.exemplars.items()}
-    for name, mixture in learner.mixtures.items():
-        state |= {f"mixtures/{part}/{name}": tensor for part, tensor in mixture._asdict().items()}
-    state |= {f"mentions/count/{name}": torch.tensor(count) for name, count in learner.mentions.items()}
-    for names, decoder in learner.decoders.items():
-        state |= {
-            f"decoders/{part}/{json.dumps(names)}": tensor for part, tensor in decoder._asdict().items()
-        }
-    state |= {f"own/state/{name}": tensor for name, tensor in learner.own_state.items()}
-    for name, moments in learner.moments.items():
-        state |= {f"moments/{part}/{name}": tensor for part, tensor in moments.items()}
+    parts = learner.state | {
+        "exemplars": {f"inputs/{name}": rows for name, rows in learner.exemplars.items()},
+        "mentions": {f"count/{name}": torch.tensor(count) for name, count in learner.mentions.items()},
+        "moments": {f"{key}/{name}": t for name, own in learner.moments.items() for key, t in own.items()},
+    }
+    state = {f"{owner}/{key}": tensor for owner, tensors in parts.items() for key, tensor in tensors.items()}
 
     folder.mkdir(parents=True, exist_ok=True)
     files = {"weights.safetensors": save(learner.detector.state_dict()), "state.safetensors": save(state)}
@@ -77,21 +68,19 @@ def load_model(folder: Path, detector: Detector) -> Learner:
     if not fits:
         raise UserError(f"{folder / MANIFEST}: its types or settings do not fit the weights. Restore it.")
 
-    state: dict[str, dict[str, dict[str, Tensor]]] = defaultdict(dict)
-    for key, tensor in sorted(_read_tensors(folder, "state.safetensors", manifest).items()):
-        kind, part, name = key.split("/", maxsplit=2)
-        state[kind].setdefault(name, {})[part] = tensor
-    return Learner(
-        detector,
-        tasks=manifest.tasks,
-        exemplars={name: parts["inputs"] for name, parts in state["exemplars"].items()},
-        mixtures={name: Mixture(**parts) for name, parts in state["mixtures"].items()},
-        mentions={name: int(parts["count"]) for name, parts in state["mentions"].items()},
-        decoders={tuple(json.loads(names)): Decoder(**parts) for names, parts in state["decoders"].items()},
-        own_state={name: parts["state"] for name, parts in state["own"].items()},
-        moments=state["moments"],
-        conventions=manifest.conventions,
-    )
+    learner = Learner(detector, tasks=manifest.tasks, conventions=manifest.conventions)
+    for stored_key, tensor in sorted(_read_tensors(folder, "state.safetensors", manifest).items()):
+        owner, _, key = stored_key.partition("/")
+        part, _, name = key.partition("/")
+        if owner == "exemplars":
+            learner.exemplars[name] = tensor
+        elif owner == "mentions":
+            learner.mentions[name] = int(tensor)
+        elif owner == "moments":
+            learner.moments.setdefault(name, {})[part] = tensor
+        else:
+            learner.state.setdefault(owner, {})[key] = tensor
+    return learner
 
 
 def read_manifest(folder: Path) -> ModelManifest:

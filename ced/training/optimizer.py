@@ -1,25 +1,32 @@
 """AdamW for a detector that grows between tasks."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 from ced.model.detector import Detector
-from ced.settings.schema import Train
+from ced.model.tuning import learning_rate
+from ced.settings.schema import Settings, Train
 
 Moments = dict[str, dict[str, Tensor]]
 
 _RISING_SHARE = 0.3
 
 
-def build_optimizer(detector: Detector, settings: Train, carried: Moments) -> torch.optim.Optimizer:
+def build_optimizer(
+    detector: Detector, settings: Settings, carried: Moments, others: Iterable[Tensor] = ()
+) -> torch.optim.Optimizer:
     """The rows that a parameter has gained since the carried moments were taken start with none."""
+    head, train = dict(detector.named_parameters()), settings.train
+    encoder = [head.pop(name) for name in detector.parameter_groups().encoder]
+    groups = [([*head.values(), *others], train.learning_rate)]
+    groups += [(encoder, learning_rate(settings.encoder))] if encoder else []
     optimizer = torch.optim.AdamW(
-        detector.parameters(),
-        lr=settings.learning_rate,
-        eps=settings.epsilon,
-        weight_decay=settings.weight_decay,
+        [{"params": parameters, "lr": rate, "peak_lr": rate} for parameters, rate in groups],
+        eps=train.epsilon,
+        weight_decay=train.weight_decay,
         fused=True,
     )
     for name, parameter in detector.named_parameters():
@@ -41,7 +48,7 @@ def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float)
     """`progress` runs from 0 to 1 over a stage."""
     if settings.rate_schedule == "one_cycle":
         for group in optimizer.param_groups:
-            rate = settings.learning_rate * one_cycle(progress)
+            rate = group["peak_lr"] * one_cycle(progress)
             # A captured step reads its rate from a tensor.
             group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 

@@ -1,26 +1,22 @@
 """From what the user wrote to a run that is known to be possible, before any work starts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from pathlib import Path
 
+from ced.components.base import OWN
 from ced.data.corpus import Corpus, load_corpus
 from ced.data.groups import Groups, choose_groups, in_order
 from ced.data.splits import corpus_files
 from ced.errors import UserError
-from ced.files import digest
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.runs import Json
 from ced.settings.entries import Entries
-from ced.settings.method_file import MethodFile, read_method_file
-from ced.settings.relevance import ignored_keys, is_bookkeeping, names_file
-from ced.settings.resolve import blaming, resolve
+from ced.settings.method_code import PARTS
+from ced.settings.method_definition import MethodDefinition, from_file
+from ced.settings.resolve import blaming, find_method, resolve
 from ced.settings.schema import Settings, flatten
-
-_DEFAULTS = Settings().flat()
-# The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
-_REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "encoder.name")
+from ced.training.identity import fingerprint, stored_fingerprint
 
 
 @dataclass(frozen=True)
@@ -30,30 +26,46 @@ class RunPlan:
     task_types: Groups
     encoder: EncoderSpec
     data_hash: str
-    method_file: MethodFile | None = None
+    method: MethodDefinition | None = None
+    # Only where the tasks depend on which rows share a document.
+    documents_hash: str | None = None
+    # Set if the output folder holds this run under the identity that another release gave it.
+    stored_identity: str | None = None
 
     @cached_property
     def identity(self) -> str:
-        """A hash of all that the user can change the result with. A folder keeps its own feature version."""
-        ignored = ignored_keys(self.settings)
-        decisive = {
-            key: value
-            for key, value in self.settings.flat().items()
-            if value != _DEFAULTS.get(key)
-            and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
+        """A folder keeps its own feature version, which is therefore no part of this."""
+        return self.stored_identity or fingerprint(self.settings, self.content)
+
+    @property
+    def content(self) -> Json:
+        """What the settings' paths and names come to."""
+        hashes = {"method_hash": self.method and self.method.hash, "documents_hash": self.documents_hash}
+        return {"data_hash": self.data_hash, "task_types": self.task_types} | {
+            k: h for k, h in hashes.items() if h
         }
-        if self.method_file:
-            decisive["method"] = self.method_file.hash
-        return digest([decisive, self.task_types, self.data_hash])
 
     def manifest(self) -> Json:
+        config = self.settings.nested()
         return {
             "identity": self.identity,
-            "config": self.settings.nested(),
-            "data_hash": self.data_hash,
-            "task_types": self.task_types,
+            "config": config,
+            **self.content,
             "feature_version": self.encoder.feature_version,
-        } | ({"method_hash": self.method_file.hash} if self.method_file else {})
+        }
+
+
+def as_stored(plans: Sequence[RunPlan], runs: Iterable[Json]) -> list[RunPlan]:
+    """The plans, each with the identity of any stored run that is the same run, given their run.json."""
+    identities = {key: run.get("identity") for run in runs if (key := stored_fingerprint(run))}
+    if not identities:
+        return list(plans)
+
+    def stored(plan: RunPlan) -> str | None:
+        # A run of format 1 may not record its documents. They are then taken to be unchanged.
+        return identities.get(plan.identity) or identities.get(replace(plan, documents_hash=None).identity)
+
+    return [replace(plan, stored_identity=stored(plan)) for plan in plans]
 
 
 def as_begun(encoder: EncoderSpec, runs: Iterable[Json]) -> EncoderSpec:
@@ -75,13 +87,18 @@ class Planner:
         self._find_encoder = cache(find_encoder)
         self._as_begun = cache(lambda encoder: as_begun(encoder, begun_runs()))
         self._choose_groups = cache(choose_groups)
-        self._read_method = cache(read_method_file)
+        self._read_method = cache(from_file)
 
     def corpus(self, settings: Settings) -> Corpus:
         return self._load_corpus(settings.data.path, settings.data.candidates)
 
+    def method(self, entries: Entries) -> MethodDefinition | None:
+        return find_method(entries, self._read_method)
+
     def plan(self, entries: Entries) -> RunPlan:
-        settings = resolve(entries, self._read_method)
+        method = self.method(entries)
+        settings = resolve(entries, method)
+        _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
             with blaming(entries, "data.path"):
                 corpus_files(settings.data.path)
@@ -105,9 +122,24 @@ class Planner:
             encoder.require_supported()
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
-        if settings.prompts.enabled:
-            with blaming(entries, "prompts.enabled", "method"):
-                encoder.require_room_for(sum(map(len, task_types)))
+        with blaming(entries, "prompts.enabled", "method"):
+            encoder.require_room_for(settings.backbone.positions_per_type * sum(map(len, task_types)))
         settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
-        method_file = self._read_method(Path(settings.method)) if names_file(settings.method) else None
-        return RunPlan(settings, task_types, encoder, corpus.data_hash, method_file)
+        by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
+        documents_hash = corpus.documents_hash if by_document else None
+        return RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
+
+
+def _require_what_only_code_brings(
+    entries: Entries, settings: Settings, method: MethodDefinition | None
+) -> None:
+    values = settings.flat()
+    for part, key in PARTS.items():
+        if values[key] == OWN and not (method and issubclass(method.load(), part)):
+            with blaming(entries, key, "method"):
+                raise UserError(f"{key}={OWN} needs a method whose class inherits ced.{part.__name__}.")
+    if not (settings.train.epochs or (method and method.hash)):
+        with blaming(entries, "train.epochs"):
+            raise UserError(
+                "train.epochs cannot be '0', unless a method of your own sets the weights itself."
+            )

@@ -15,8 +15,8 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
-from ced.methods.contract import NEW, REPLAY, Batch, Batches
-from ced.methods.losses import Loss
+from ced.components.contract import NEW, REPLAY, Batch, Batches
+from ced.components.losses import Loss
 from ced.optim.gradients import Gradient
 
 T = TypeVar("T")

@@ -10,18 +10,27 @@ from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
+from ced.backbones.base import Backbone
 from ced.data.corpus import Corpus
-from ced.data.tasks import TaskData, alone, disjoint_task, labelled_split, oracle_task, silver_task
+from ced.data.tasks import (
+    TaskData,
+    alone,
+    disjoint_task,
+    few_shot_task,
+    labelled_split,
+    oracle_task,
+    silver_task,
+)
 from ced.model.source import Source
 from ced.runs import Json, RunFolder
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
 from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
+from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score, score_by_type
-from ced.training.sources import open_source
 from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
 from ced.training.transfer_scores import transfer_metrics, transfer_scores
@@ -47,7 +56,7 @@ def task_by_task(
     folder: RunFolder,
     name: str,
     setting: str | None = None,
-    open_source: Callable[[RunPlan, Corpus, torch.device], Source] = open_source,
+    open_backbone: Callable[[RunPlan, Corpus, torch.device], Backbone] = open_backbone,
 ) -> Generator[list[float], None, Json]:
     """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
@@ -61,14 +70,14 @@ def task_by_task(
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
     with accelerated(plan.settings.train) as accelerator, ExitStack() as stack:
-        source, ranks = open_source(plan, corpus, accelerator.device), Ranks(accelerator)
+        backbone, ranks = open_backbone(plan, corpus, accelerator.device), Ranks(accelerator)
         folder = ranks.broadcast(folder)  # A default --out is named after the time.
         stored = ranks.broadcast(stack.enter_context(folder.claimed(manifest)) if ranks.is_main else {})
         if result := ranks.broadcast(folder.result()):  # Another process finished it during the encoding.
             return result
         tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting)
         with tracker if ranks.is_main else nullcontext():
-            run = _Run(plan, corpus, source, folder, ranks, tracker)
+            run = _Run(plan, corpus, backbone, folder, ranks, tracker)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
@@ -91,36 +100,43 @@ class _Run:
         self,
         plan: RunPlan,
         corpus: Corpus,
-        source: Source,
+        backbone: Backbone,
         folder: RunFolder,
         ranks: Ranks,
         tracker: Tracker,
     ):
-        self.plan, self.corpus, self.source, self.folder = plan, corpus, source, folder
+        self.plan, self.corpus, self.backbone, self.folder = plan, corpus, backbone, folder
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
         self.hardware = {
-            "device": source.device.type,
+            "device": backbone.device.type,
             "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
             "threads": torch.get_num_threads(),
         } | ({"ranks": ranks.count} if ranks.count > 1 else {})
-        self.own_method = plan.method_file.load() if plan.method_file else None
-        self.learner = new_learner(source, plan.settings)
+        self.own_method = plan.method.load() if plan.method else None
         if self.tasks:
             logger.info("Resuming after task %d of %d.", len(self.tasks), len(plan.task_types))
             if (earlier := self.tasks[-1]["hardware"]) != self.hardware:
                 logger.warning(
                     "It ran on %s and goes on with %s, so rounding will differ.", earlier, self.hardware
                 )
-            self.learner = load_model(folder.checkpoint(len(self.tasks)), self.learner.detector)
-        self.learner.detector.to(source.device)
+            self.learner = load_model(
+                folder.checkpoint(len(self.tasks)), backbone.stored_detector(plan.settings)
+            )
+        else:
+            self.learner = new_learner(backbone, plan.settings)
+        self.learner.detector.to(backbone.device)
         self.accelerator.wait_for_everyone()  # Rank 0 is about to delete the checkpoint that all have read.
+
+    @property
+    def source(self) -> Source:
+        return self.backbone.source(self.learner)
 
     def next_task(self) -> None:
         started = time.perf_counter()
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self._task(number), self.plan.settings
-        learn_task(learner, task, self.source, settings, self.accelerator, self._log_epoch, self.own_method)
+        learn_task(learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method)
         learner.conventions = learner.conventions.after(self.corpus, task.train)
 
         test = labelled_split(self.corpus, "test", learner.types)
@@ -135,7 +151,7 @@ class _Run:
                 "task": number,
                 "types": task.new_types,
                 "training_rows": len(task.train),
-                "epochs": self.history[-1]["task_epoch"],
+                "epochs": sum(row["task"] == number for row in self.history),
                 "seconds": time.perf_counter() - started,
                 "host": platform.node(),
                 "hardware": self.hardware,
@@ -179,6 +195,8 @@ class _Run:
 
     def _task(self, number: int) -> TaskData:
         groups, settings = self.plan.task_types, self.plan.settings
+        if shots := settings.tasks.shots if number > 1 else settings.tasks.first_shots:
+            return few_shot_task(self.corpus, self.learner.types, groups[number - 1], shots, settings.seed)
         if settings.tasks.negatives != "oracle" and len(groups) > 1:
             deal = silver_task if settings.tasks.negatives == "silver" else disjoint_task
             return deal(self.corpus, groups, number - 1, settings.seed)
@@ -187,12 +205,12 @@ class _Run:
     def _score_alone(self, task: TaskData) -> Json:
         """The test score of a fresh model that learns this task and no other."""
         logger.info("For forward transfer, a fresh model learns task %d alone.", len(self.tasks))
-        settings, file = self.plan.settings, self.plan.method_file
-        learner, own_method = new_learner(self.source, settings), file.load() if file else None
+        settings, method = self.plan.settings, self.plan.method
+        learner, own_method = new_learner(self.backbone, settings), method.load() if method else None
         task = alone(self.corpus, task)
-        learn_task(learner, task, self.source, settings, self.accelerator, lambda _: None, own_method)
+        learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
-        return score(predict(learner.detector, self.source, test), test.labels).as_dict()
+        return score(predict(learner.detector, self.backbone.source(learner), test), test.labels).as_dict()
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

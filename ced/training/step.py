@@ -8,9 +8,8 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from ced.methods.contract import Batches, Objective, Stage, View
+from ced.components.contract import Batches, Objective, Stage, View
 from ced.model.detector import Detector, Output
-from ced.optim.combiners import combine
 from ced.optim.gradients import Gradient, combine_, gram_matrix
 from ced.optim.sam import perturbed
 from ced.settings.schema import Settings
@@ -37,17 +36,20 @@ class Step:
         accelerator: Accelerator,
     ):
         self._detector, self._stage, self._optimizer = detector, stage, optimizer
-        self._sam, self._combiner, self._accelerator = settings.sam, settings.combiner.kind, accelerator
+        self._sam, self._combiner, self._accelerator = settings.sam, stage.combiner, accelerator
         self._ranks = Ranks(accelerator)
-        self._theta: Point = dict(detector.named_parameters())
-        self._in_trunk = [name.startswith("trunk.") for name in self._theta]
-        self._combines = self._combiner != "fixed" and len(stage.objectives) > 1
+        self._theta: Point = dict(detector.named_parameters()) | dict(stage.parameters)
+        # A combiner looks only at the layers that all the objectives share.
+        groups = detector.parameter_groups()
+        self._in_trunk = [name in groups.trunk or name in groups.encoder for name in self._theta]
+        self._owners: dict[str, str] = {}
+        self._combines = stage.combiner is not None and len(stage.objectives) > 1
 
     def __call__(self, batches: Batches) -> StepRecord:
         record = StepRecord()
         if not self._combines:
-            fixed = self._stage.sampler.fixed_weights(batches)
-            record.weights = {objective.name: fixed[objective.name] for objective in self._stage.objectives}
+            shares = self._stage.sampler.batch_shares(batches)
+            record.weights = {o.name: shares[o.batch] * o.weight for o in self._stage.objectives}
         self._set_gradients(self._objective_gradients(self._ranks.share(batches), record), record)
         self._update()
         self._optimizer.zero_grad()
@@ -65,10 +67,10 @@ class Step:
 
     def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
         trunk_weights = weights = [1.0] * len(gradients)
-        if self._combines:
+        if self._combiner and self._combines:
             gram = gram_matrix([self._among(gradient, in_trunk=True) for gradient in gradients.values()])
             # PCGrad draws an order, which would differ between ranks.
-            combination = self._ranks.broadcast(combine(self._combiner, gram.cpu().double().numpy()))
+            combination = self._ranks.broadcast(self._combiner.combine(gram.cpu().double(), list(gradients)))
             alpha, trunk_weights, weights, solved = combination
             record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
@@ -121,18 +123,24 @@ class Step:
                 ]
             )
             for (name, (_, scale)), value in zip(terms.items(), values, strict=True):
-                record.terms[name] = value.detach()
+                record.terms[self._log_key(name, objective)] = value.detach()
                 if scale:
                     factor = scale * record.weights.get(objective.name, 1.0)
                     scaled.append(value if factor == 1 else factor * value)
             losses[objective.name] = sum(scaled[1:], start=scaled[0])
         return losses
 
-    def _forward(self, point: Point, inputs: Tensor) -> Output:
+    def _log_key(self, term: str, objective: Objective) -> str:
+        """A name that two objectives use stays with the first, and the other's gets a suffix."""
+        is_owner = self._owners.setdefault(term, objective.name) == objective.name
+        return term if is_owner else f"{term}_in_{objective.name}"
+
+    def _forward(self, point: Point, *inputs: Tensor | bool) -> Output:
         with self._accelerator.autocast():
             if point is self._theta:
-                return self._detector(inputs)
-            return torch.func.functional_call(self._detector, dict(point), (inputs,), tie_weights=False)
+                return self._detector(*inputs)
+            own = {name: weight for name, weight in point.items() if name not in self._stage.parameters}
+            return torch.func.functional_call(self._detector, own, inputs, tie_weights=False)
 
     def _among(self, by_parameter: Sequence[Tensor], in_trunk: bool) -> list[Tensor]:
         return [part for part, own in zip(by_parameter, self._in_trunk, strict=True) if own == in_trunk]

@@ -1,4 +1,4 @@
-"""Four checks on three runs of the real trainer: one unbroken, one repeated, and one stopped and resumed."""
+"""Checks on runs of the real trainer: one unbroken, one repeated, one stopped and resumed, and its base's."""
 
 import json
 import tempfile
@@ -9,23 +9,28 @@ from statistics import fmean
 import torch
 from safetensors.torch import load_file
 
+from ced.components.base import OWN
 from ced.data.corpus import Corpus
 from ced.data.tasks import labelled_split
 from ced.files import read_text
 from ced.runs import Json, RunFolder
 from ced.settings.entries import Entries, read_overrides
+from ced.settings.method_code import has_hooks
+from ced.settings.method_definition import MethodDefinition
+from ced.settings.presets import PRESETS
+from ced.settings.schema import Settings
 from ced.training.artifacts import events_by_sentence
-from ced.training.loop import new_learner
 from ced.training.model_folder import load_model
+from ced.training.opening import open_backbone
 from ced.training.plan import Planner, RunPlan
 from ced.training.run import execute, task_by_task
 from ced.training.scoring import predict
-from ced.training.sources import open_source
 from ced.verification import mini
 
 # Each task outweighs those before it on dev, so that even a method that forgets keeps an epoch that learnt.
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
 _MIN_SCORE = 75
+_CHANGES = "changes the result"
 
 
 def run_checks(entries: Entries) -> dict[str, str | None]:
@@ -35,7 +40,9 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             "data.path": mini.write_corpus(root / "corpus", _DEV_TYPES),
             "encoder.name": mini.write_encoder(root / "encoder"),
         }
-        plan = planner.plan(read_overrides(mini.SETTINGS | mini.TO_CONVERGENCE | paths) | entries)
+        small, method = mini.SETTINGS | mini.TO_CONVERGENCE | paths, planner.method(entries)
+        untrained = {"train.epochs": 0} if method and method.changes.get("train.epochs") == "0" else {}
+        plan = planner.plan(read_overrides(small | untrained) | entries)
         corpus = planner.corpus(plan.settings)
         unbroken, repeated, resumed = (RunFolder(root / name) for name in ("unbroken", "repeated", "resumed"))
 
@@ -44,7 +51,7 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
         while resumed.result() is None:
             with closing(task_by_task(plan, corpus, resumed, "resumed")) as tasks:
                 next(tasks, None)
-        return {
+        faults = {
             "learns the mini stream": _unlearnt(result),
             "repeats under one seed": _difference(
                 unbroken, repeated, "Draw random numbers with torch alone."
@@ -52,6 +59,32 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             "resumes exactly": _difference(unbroken, resumed, "Keep all that outlasts a task in self.state."),
             "predicts the same after loading": _changed_by_loading(plan, corpus, unbroken),
         }
+        if not method:
+            return faults
+        if not has_hooks(method.load()):
+            return faults | {_CHANGES: _same_settings(method)}
+        # The same run without the method's code: with its base's parts in place of its own.
+        own = read_overrides(method.changes) | read_overrides(small) | entries
+        kept = {
+            key: entry
+            for key, entry in own.items()
+            if entry.content != OWN and not key.startswith("options.")
+        }
+        plain = RunFolder(root / "plain")
+        execute(planner.plan(kept | read_overrides({"method": method.base})), corpus, plain, "plain")
+        return faults | {_CHANGES: _same_weights(unbroken, plain, method)}
+
+
+def _same_settings(method: MethodDefinition) -> str | None:
+    if Settings().replace(method.preset) != Settings().replace(PRESETS[method.base]):
+        return None
+    return f"it has no hook, and the settings of {method.base}."
+
+
+def _same_weights(run: RunFolder, plain: RunFolder, method: MethodDefinition) -> str | None:
+    if len({(folder.model / "weights.safetensors").read_bytes() for folder in (run, plain)}) > 1:
+        return None
+    return f"it ends with the same weights as {method.base} does without its code. See that its losses have gradients."
 
 
 def _unlearnt(result: Json) -> str | None:
@@ -80,8 +113,9 @@ def _same(first: torch.Tensor, second: torch.Tensor) -> bool:
 
 
 def _changed_by_loading(plan: RunPlan, corpus: Corpus, run: RunFolder) -> str | None:
-    source = open_source(plan, corpus)
-    learner = load_model(run.model, new_learner(source, plan.settings).detector)
+    backbone = open_backbone(plan, corpus)
+    learner = load_model(run.model, backbone.stored_detector(plan.settings))
+    source = backbone.source(learner)
     test = labelled_split(corpus, "test", learner.types)
     predictions = predict(learner.detector.to(source.device), source, test)
     now = [json.dumps(line) for line in events_by_sentence(corpus, test, predictions, learner.types)]

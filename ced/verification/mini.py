@@ -84,7 +84,18 @@ def write_encoder(folder: Path, architecture: str = "bert", seed: int = 0, **con
         )
     with torch.no_grad():
         model.get_input_embeddings().weight *= 3  # So that a word outweighs its position.
-    model.save_pretrained(folder)
+    _with_masked_word_head(model).save_pretrained(folder)
     vocabulary = {piece: index for index, piece in enumerate(VOCABULARY)}
     transformers.BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(folder)
     return folder
+
+
+def _with_masked_word_head(model: Any) -> Any:
+    """Only a BERT gets one, for the methods that read it."""
+    if not isinstance(model, transformers.BertModel):
+        return model
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        whole = transformers.BertForPreTraining(model.config)
+    whole.bert.load_state_dict(model.state_dict())
+    return whole

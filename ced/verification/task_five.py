@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ced.backbones.cached import CachedFeatures
+from ced.components.generators.gmm import GaussianMixtures, Mixture
 from ced.data.tasks import Examples, TaskData
 from ced.methods.learner import Learner
-from ced.methods.mixture import Mixture
 from ced.methods.transfer import uniform_rows
+from ced.model.detector import Detector
 from ced.model.source import ResidentSource, VectorSource
 from ced.settings.entries import read_overrides
 from ced.settings.resolve import resolve
@@ -41,6 +43,19 @@ class NoiseSource(ResidentSource):
         return super().inputs(rows % len(self.copy))
 
 
+class GivenVectors(CachedFeatures):
+    """A backbone without an encoder or a corpus, around vectors that are already at hand."""
+
+    def __init__(self, source: VectorSource):
+        self.device, self._given = source.device, source
+
+    def source(self, learner: Learner) -> VectorSource:
+        return self._given
+
+    def new_detector(self, settings: Settings) -> Detector:
+        return Detector.of(self._given.table.shape[1], settings.head)
+
+
 def authors_settings(**overrides: Any) -> Settings:
     """SharpSeq as its authors' MAVEN script runs it: 128 new and 548 replayed rows a step."""
     keys = {"method": "sharpseq", "sam.mode": "shared", "generator.mix": "even", "generator.ratio": 20}
@@ -50,15 +65,20 @@ def authors_settings(**overrides: Any) -> Settings:
 
 def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
     rng = torch.Generator().manual_seed(0)
-    learner = new_learner(VectorSource(np.empty((0, sizes.inputs)), torch.device("cpu")), settings)
+    learner = new_learner(
+        GivenVectors(VectorSource(np.empty((0, sizes.inputs)), torch.device("cpu"))), settings
+    )
     learner.tasks.append(tuple(f"old-{index}" for index in range(sizes.old_types)))
     learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, rng))
-    count = settings.generator.components
+    count, mixtures = (
+        settings.flat()["generator.components"],
+        GaussianMixtures(state=learner.state.setdefault("mixtures", {})),
+    )
     for name in learner.types:
         learner.mentions[name] = sizes.mentions
         learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=rng)
         means = torch.randn(count, sizes.inputs, generator=rng)
-        learner.mixtures[name] = Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means))
+        mixtures.keep(name, Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means)))
     return learner
 
 

@@ -3,7 +3,7 @@ from math import e
 import pytest
 import torch
 
-from ced.methods.autoencoder import fit_autoencoder, negative_elbo
+from ced.components.generators.vae import fit_autoencoder, negative_elbo
 
 
 def seeded():

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from ced.data.tasks import Examples
-from ced.methods.contract import NEW, REPLAY
+from ced.components.contract import NEW, REPLAY
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.learner import Learner
-from ced.methods.mixture import Mixture
+from ced.components.generators.gmm import Mixture
 from ced.methods.samplers import NewRows, SpanSampler
 from ced.model.detector import Detector
 from ced.model.source import VectorSource

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ced.methods.influence import fuse, influence, lowest_of_each_cluster
+from ced.components.selection.influence import fuse, influence, lowest_of_each_cluster
 from ced.model.detector import Detector
 
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.methods import losses
+from ced.components import losses
 
 
 def logits_of(*probabilities):

@@ -5,9 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.methods.herding import herd
+from ced.components.selection.herding import herd
 from ced.methods.learner import Learner
-from ced.methods.mixture import Mixture, fit_mixture
+from ced.components.generators.gmm import Mixture, fit_mixture
 from ced.methods.replay import CyclicSampler, Replay
 from ced.model.detector import Detector
 from ced.randomness import Randomness

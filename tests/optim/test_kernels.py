@@ -10,7 +10,7 @@ import torch
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
-from ced.optim.nash import clipped_nash_weights
+from ced.components.combiners.nash_solver import clipped_nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.comparison import undone

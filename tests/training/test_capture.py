@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ced.methods import losses
+from ced.components import losses
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.model import source as sources

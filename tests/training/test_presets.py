@@ -183,7 +183,7 @@ def test_rare_types_and_two_types_on_a_span(train, tmp_path):
 
 
 def test_a_nan_names_its_loss(train, monkeypatch, tmp_path):
-    from ced.methods import losses
+    from ced.components import losses
 
     real = losses.replay_distillation
     monkeypatch.setattr(losses, "replay_distillation", lambda logits, *rest: real(logits * torch.nan, *rest))

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ced.methods import losses
+from ced.components import losses
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
-from ced.optim.nash import nash_weights
+from ced.components.combiners.nash_solver import nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.step import Step

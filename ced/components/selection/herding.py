@@ -1,7 +1,20 @@
-"""Choosing a type's exemplars."""
+"""Herding (Welling, ICML 2009): the exemplars whose mean stays nearest to the type's mean."""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ced.components.selection.base import BaseSelection
+from ced.extension.views import Rows
+from ced.lazy import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Herding(BaseSelection):
+    def choose_exemplars(self, rows: Rows, count: int) -> Tensor:
+        return herd(rows.representation.relu(), count)
 
 
 def herd(hidden: Tensor, count: int) -> Tensor:

@@ -1,14 +1,19 @@
 """What a method gives the training loop. It names its losses, and never steps the optimizer."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import torch
-from torch import Tensor
+from ced.components.losses import Loss
 
-from ced.methods.losses import Loss
-from ced.model.detector import Output
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from ced.components.combiners.base import BaseCombiner
+    from ced.model.detector import Output
 
 NEW, REPLAY = "new", "replay"
 
@@ -24,8 +29,10 @@ class Batch(NamedTuple):
     loss_scale: Tensor | None = None
     # With prompts: for each new row, the replayed row that its sentence brought along, or -1.
     partners: Tensor | None = None
+    # The rows' numbers in the corpus, on the CPU, for a method that may ask for their words.
+    corpus_rows: Tensor | None = None
 
-    def split(self, sizes: Sequence[int]) -> list["Batch"]:
+    def split(self, sizes: Sequence[int]) -> list[Batch]:
         columns = ([None] * len(sizes) if rows is None else rows.split(sizes) for rows in self)
         return list(map(Batch._make, zip(*columns, strict=True)))
 
@@ -39,7 +46,8 @@ class View:
 
     batches: Batches
     parameters: Mapping[str, Tensor]
-    forward: Callable[[Tensor], Output]
+    # Takes the arguments of the detector's `forward`.
+    forward: Callable[..., Output]
     _outputs: dict[str, Output] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> tuple[Output, Batch]:
@@ -68,6 +76,8 @@ class Objective:
     terms: Callable[[View], Terms]
     # Whether SAM looks for a flat minimum of it.
     sharpness_aware: bool
+    # Where no combiner chooses the weights, this times its batch's share is the objective's weight.
+    weight: float = 1.0
 
 
 class BatchSampler(Protocol):
@@ -79,11 +89,12 @@ class BatchSampler(Protocol):
     def draw(self, positions: Tensor) -> Batches: ...
 
     def draw_each(self, steps: Sequence[Tensor]) -> Iterator[Batches]:
-        """The batches of these steps in turn. A schedule may draw several steps at once."""
+        """The batches of these steps in turn. A sampler may draw several steps at once."""
         return map(self.draw, steps)
 
-    def fixed_weights(self, batches: Batches) -> dict[str, float]:
-        """Each objective's weight where no combiner chooses them."""
+    def batch_shares(self, batches: Batches) -> dict[str, float]:
+        """How much each batch counts in the step's loss."""
+        return dict.fromkeys(batches, 1.0)
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,12 @@ class Stage:
     sampler: BatchSampler
     objectives: Sequence[Objective]
     epochs: int
+    # None where the objectives' own weights hold.
+    combiner: BaseCombiner | None = None
+    # What is trained besides the detector's weights.
+    parameters: Mapping[str, Tensor] = field(default_factory=dict)
+    # Whether each step runs the same kernels on the same shapes, so that a recording can take its place.
+    is_static: bool = False
 
 
 class Strategy(Protocol):

@@ -4,13 +4,15 @@
 H(p, q) = −Σ pⱼ·log qⱼ.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from typing import TYPE_CHECKING, NamedTuple
 
-from ced.data.corpus import NA
+from ced.extension.views import NA
+from ced.lazy import functional, torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _CONTRASTIVE_MARGIN = 0.01
 
@@ -27,7 +29,7 @@ class Loss(NamedTuple):
         weight = len(self.totals) if self.weights is None else self.weights.sum()
         return self.totals.sum() / (weight + (weight == 0))  # A loss over no rows is 0.
 
-    def reweighted(self, sample_weight: Tensor | None, loss_scale: Tensor | None) -> "Loss":
+    def reweighted(self, sample_weight: Tensor | None, loss_scale: Tensor | None) -> Loss:
         totals, weights = self.totals if loss_scale is None else self.totals * loss_scale, self.weights
         if sample_weight is None:
             return Loss(totals, weights)

@@ -1,21 +1,26 @@
-"""A user's method: one Python file, read once, which then travels to the workers as text."""
+"""A method with code: a user's file, a user's class, or a preset such as `ledot`."""
 
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from ced.components.base import OWN
+from ced.components.fields import Number
+from ced.components.registry import METHODS
 from ced.errors import UserError, suggestion
-from ced.extension import Method
+from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import digest, read_text
 from ced.settings.entries import Entries, read_overrides
+from ced.settings.method_code import PARTS, check_names, code_hash
 from ced.settings.presets import PRESETS
-from ced.settings.schema import DESCRIPTIONS, Number, Option, Settings
+from ced.settings.schema import DESCRIPTIONS, Option, Settings
 
 _OPTION_KINDS: dict[type, tuple[Any, str]] = {
     bool: (bool, "true or false"),
@@ -26,28 +31,27 @@ _OPTION_KINDS: dict[type, tuple[Any, str]] = {
 
 
 @dataclass(frozen=True)
-class MethodFile:
-    path: Path
-    source: str
-    # Its base's settings, with its own changes.
-    preset: dict[str, Any]
+class MethodDefinition:
+    # The file's path, or the name of the class or preset.
+    name: str
+    # What a run's identity knows a user's method by. A preset is known by its name.
+    hash: str | None
+    # Gives the class. A file travels to workers as text and is run anew, so no run sees another's globals.
+    load: Callable[[], type[Method]]
+    base: str
+    changes: dict[str, Any]
     options: dict[str, Option]
 
     @property
-    def hash(self) -> str:
-        """Without blank lines and trailing spaces, which editors change unasked."""
-        return digest([line.rstrip() for line in self.source.splitlines() if line.strip()])
-
-    def load(self) -> type[Method]:
-        """Run the file anew, so that no run sees what another left in its globals."""
-        return _method_in(self.source, self.path)
+    def preset(self) -> dict[str, Any]:
+        return PRESETS[self.base] | self.changes
 
     def resolve_options(self, given: Entries) -> dict[str, Option]:
         options = dict(self.options)
         for name, entry in given.items():
             if name not in options:
                 hint = suggestion(name, options) or f" Its options are: {', '.join(options) or 'none'}."
-                raise UserError(f"{entry.origin}: {self.path} has no option '{name}'.{hint}")
+                raise UserError(f"{entry.origin}: {self.name} has no option '{name}'.{hint}")
             kind, described = _OPTION_KINDS[type(options[name])]
             try:
                 adapter = TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
@@ -59,34 +63,55 @@ class MethodFile:
         return options
 
 
-def read_method_file(path: Path) -> MethodFile:
+def from_file(path: Path) -> MethodDefinition:
     source = read_text(path)
-    method = _method_in(source, path)
+    # Without blank lines and trailing spaces, which editors change unasked.
+    lines = [line.rstrip() for line in source.splitlines() if line.strip()]
+    return _checked(str(path), digest(lines), partial(_method_in, source, path))
+
+
+def from_class(method: type[Method]) -> MethodDefinition:
+    return _checked(CLASS_PREFIX + method.__name__, code_hash(method), lambda: method)
+
+
+def from_preset(name: str) -> MethodDefinition | None:
+    """None for a preset that is settings alone."""
+    return _checked(name, None, partial(METHODS.__getitem__, name)) if name in METHODS else None
+
+
+def _checked(source: str, content_hash: str | None, load: Callable[[], type[Method]]) -> MethodDefinition:
+    method = load()
+    check_names(method, source)
     if not (isinstance(method.base, str) and method.base in PRESETS):
         raise UserError(
-            f"{path}: its base '{method.base}' is no preset.{suggestion(str(method.base), PRESETS)}"
+            f"{source}: its base '{method.base}' is no preset.{suggestion(str(method.base), PRESETS)}"
+        )
+    if method.base in METHODS:
+        raise UserError(
+            f"{source}: its base '{method.base}' has code of its own. Copy that method's file, and change it."
         )
     if not (isinstance(method.settings, Mapping) and isinstance(method.options, Mapping)):
-        raise UserError(f"{path}: 'settings' and 'options' are dicts. Write each as {{'name': value}}.")
+        raise UserError(f"{source}: 'settings' and 'options' are dicts. Write each as {{'name': value}}.")
     for name, default in method.options.items():
         if not (isinstance(name, str) and name.isidentifier() and type(default) in _OPTION_KINDS):
             raise UserError(
-                f"{path}: the option {name!r} needs a plain name, and a number, text or bool as its default."
+                f"{source}: the option {name!r} needs a plain name, and a number, text or bool as its default."
             )
-    return MethodFile(path, source, PRESETS[method.base] | _changes(method, path), dict(method.options))
+    changes = {key: OWN for part, key in PARTS.items() if issubclass(method, part)} | _changes(method, source)
+    return MethodDefinition(source, content_hash, load, method.base, changes, dict(method.options))
 
 
-def _changes(method: type[Method], path: Path) -> dict[str, Any]:
+def _changes(method: type[Method], source: str) -> dict[str, Any]:
     changes = read_overrides(method.settings)
     for key, entry in changes.items():
         if key == "method" or key.startswith(("data.", "encoder.name")):
-            raise UserError(f"{path}: a method cannot set {key}. Set it in the config.")
+            raise UserError(f"{source}: a method cannot set {key}. Set it in the config.")
         if key not in DESCRIPTIONS:
-            raise UserError(f"{path}: there is no setting '{key}'.{suggestion(key, DESCRIPTIONS)}")
+            raise UserError(f"{source}: there is no setting '{key}'.{suggestion(key, DESCRIPTIONS)}")
         try:
             Settings().replace({key: entry.value})
         except ValidationError:
-            raise UserError(f"{path}: {key} cannot be '{entry}'. It takes {DESCRIPTIONS[key]}.") from None
+            raise UserError(f"{source}: {key} cannot be '{entry}'. It takes {DESCRIPTIONS[key]}.") from None
     return {key: entry.value for key, entry in changes.items()}
 
 
@@ -96,7 +121,7 @@ def _method_in(source: str, path: Path) -> type[Method]:
     sys.modules[module.__name__] = module  # Dataclasses look their module up there.
     try:
         exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None) or 1
         raise UserError(f"{path}:{line}: {type(error).__name__}: {error}. Fix the method's file.") from None

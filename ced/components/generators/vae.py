@@ -1,16 +1,22 @@
-"""The generators that SharpSeq compares its mixtures with: a VAE per type, or a conditional one per task.
+"""A variational autoencoder per type, which SharpSeq compares its mixtures with.
 
-The paper gives no details of either, so the sizes and the training are this project's.
+The paper gives no details of it, so the sizes and the training are this project's.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from ced.model.detector import layers
+from pydantic import Field
+
+from ced.components.fields import Count
+from ced.components.generators.base import BaseGenerator
+from ced.lazy import functional, torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _HIDDEN, _LATENT = 512, 64
 _LEARNING_RATE, _BATCH_SIZE = 1e-3, 128
@@ -36,6 +42,35 @@ class Decoder(NamedTuple):
         )
 
 
+class Vae(BaseGenerator):
+    summary = "an autoencoder per type"
+    stored_as = "decoders"
+
+    class Options(BaseGenerator.Options):
+        epochs: Count = Field(100, description="the epochs that a VAE or cVAE trains for, 1 or more")
+
+    def fit_generator(self, name: str, vectors: Tensor) -> None:
+        self.fit_decoder({name: vectors})
+
+    def fit_decoder(self, vectors: Mapping[str, Tensor]) -> None:
+        decoder = fit_autoencoder(list(vectors.values()), self.options.epochs)
+        names = json.dumps(list(vectors))
+        self.state |= {f"{part}/{names}": tensor for part, tensor in decoder._asdict().items()}
+
+    def generate(self, name: str, count: int, rng: torch.Generator) -> Tensor:
+        names = self._decoded_with()[name]
+        decoder = Decoder(*(self.state[f"{part}/{json.dumps(names)}"] for part in Decoder._fields))
+        return decoder.sample(names.index(name), count, rng)
+
+    def knows(self, name: str) -> bool:
+        return name in self._decoded_with()
+
+    def _decoded_with(self) -> dict[str, list[str]]:
+        """For each type, all the types of its decoder."""
+        groups = [json.loads(key.removeprefix("mean/")) for key in self.state if key.startswith("mean/")]
+        return {name: names for names in groups for name in names}
+
+
 def negative_elbo(reconstruction: Tensor, target: Tensor, mean: Tensor, log_variance: Tensor) -> Tensor:
     """The mean over rows of ½‖x̂ − x‖² + KL(N(mean, variance) ‖ N(0, I))."""
     divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum()
@@ -50,9 +85,11 @@ def fit_autoencoder(vectors_by_type: Sequence[Tensor], epochs: int) -> Decoder:
     deviation, mean = torch.std_mean(vectors, dim=0, correction=0)
     standard = (vectors - mean) / deviation.clamp(min=1e-6)
 
-    encoder = layers([vectors.shape[1] + types, _HIDDEN, 2 * _LATENT]).to(vectors.device)
-    decoder = layers([_LATENT + types, _HIDDEN, vectors.shape[1]]).to(vectors.device)
-    optimizer = torch.optim.Adam(nn.ModuleList([encoder, decoder]).parameters(), _LEARNING_RATE, fused=True)
+    encoder = _network([vectors.shape[1] + types, _HIDDEN, 2 * _LATENT]).to(vectors.device)
+    decoder = _network([_LATENT + types, _HIDDEN, vectors.shape[1]]).to(vectors.device)
+    optimizer = torch.optim.Adam(
+        torch.nn.ModuleList([encoder, decoder]).parameters(), _LEARNING_RATE, fused=True
+    )
     for _ in range(epochs):
         for rows in torch.randperm(len(vectors)).split(_BATCH_SIZE):
             target, condition = standard[rows], conditions[rows]
@@ -76,3 +113,10 @@ def fit_autoencoder(vectors_by_type: Sequence[Tensor], epochs: int) -> Decoder:
         deviation,
     )
     return Decoder(*(part.cpu().contiguous() for part in parts))
+
+
+def _network(sizes: list[int]) -> torch.nn.Module:
+    inputs, hidden, outputs = sizes
+    return torch.nn.Sequential(
+        torch.nn.Linear(inputs, hidden), torch.nn.ReLU(), torch.nn.Linear(hidden, outputs)
+    )

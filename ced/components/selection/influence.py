@@ -1,35 +1,37 @@
 """Choosing exemplars by example influence (Sun et al., NeurIPS 2022), at the task's best weights."""
 
+from __future__ import annotations
+
 import warnings
+from typing import TYPE_CHECKING
 
-import numpy as np
-import torch
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
-from torch.autograd import forward_ad
-from torch.func import functional_call
-from torch.nn import functional
+from ced.components.selection.base import BaseSelection
+from ced.extension.views import Rows
+from ced.lazy import functional, np, torch
 
-from ced.methods.context import TaskContext
-from ced.model.detector import Detector
+if TYPE_CHECKING:
+    from torch import Tensor
 
-Labelled = tuple[Tensor, Tensor]
+    from ced.methods.context import TaskContext
+    from ced.model.detector import Detector
+
+    Labelled = tuple[Tensor, Tensor]
 
 _HELD_SHARE_OF_MEMORY = 0.1
 
 
-def most_helpful(context: TaskContext, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
-    """For each type, indices into its mentions: the one of lowest influence in each cluster of h."""
-    candidates, size = context.labelled(mentions), context.settings.memory.size
-    found = [
-        influence(context.learner.detector, candidates, held) for held in _held_sets(context, len(mentions))
-    ]
-    by_type = fuse(*found).cpu().split([len(inputs) for inputs in mentions.values()])
-    return {
-        name: lowest_of_each_cluster(context.observe(inputs).hidden.cpu(), values, size)
-        for (name, inputs), values in zip(mentions.items(), by_type, strict=True)
-    }
+class Influence(BaseSelection):
+    """Takes the mention of lowest influence from each cluster of a type's hidden vectors."""
+
+    def prepare(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> None:
+        candidates, detector = context.labelled(mentions), context.learner.detector
+        found = [influence(detector, candidates, held) for held in _held_sets(context, len(mentions), count)]
+        by_type = fuse(*found).cpu().split([len(inputs) for inputs in mentions.values()])
+        self._by_class = dict(zip(map(context.class_of.get, mentions), by_type, strict=True))
+
+    def choose_exemplars(self, rows: Rows, count: int) -> Tensor:
+        influences = self._by_class[int(rows.labels[0])]
+        return lowest_of_each_cluster(rows.representation.relu().cpu(), influences, count)
 
 
 def influence(detector: Detector, candidates: Labelled, held: Labelled) -> Tensor:
@@ -37,13 +39,16 @@ def influence(detector: Detector, candidates: Labelled, held: Labelled) -> Tenso
 
     That is ℓᵢ's derivative along one direction, so a single forward-mode pass gives it for every i.
     """
+    from torch.autograd import forward_ad
+
     frozen = {name: parameter.detach() for name, parameter in detector.eval().named_parameters()}
 
     def row_losses(head: dict[str, Tensor], examples: Labelled) -> Tensor:
-        logits = functional_call(detector, frozen | head, (examples[0],)).logits
+        logits = torch.func.functional_call(detector, frozen | head, (examples[0],)).logits
         return functional.cross_entropy(logits, examples[1], reduction="none")
 
-    head = {name: weight.clone().requires_grad_() for name, weight in frozen.items() if "prompt" not in name}
+    groups = detector.parameter_groups()
+    head = {name: frozen[name].clone().requires_grad_() for name in groups.classifier + groups.trunk}
     gradient = torch.autograd.grad(row_losses(head, held).mean(), list(head.values()))
     with torch.no_grad(), forward_ad.dual_level():
         duals = {
@@ -65,6 +70,9 @@ def fuse(new: Tensor, old: Tensor | None = None) -> Tensor:
 
 def lowest_of_each_cluster(hidden: Tensor, influences: Tensor, count: int) -> Tensor:
     """`count` row indices, the most helpful first. With fewer distinct rows, the picks repeat in a cycle."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Repeated rows leave clusters empty.
         clusters = KMeans(min(count, len(hidden)), n_init=1, random_state=0).fit_predict(hidden.numpy())
@@ -73,12 +81,10 @@ def lowest_of_each_cluster(hidden: Tensor, influences: Tensor, count: int) -> Te
     return ranked[np.sort(firsts)][torch.arange(count) % len(firsts)]
 
 
-def _held_sets(context: TaskContext, new_types: int) -> list[Labelled]:
+def _held_sets(context: TaskContext, new_types: int, size: int) -> list[Labelled]:
     """Some of the task's rows, and as many of the memory's: a tenth of it, or of the first memory to come."""
     rng, train, exemplars = context.randomness.rng("influence"), context.task.train, context.learner.exemplars
-    count = max(
-        1, round(_HELD_SHARE_OF_MEMORY * context.settings.memory.size * (len(exemplars) or new_types))
-    )
+    count = max(1, round(_HELD_SHARE_OF_MEMORY * size * (len(exemplars) or new_types)))
     chosen = torch.randperm(len(train), generator=rng)[:count].sort().values.numpy()
     held = [
         (

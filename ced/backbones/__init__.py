@@ -1,0 +1,1 @@
+"""The ways to run the encoder. Nothing above this package asks which one a run has."""

@@ -1,0 +1,30 @@
+"""Background-aware targets: the teacher takes the labels' place on NA rows and on replayed ones."""
+
+from ced.components import losses
+from ced.components.contract import NEW, REPLAY, Objective, Term, Terms, View
+from ced.components.distillation.base import Distillation, Problem
+from ced.components.needs import LATER_TASKS
+
+
+class Background(Distillation):
+    summary = "retain's"
+    acts_if = (LATER_TASKS,)
+    logits_for = (NEW, REPLAY)
+
+    def objectives(self, problem: Problem) -> list[Objective]:
+        def detection(view: View) -> Terms:
+            output, batch = view[NEW]
+            assert batch.teacher is not None
+            omega = problem.event_weight
+            loss = losses.background_classification(output.logits, batch.labels, batch.teacher, omega)
+            return {"loss/ed": Term(loss)}
+
+        def recall(view: View) -> Terms:
+            output, batch = view[REPLAY]
+            assert batch.teacher is not None
+            return {"loss/r": Term(losses.imitation(output.logits, batch.teacher))}
+
+        return [
+            Objective("ed", NEW, detection, True),
+            Objective("r", REPLAY, recall, problem.perturbs_replay),
+        ]

@@ -1,0 +1,1 @@
+"""Models of old types whose samples are replayed: `generator.kind`."""

@@ -1,0 +1,1 @@
+"""Answers to a classifier that leans towards the newest types: `rebalance.kind`."""

@@ -1,0 +1,1 @@
+"""How exemplars are chosen: `memory.selection`."""

@@ -1,0 +1,39 @@
+"""What makes two runs the same run.
+
+A run is given its identity once, when it begins. Stored runs are then recognised by their stored settings, read
+by today's rules, so that a change to those rules never orphans one.
+"""
+
+from pydantic import ValidationError
+
+from ced.files import digest
+from ced.runs import Json
+from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.settings.schema import Settings
+
+_DEFAULTS = Settings().flat()
+# The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
+_REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "encoder.name")
+
+
+def fingerprint(settings: Settings, content: Json) -> str:
+    """A hash of all that the user can change the result with. `content` is as in run.json."""
+    ignored = ignored_keys(settings)
+    decisive = {
+        key: value
+        for key, value in settings.flat().items()
+        if value != _DEFAULTS.get(key)
+        and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
+    }
+    if "method_hash" in content:
+        decisive["method"] = content["method_hash"]
+    documents = [content["documents_hash"]] if "documents_hash" in content else []
+    return digest([decisive, content["task_types"], content["data_hash"], *documents])
+
+
+def stored_fingerprint(run: Json) -> str | None:
+    """That of a run.json by today's rules, or None if this release cannot read its settings."""
+    try:
+        return fingerprint(Settings.model_validate(run["config"]), run)
+    except (KeyError, ValidationError):
+        return None
