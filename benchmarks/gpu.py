@@ -33,12 +33,10 @@ def prompt_step_seconds(folder: Path, width: int, layers: int) -> float:
     plan = plan_run(corpus, encoder, MAVEN_TYPES, {"method": "esco"})
     with accelerated(plan.settings.train) as accelerator:
         _, stage, step = second_task(plan, accelerator)
-        steps = stage.schedule.epoch(torch.Generator().manual_seed(0))
+        steps = stage.sampler.epoch(torch.Generator().manual_seed(0))
         first, rest = steps[:3], steps[3 : 3 + PROMPT_STEPS]
-        seconds(lambda: list(map(step, stage.schedule.draw_each(first))), accelerator.device)
-        return seconds(lambda: list(map(step, stage.schedule.draw_each(rest))), accelerator.device) / len(
-            rest
-        )
+        seconds(lambda: list(map(step, stage.sampler.draw_each(first))), accelerator.device)
+        return seconds(lambda: list(map(step, stage.sampler.draw_each(rest))), accelerator.device) / len(rest)
 
 
 def main() -> int:

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ced.components import losses
-from ced.model.detector import Detector
 from ced.components.combiners.nash_solver import nash_weights
+from ced.model.detector import Detector
 from ced.settings.schema import Settings
 
 _CHUNK = 128

@@ -37,7 +37,7 @@ LENGTHS = random.Random(0).choices(range(10, 51), k=256)
 def plain_step(
     detector: PromptDetector, model: Any, tokenizer: Any, optimizer: torch.optim.Optimizer, batch: Batch
 ) -> None:
-    sentences, device = unpack(batch.inputs.cpu().numpy(), context=512), batch.labels.device
+    sentences, device = unpack(batch.inputs.cpu().numpy(), room=512), batch.labels.device
     for index, length in enumerate(sentences.lengths):
         own = sentences.sentence_of == index
         pieces = torch.tensor(sentences.pieces[index, :length], device=device).long()
@@ -64,7 +64,7 @@ def rates(plan: RunPlan) -> Tensor:
         assert isinstance(detector, PromptDetector)
         model = transformers.AutoModel.from_pretrained(plan.encoder.name).to(device).requires_grad_(False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(plan.encoder.name)
-        optimizer = build_optimizer(detector, plan.settings.train, {})
+        optimizer = build_optimizer(detector, plan.settings, {})
         plain = partial(plain_step, detector, model.train(), tokenizer, optimizer)
 
         steps = stage.sampler.epoch(torch.Generator().manual_seed(0))[: STEPS[device.type]]

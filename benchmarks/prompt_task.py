@@ -8,17 +8,17 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
+from ced.components.contract import Stage
 from ced.data.tasks import oracle_task
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.components.contract import Stage
 from ced.methods.transfer import uniform_rows
 from ced.randomness import Randomness
 from ced.settings.entries import read_overrides
 from ced.training.loop import new_learner
+from ced.training.opening import open_backbone
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import Planner, RunPlan
-from ced.training.sources import open_source
 from ced.training.step import Step
 from ced.verification import mini
 
@@ -56,8 +56,9 @@ def plan_run(corpus: Path, encoder: Path, types: int, overrides: dict[str, Any])
 
 def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[TaskContext, Stage, Step]:
     settings, corpus, (old, new) = plan.settings, Planner().corpus(plan.settings), plan.task_types
-    source = open_source(plan, corpus)
-    learner = new_learner(source, settings)
+    backbone = open_backbone(plan, corpus)
+    learner = new_learner(backbone, settings)
+    source = backbone.source(learner)
     learner.tasks.append(old)
     learner.detector.to(source.device).grow(
         uniform_rows(len(old), settings.head.width, torch.Generator()), [old]
@@ -66,7 +67,7 @@ def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[TaskContext, S
         first_mention = corpus.labels.nonzero()[0][:1]
         learner.exemplars[old[0]] = source.inputs(first_mention.repeat(settings.memory.size)).cpu()
 
-    context = TaskContext(learner, oracle_task(corpus, old, new), source, settings, Randomness(0, 2))
+    context = TaskContext(learner, oracle_task(corpus, old, new), backbone, settings, Randomness(0, 2))
     stage = ComposedStrategy(context).stage
-    optimizer = accelerator.prepare(build_optimizer(learner.detector, settings.train, {}))
+    optimizer = accelerator.prepare(build_optimizer(learner.detector, settings, {}))
     return context, stage, Step(learner.detector.train(), stage, optimizer, settings, accelerator)

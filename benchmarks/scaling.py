@@ -21,7 +21,14 @@ from ced.model.source import VectorSource
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 
 MAX_EXTRA_GB, MAX_SLOWDOWN = 1.5, 1.25
 
@@ -41,7 +48,14 @@ def one_epoch(path: Path, settings: Settings) -> tuple[float, float]:
         times.append(time.perf_counter())
 
     with accelerated(settings.train) as accelerator, register_optimizer_step_pre_hook(note_time):
-        learn_task(learner, task, VectorSource(table, accelerator.device), settings, accelerator, note_time)
+        learn_task(
+            learner,
+            task,
+            GivenVectors(VectorSource(table, accelerator.device)),
+            settings,
+            accelerator,
+            note_time,
+        )
     return times[-1] - times[0], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 

@@ -22,7 +22,14 @@ from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 
 TARGET = 3.0
 ROWS, ROUNDS, STEPS_PER_ROUND = 20_000, 15, 8
@@ -35,8 +42,10 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
     task, learner = fifth_task(ROWS, SIZES), trained_learner(settings, SIZES)
     detector = learner.detector.to(accelerator.device)
     source = VectorSource(table, accelerator.device)
-    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 5))).stage
-    optimizer = accelerator.prepare(build_optimizer(detector, settings.train, {}))
+    stage = ComposedStrategy(
+        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 5))
+    ).stage
+    optimizer = accelerator.prepare(build_optimizer(detector, settings, {}))
     ours = Step(detector.train(), stage, optimizer, settings, accelerator)
 
     sizes = (settings.memory.size, round(settings.memory.size * settings.generator.ratio))

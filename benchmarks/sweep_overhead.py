@@ -40,7 +40,7 @@ def plain(plans: list[RunPlan], corpus: Corpus, out: Path) -> tuple[float, float
 def main() -> int:
     # Not at the top, where the pool's processes would import them too.
     from benchmarks.mini_sweep import mini_settings, timed_sweep
-    from ced.training.sources import warm_up
+    from ced.training.opening import warm_up
 
     trials, epochs = map(int, sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:

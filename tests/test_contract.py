@@ -1,9 +1,13 @@
-"""One suite for every preset and for the example, and methods that break each of its promises."""
+"""One suite for every preset and every example, and methods that break each of its promises."""
+
+from statistics import fmean
 
 import pytest
 
 import ced
 from ced.settings.presets import PRESETS
+from ced.verification import checks
+from tests.mini import GROUPS
 from tests.support import ROOT, python
 
 VARIANTS = [
@@ -12,6 +16,8 @@ VARIANTS = [
     "nash-mtl combiner.kind=pcgrad memory.selection=influence",
     "nash-mtl combiner.kind=imtl tasks.negatives=silver scores.forward_transfer=true",
     "retain memory.size=0 train.min_steps=0",
+    "kt encoder.tuning=lora memory.selection=random train.epochs=4",
+    "retain encoder.tuning=full encoder.tuned_tasks=first train.min_steps=0 tasks.shots=12",
 ]
 
 
@@ -20,10 +26,15 @@ def broken(faults):
 
 
 @pytest.mark.parametrize("arguments", [*PRESETS, *VARIANTS])
-def test_a_preset_keeps_the_contract(arguments):
-    method, *overrides = arguments.split()
+def test_a_preset_keeps_the_contract_and_its_old_types(arguments, monkeypatch):
+    (method, *overrides), results, judge = arguments.split(), [], checks._unlearnt
+    monkeypatch.setattr(checks, "_unlearnt", lambda result: results.append(result) or judge(result))
     faults = ced.verify(method, overrides)
     assert not broken(faults), faults
+    if not overrides and "finetune" not in method:
+        by_type = results[0]["tasks"][-1]["test_by_type"]
+        assert fmean(by_type[name]["recall"] for name in GROUPS[0]) > 85
+        assert results[0]["test_f1"][-1] > 85
 
 
 def test_mgda_repeats_resumes_and_loads():
@@ -31,9 +42,33 @@ def test_mgda_repeats_resumes_and_loads():
     assert set(broken(ced.verify("nash-mtl", ["combiner.kind=mgda"]))) <= {"learns the mini stream"}
 
 
-def test_the_example_keeps_the_contract():
-    done = python("-m", "ced", "verify", ROOT / "examples" / "dark_replay.py")
-    assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines()]) == (0, ["ok"] * 4)
+@pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.py")), ids=lambda file: file.name)
+def test_an_example_is_short_and_keeps_the_contract(file):
+    assert len(file.read_text("utf-8").splitlines()) <= 50
+    faults = ced.verify(file)
+    assert (len(faults), broken(faults)) == (5, []), faults
+
+
+def test_a_class_keeps_the_contract_without_a_file():
+    class Calm(ced.Method):
+        def losses(self, rows):
+            return {"calm": rows.logits.square().mean() / 999}
+
+    assert list(ced.verify(Calm).values()) == [None] * 5
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["base = 'kt'"],
+        [
+            "settings = {'memory.size': 5}",
+            "def losses(self, rows): return {'x': rows.logits.detach().mean()}",
+        ],
+    ],
+)
+def test_a_method_that_changes_nothing_fails(method_file, lines):
+    assert "changes the result" in broken(ced.verify(method_file(*lines), ["train.epochs=1"]))
 
 
 def test_a_method_that_does_not_learn_fails(method_file):
@@ -58,8 +93,6 @@ def test_state_outside_state_fails_to_resume_and_nothing_else(method_file):
 
 
 def test_a_model_that_loads_as_another_fails(monkeypatch):
-    from ced.verification import checks
-
     def load_badly(folder, detector, load=checks.load_model):
         learner = load(folder, detector)
         learner.detector.classifier.data.neg_()

@@ -4,12 +4,13 @@ import pytest
 import torch
 
 import ced
-from ced.methods import losses, replay
+from ced.components import losses
+from ced.methods import replay
 from ced.model import source
 from ced.settings.presets import PRESETS
 from tests import mini
 from tests.stand_in import DEVICE, stand_in_device
-from tests.support import ROOT, read_json, weights
+from tests.support import ROOT, read_json, read_lines, weights
 
 ON_DEVICE = {"train.device": "cuda"}
 # Few and small steps, as AdamW magnifies rounding. Dropout would draw other masks on the device.
@@ -28,6 +29,8 @@ VARIANTS = [
     ("kt", {"memory.selection": "influence", "scores.forward_transfer": True}),
     ("esco", {"separation.kind": "contrastive", "prompts.token_budget": 200, "sam.mode": "shared"}),
     ("emp", {"memory.selection": "influence", "prompts.checkpointing": True, "rebalance.kind": "bias"}),
+    ("nash-mtl", {"encoder.tuning": "lora", "memory.selection": "random", "tasks.shots": 5}),
+    ("kt", {"encoder.tuning": "full", "encoder.tuned_tasks": "first", "head.standardise": True}),
 ]
 EXAMPLES = [(str(file), {}) for file in sorted((ROOT / "examples").glob("*.py"))]
 
@@ -43,7 +46,7 @@ def short(train, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("method", "overrides"),
-    [*((name, {}) for name in PRESETS if name != "retain"), *VARIANTS, *EXAMPLES],
+    [*((name, {}) for name in PRESETS if name not in ("retain", "hanet")), *VARIANTS, *EXAMPLES],
     ids=lambda value: value.rpartition("/")[2] if isinstance(value, str) else ",".join(value),
 )
 def test_a_method_trains_on_a_device_as_on_the_cpu(short, caplog, method, overrides):
@@ -67,6 +70,14 @@ def test_a_method_that_draws_its_noise_on_the_device_learns_there(train, method,
         run = train(method, {"tasks.groups": mini.GROUPS[:2]} | overrides | ON_DEVICE)
     assert recorder.replays > 20
     assert read_json(run / "result.json")["test_f1"][-1] > 85
+
+
+def test_hanet_learns_on_a_device(train):
+    few = {"tasks.groups": mini.GROUPS[:2], "tasks.first_shots": 12, "tasks.shots": 6, "train.epochs": 12}
+    with stand_in_device():
+        run = train("hanet", few | ON_DEVICE)
+    assert read_json(run / "result.json")["test_f1"][0] > 60
+    assert read_lines(run / "history.jsonl")[-2]["loss/aug"] > 0
 
 
 @pytest.mark.parametrize("method", ["sharpseq", "icarl", "esco"])

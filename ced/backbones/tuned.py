@@ -49,15 +49,18 @@ class TunedOnce(TunedEncoder):
         return self._cached.new_detector(settings)
 
     def source(self, learner: Learner) -> Source:
-        return (self._after_tuning(learner) or super()).source(learner)
+        cached = self._after_tuning(learner)
+        return cached.source(learner) if cached else super().source(learner)
 
     def reader(self, learner: Learner) -> Reader:
-        return (self._after_tuning(learner) or super()).reader(learner)
+        cached = self._after_tuning(learner)
+        return cached.reader(learner) if cached else super().reader(learner)
 
     def sampler(
         self, learner: Learner, new: NewRows, replay: AnyReplay | None, settings: Settings
     ) -> TaskSampler:
-        return (self._after_tuning(learner) or super()).sampler(learner, new, replay, settings)
+        cached = self._after_tuning(learner)
+        return (cached.sampler if cached else super().sampler)(learner, new, replay, settings)
 
     def end_training(self, learner: Learner) -> None:
         if isinstance(tuned := learner.detector, TunedDetector):

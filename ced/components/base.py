@@ -38,7 +38,7 @@ class Component:
     def __init__(
         self, options: Any = None, state: dict[str, Tensor] | None = None, method: MethodRunner | None = None
     ):
-        self.options = self.Options() if options is None else options
+        self.options: Any = self.Options() if options is None else options
         self.state = {} if state is None else state
         self._method = method
 

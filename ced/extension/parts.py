@@ -38,4 +38,4 @@ class Combiner(ABC):
 
     @abstractmethod
     def weigh_objectives(self, gram: Tensor, names: Sequence[str]) -> Tensor:
-        """One weight for each named objective. `gram[i, j]` is gᵢ·gⱼ, in float64 on the CPU, and no g is 0."""
+        """One weight for each named objective. `gram[i, j]` is gᵢ·gⱼ, in float64 on the CPU. No g is 0."""

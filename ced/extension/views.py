@@ -69,7 +69,7 @@ class Exemplars(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """A task that begins or ends. The rows that it shows have no dropout, and only `forward` has gradients."""
+    """A task that begins or ends. Its rows have no dropout, and only `forward` has gradients."""
 
     old_types: tuple[str, ...]
     new_types: tuple[str, ...]

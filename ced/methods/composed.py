@@ -25,7 +25,7 @@ from ced.model.detector import Output
 
 class ComposedStrategy:
     def __init__(self, context: TaskContext, shows_everything: bool = False):
-        """`shows_everything` gives batches the teacher's logits and their words, though no loss here reads them."""
+        """`shows_everything` gives every batch the teacher's logits and its rows' numbers, for hooks."""
         self._context, self._shows_everything = context, shows_everything
         self._distillation, self._rebalancer = context.build(DISTILLATIONS), context.build(REBALANCERS)
         self._rebalancer.begin(context)

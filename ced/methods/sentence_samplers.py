@@ -20,7 +20,7 @@ _BATCHES_PER_SORT = 32
 class GroupedSpanSampler(SpanSampler):
     """For a tuned encoder. The loss is the same in expectation as on cached features, at a bearable cost.
 
-    A sentence's spans come one after another, so that it is encoded once. The replay is a sample of the whole.
+    A sentence's spans come one after another, so that it is encoded once. Replayed rows are sampled.
     """
 
     has_fixed_shapes = False

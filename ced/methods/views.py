@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from ced.components.contract import Batch
+from ced.data import records
 from ced.data.corpus import unlabelled_corpus
 from ced.errors import UserError, suggestion
 from ced.extension.views import Forward, Rows, Span, Task
@@ -132,7 +133,7 @@ class Views:
                 raise self._error(f"forward was given a span that does not lie in its sentence: {span}.")
         if not spans:
             return context.source.inputs(context.task.train.rows[:0])
-        corpus = unlabelled_corpus([(span.sentence, [(span.start, span.end)]) for span in spans])
+        corpus = unlabelled_corpus([(span.sentence, [records.Span(span.start, span.end)]) for span in spans])
         return context.backbone.reader(context.learner)(corpus).inputs(np.arange(len(spans)))
 
     def _set_weights(self, weights: Mapping[str, Tensor]) -> None:

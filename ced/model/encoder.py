@@ -68,7 +68,7 @@ class Encoder:
     def states(
         self, mask: torch.Tensor, weights: Mapping[str, torch.Tensor] | None = None, **inputs: torch.Tensor
     ) -> torch.Tensor:
-        """The chosen layers' outputs, joined, for `input_ids` or `inputs_embeds`. `weights` replace the model's."""
+        """The chosen layers' joined outputs for `input_ids` or `inputs_embeds`, under any other `weights`."""
         if self.recipe.pads:
             return self._states(mask, weights, inputs)
         lengths = mask.sum(dim=1)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -110,12 +110,12 @@ def compare(runs: Sequence[Run]) -> list[Comparison]:
     namer = Namer([manifest for _, manifest in known])
     streams: dict[Hashable, list[tuple[Run, RunManifest]]] = defaultdict(list)
     joint: dict[Hashable, list[tuple[Run, RunManifest]]] = defaultdict(list)
+    documents = {m.data_hash: m.documents_hash for _, m in known if m.documents_hash}
     for run, manifest in known:
         if len(manifest.task_types) == 1:
             joint[_test_set(manifest)].append((run, manifest))
         else:
-            protocol = manifest.data_hash, frozenset(manifest.task_types), manifest.config.tasks.negatives
-            streams[protocol].append((run, manifest))
+            streams[_protocol(manifest, documents)].append((run, manifest))
 
     comparisons = []
     for members in streams.values():
@@ -135,6 +135,20 @@ def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunG
         else:
             setting.lacking.append(run)
     return list(settings.values())
+
+
+def _protocol(manifest: RunManifest, documents: Mapping[str, str]) -> Hashable:
+    """A run of format 1 may not record its documents. It then has those of the other runs."""
+    tasks = manifest.config.tasks
+    dealt = tasks.negatives == "disjoint" and (manifest.documents_hash or documents.get(manifest.data_hash))
+    return (
+        manifest.data_hash,
+        frozenset(manifest.task_types),
+        tasks.negatives,
+        dealt,
+        tasks.first_shots,
+        tasks.shots,
+    )
 
 
 def _test_set(manifest: RunManifest) -> Hashable:

@@ -6,16 +6,19 @@ from functools import cache
 from pathlib import PurePath
 from typing import Any
 
+from ced.components.registry import METHODS
 from ced.console import show_value
+from ced.extension.method import Method
 from ced.reporting.records import RunManifest
 from ced.settings.presets import PRESETS
-from ced.settings.relevance import ignored_keys, is_bookkeeping
+from ced.settings.relevance import OPTIONS, ignored_keys, is_bookkeeping
 from ced.settings.schema import Settings
 
 Value = str | int | float | bool | None
 Values = Mapping[str, Value]
 
 ENCODER = "encoder.name"
+_SHOTS = "tasks.first_shots"
 # The corpus and the tasks set a comparison apart, the order and the seed a run, and the name the revision.
 _NOT_OF_A_SETTING = ("data.", "tasks.", "seed", "encoder.revision")
 
@@ -33,11 +36,17 @@ class Namer:
         """All that makes this run's setting, and nothing that its method ignores."""
         ignored = ignored_keys(manifest.config)
         method = self._methods[manifest.method_hash] if manifest.method_hash else manifest.config.method
-        return {
-            key: _hashable(value)
-            for key, value in manifest.config.flat().items()
-            if not (key in ignored or is_bookkeeping(key) or key.startswith(_NOT_OF_A_SETTING))
-        } | {"method": method, ENCODER: self._encoders[_revision(manifest)]}
+        # Joint runs bound any comparison on their corpus, so there the shots tell rows apart.
+        shots = {_SHOTS: manifest.config.tasks.first_shots} if len(manifest.task_types) == 1 else {}
+        return (
+            {
+                key: _hashable(value)
+                for key, value in manifest.config.flat().items()
+                if not (key in ignored or is_bookkeeping(key) or key.startswith(_NOT_OF_A_SETTING))
+            }
+            | shots
+            | {"method": method, ENCODER: self._encoders[_revision(manifest)]}
+        )
 
 
 @cache
@@ -45,7 +54,8 @@ def preset_values(method: str) -> Values:
     """Empty for a method in a file, as a report runs no user's code."""
     if method not in PRESETS:
         return {}
-    return {key: _hashable(value) for key, value in (Settings().flat() | PRESETS[method]).items()}
+    options = {OPTIONS + name: value for name, value in METHODS.get(method, Method).options.items()}
+    return {key: _hashable(value) for key, value in (Settings().flat() | PRESETS[method] | options).items()}
 
 
 def varying_keys(settings: Iterable[Values]) -> list[str]:

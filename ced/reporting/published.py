@@ -51,6 +51,8 @@ def published(comparison: Comparison) -> Iterator[Table]:
 def _mismatches(result: Result, corpus: Json) -> Iterator[str]:
     if (negatives := result.config.tasks.negatives) != "oracle":
         yield f"the negatives are {negatives}, not oracle"
+    if result.config.tasks.first_shots or (result.config.tasks.shots and len(result.task_types) > 1):
+        yield "the tasks are few-shot"
     if result.candidates != corpus["candidates"]:
         yield f"the candidates are {result.candidates}, not {corpus['candidates']}"
     for size in corpus["sizes"]:

@@ -26,6 +26,7 @@ class RunManifest(Record):
     data_hash: str
     task_types: Groups = Field(min_length=1)
     method_hash: str | None = None
+    documents_hash: str | None = None
 
     @property
     def types(self) -> list[str]:

@@ -18,6 +18,9 @@ def protocol(comparison: Comparison) -> Row:
         "tasks": comparison.task_count,
         "negatives": manifest.config.tasks.negatives if is_stream else None,
     }
+    tasks = manifest.config.tasks
+    if is_stream and (tasks.shots or tasks.first_shots):
+        facts["shots"] = f"{tasks.first_shots or 'all'} sentences a type first, then {tasks.shots or 'all'}"
     if ENCODER not in comparison.keys:
         facts[ENCODER] = str(comparison.settings[0].values[ENCODER])
     return facts
@@ -28,6 +31,8 @@ def title(comparison: Comparison) -> str:
     how = (
         f"{facts['tasks']} tasks, {facts['negatives']} negatives" if facts["negatives"] else "joint training"
     )
+    if "shots" in facts:
+        how = f"{facts['tasks']} tasks, {facts['shots']}"
     return f"{facts['corpus']}: {how}"
 
 

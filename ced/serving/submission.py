@@ -40,8 +40,8 @@ def write_submission(classifier: Classifier, documents: list[MavenTest], out: Pa
         for own, document in zip(predictions, documents, strict=True)
         for words, candidates in document.sentences
     )
-    for (own, names), predictions in classifier.classify(inputs):
-        for name, prediction in zip(names, predictions, strict=True):
+    for (own, names), answers in classifier.classify(inputs):
+        for name, prediction in zip(names, answers, strict=True):
             own.append({"id": name, "type_id": numbers[prediction.type] if prediction.type else _NO_EVENT})
 
     lines = (

@@ -87,9 +87,7 @@ def _checked(source: str, content_hash: str | None, load: Callable[[], type[Meth
             f"{source}: its base '{method.base}' is no preset.{suggestion(str(method.base), PRESETS)}"
         )
     if method.base in METHODS:
-        raise UserError(
-            f"{source}: its base '{method.base}' has code of its own. Copy that method's file, and change it."
-        )
+        raise UserError(f"{source}: its base '{method.base}' has code of its own. Change a copy of its file.")
     if not (isinstance(method.settings, Mapping) and isinstance(method.options, Mapping)):
         raise UserError(f"{source}: 'settings' and 'options' are dicts. Write each as {{'name': value}}.")
     for name, default in method.options.items():

@@ -14,7 +14,7 @@ _ACTS_IF = {
 
 
 def ignored_keys(settings: Settings, given: Iterable[str] = ()) -> dict[str, str]:
-    """The keys that this run's method ignores, each with the reason. `given` are the keys that the user set."""
+    """The keys that this run's method ignores, each with the reason. `given` are the user's keys."""
     ignored: dict[str, str] = {}
     for key, reason in _reasons(settings):
         ignored.setdefault(key, reason)

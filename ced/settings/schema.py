@@ -362,7 +362,7 @@ class Settings(Section):
 
     @property
     def replays(self) -> bool:
-        """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics alone."""
+        """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics."""
         return bool(self.memory.size) or (self.replays_by_frequency and GENERATORS.chosen(self).has_mixtures)
 
     def nested(self) -> dict[str, Any]:

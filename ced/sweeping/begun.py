@@ -1,4 +1,4 @@
-"""The runs that a sweep's folder already holds. They keep their identities, and set the features of the rest."""
+"""The runs that a sweep's folder already holds. They keep their identities and their features."""
 
 from collections.abc import Iterator
 from contextlib import suppress

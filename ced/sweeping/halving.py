@@ -34,4 +34,7 @@ class Halving:
         return sum(score > dev_f1[-1] for score in field) >= math.ceil(len(field) / self._settings.reduction)
 
     def _rivals(self, plan: RunPlan) -> dict[str, Sequence[float]]:
-        return self._scores[plan.data_hash, plan.task_types, plan.settings.seed]
+        tasks = plan.settings.tasks
+        return self._scores[
+            plan.data_hash, plan.task_types, tasks.first_shots, tasks.shots, plan.settings.seed
+        ]

@@ -1,7 +1,7 @@
 """What makes two runs the same run.
 
-A run is given its identity once, when it begins. Stored runs are then recognised by their stored settings, read
-by today's rules, so that a change to those rules never orphans one.
+A run is given its identity once, when it begins. Stored runs are then recognised by their stored settings,
+read by today's rules, so that a change to those rules never orphans one.
 """
 
 from pydantic import ValidationError

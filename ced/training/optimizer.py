@@ -1,7 +1,7 @@
 """AdamW for a detector that grows between tasks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ def build_optimizer(
     """The rows that a parameter has gained since the carried moments were taken start with none."""
     head, train = dict(detector.named_parameters()), settings.train
     encoder = [head.pop(name) for name in detector.parameter_groups().encoder]
-    groups = [([*head.values(), *others], train.learning_rate)]
+    groups: list[tuple[Sequence[Tensor], float]] = [([*head.values(), *others], train.learning_rate)]
     groups += [(encoder, learning_rate(settings.encoder))] if encoder else []
     optimizer = torch.optim.AdamW(
         [{"params": parameters, "lr": rate, "peak_lr": rate} for parameters, rate in groups],

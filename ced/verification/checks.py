@@ -84,7 +84,7 @@ def _same_settings(method: MethodDefinition) -> str | None:
 def _same_weights(run: RunFolder, plain: RunFolder, method: MethodDefinition) -> str | None:
     if len({(folder.model / "weights.safetensors").read_bytes() for folder in (run, plain)}) > 1:
         return None
-    return f"it ends with the same weights as {method.base} does without its code. See that its losses have gradients."
+    return f"its weights are those of {method.base} without its code. See that its losses have gradients."
 
 
 def _unlearnt(result: Json) -> str | None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ced import UserError
 from ced.data.corpus import load_corpus
 from ced.data.groups import balanced_groups, choose_groups, in_order, published_groups
-from ced.data.tasks import disjoint_task, oracle_task, silver_task
+from ced.data.tasks import disjoint_task, few_shot_task, oracle_task, silver_task
 from tests.mini import window, write_lines
 
 
@@ -119,3 +119,18 @@ def test_disjoint_negatives_deal_whole_documents_and_label_only_the_tasks_types(
     first, second = shares(seed=0)
     assert (len(first), len(second), len(first | second)) == (5, 5, 10)
     assert shares(seed=1) != [first, second]
+
+
+def test_a_few_shot_task_has_whole_sentences_in_which_only_its_own_types_are_labelled(tmp_path):
+    both = [window(f"met w{n} paid", (0, 1, "Old"), (2, 3, "New")) for n in range(20)]
+    for split in ("train", "dev", "test"):
+        write_lines(tmp_path / f"{split}.jsonl", [*both, window("flew home", (0, 1, "Rare")), window("rain")])
+    corpus = load_corpus(tmp_path)
+
+    def sentences(shots, seed, types=("New",)):
+        return set(corpus.spans[few_shot_task(corpus, ["Old"], types, shots, seed).train.rows, 0].tolist())
+
+    task = few_shot_task(corpus, ["Old"], ("New", "Rare"), 3, seed=0)
+    assert task.train.labels.tolist() == [0, 0, 2] * 3 + [3, 0]
+    assert sentences(3, 0) < sentences(5, 0) != sentences(5, 1)
+    assert sentences(3, 0, ("Rare", "New")) == sentences(3, 0) | {20}

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from ced.data.tasks import Examples
 from ced.components.contract import NEW, REPLAY
+from ced.components.generators.gmm import GaussianMixtures, Mixture
+from ced.components.registry import GENERATORS
+from ced.data.tasks import Examples
 from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.learner import Learner
-from ced.components.generators.gmm import Mixture
 from ced.methods.samplers import NewRows, SpanSampler
 from ced.model.detector import Detector
 from ced.model.source import VectorSource
@@ -23,13 +24,16 @@ def old_learner(variance=0.0):
     learner = Learner(Detector(2, 4, 0.5), [("A", "B", "C")], mentions={"A": 118, "C": 2})
     learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 2), 1.0), "C": torch.full((20, 2), 3.0)}
-    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 2), torch.full((1, 2), variance))}
+    mixture = Mixture(torch.ones(1), -torch.ones(1, 2), torch.full((1, 2), variance))
+    GaussianMixtures(state=learner.state.setdefault("mixtures", {})).keep("A", mixture)
     return learner
 
 
 def replay_of(learner, held_out=0, **overrides):
     settings = resolve(read_overrides({"method": "retain", "generator.mix": "even", **overrides}))
-    return FrequencyReplay(learner, settings, Randomness(0, 2), held_out)
+    return FrequencyReplay(
+        learner, GENERATORS.build(settings, learner.state), settings, Randomness(0, 2), held_out
+    )
 
 
 def an_epoch(replay, steps=4):
@@ -93,15 +97,15 @@ def test_the_teacher_stays_as_it_was_asked_and_has_no_dropout():
     torch.testing.assert_close(batch.teacher, before(batch.inputs).logits)
 
 
-def schedule_of(replay=None, **train):
+def sampler_of(replay=None, **train):
     """40 events and 400 negatives. A row's vector holds its number."""
     source = VectorSource(np.arange(440.0)[:, None], torch.device("cpu"))
     examples = Examples(np.arange(440), np.where(np.arange(440) % 11 == 0, 4, 0))
-    return SpanSampler(NewRows(source, examples, None), replay, Train(**train), eta=0)
+    return SpanSampler(NewRows(source, examples, None), replay, Train(**train))
 
 
 def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_all():
-    sampler, rng = schedule_of(negative_share=0.25, batch_size=500), torch.Generator().manual_seed(0)
+    sampler, rng = sampler_of(negative_share=0.25, batch_size=500), torch.Generator().manual_seed(0)
     first, second = (sampler.draw(*sampler.epoch(rng))[NEW] for _ in range(2))
     assert Counter(zip(first.labels.tolist(), first.sample_weight.tolist(), strict=True)) == {
         (4, 1): 40,
@@ -112,8 +116,16 @@ def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_
 
 
 def test_new_and_replayed_rows_share_a_step_and_weigh_as_in_the_whole_corpus():
-    sampler = schedule_of(replay_of(old_learner()), negative_share=0.25, batch_size=65)
+    sampler = sampler_of(replay_of(old_learner()), negative_share=0.25, batch_size=65)
     steps = [sampler.draw(positions) for positions in sampler.epoch(torch.Generator().manual_seed(0))]
     assert [(len(step[NEW].labels), len(step[REPLAY].labels)) for step in steps] == [(35, 30)] * 4
-    weights = sampler.fixed_weights(steps[0])
-    assert (weights["ed"], weights["r"]) == pytest.approx((440 / 560, 120 / 560))
+    assert sampler.batch_shares(steps[0]) == pytest.approx({NEW: 440 / 560, REPLAY: 120 / 560})
+
+
+@pytest.mark.parametrize(("noise", "variance"), [("auto", 1), ("shared", 1), ("independent", 0.5)])
+def test_the_variance_of_a_samples_mean_half(noise, variance):
+    learner = old_learner(variance=1.0)
+    learner.exemplars, learner.mentions = {}, {"A": 20_000}
+    replay = replay_of(learner, **{"generator.noise": noise})
+    replay.begin_epoch(1)
+    assert replay.draw().inputs.mean(dim=1).var().item() == pytest.approx(variance, rel=0.03)

@@ -5,9 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ced.components.generators.gmm import GaussianMixtures, Mixture, fit_mixture
+from ced.components.registry import GENERATORS
 from ced.components.selection.herding import herd
 from ced.methods.learner import Learner
-from ced.components.generators.gmm import Mixture, fit_mixture
 from ced.methods.replay import CyclicSampler, Replay
 from ced.model.detector import Detector
 from ced.randomness import Randomness
@@ -61,7 +62,7 @@ def test_samples_follow_the_data():
 
 
 @given(st.integers(1, 7), st.integers(1, 9))
-def test_a_deck_is_used_up_before_it_is_refilled(size, count):
+def test_every_slot_is_drawn_before_any_comes_again(size, count):
     sampler = CyclicSampler(2, range(10, 10 + size), count, seeded())
     drawn = torch.cat([sampler.sample() for _ in range(size)], dim=1).reshape(2, count, size)
     assert (drawn.sort().values == torch.arange(10, 10 + size)).all()
@@ -72,8 +73,13 @@ def replay_of(**overrides):
     learner = Learner(Detector(1, 4, 0.5), [("A", "B", "C")])
     learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
-    learner.mixtures = {"A": Mixture(torch.ones(1), -torch.ones(1, 1), torch.zeros(1, 1))}
-    return learner, Replay(learner, resolve(read_overrides(overrides)), Randomness(0, 2))
+    mixtures = GaussianMixtures(state=learner.state.setdefault("mixtures", {}))
+    mixtures.keep("A", Mixture(torch.ones(1), -torch.ones(1, 1), torch.zeros(1, 1)))
+    return learner, replay_in_task(2, learner, resolve(read_overrides(overrides)))
+
+
+def replay_in_task(number, learner, settings):
+    return Replay(learner, GENERATORS.build(settings, learner.state), settings, Randomness(0, number))
 
 
 def tally(batches):
@@ -93,11 +99,11 @@ def test_a_draw_by_ratio_has_r_generated_rows_to_each_real_one():
 
 def test_a_types_pool_is_the_same_in_every_later_task():
     learner, _ = replay_of()
-    learner.mixtures["A"].variances.fill_(1)
+    learner.state["mixtures"]["variances/A"].fill_(1)
     settings = resolve(read_overrides({"generator.ratio": 1, "memory.draw": "all"}))
-    second = Replay(learner, settings, Randomness(0, 2))
+    second = replay_in_task(2, learner, settings)
     learner.tasks.append(("D",))
-    assert tally([Replay(learner, settings, Randomness(0, 3)).draw()]) == tally([second.draw()])
+    assert tally([replay_in_task(3, learner, settings).draw()]) == tally([second.draw()])
 
 
 def test_kt_replays_the_whole_memory():

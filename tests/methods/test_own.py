@@ -74,6 +74,23 @@ def test_a_file_saved_by_another_editor_is_the_same_method(train, tmp_path):
         ("def replay_losses(self, rows): return {}", "memory.size is 0"),
         ("def end_task(self, task): self.state['x'] = 1", "state['x'] cannot be saved"),
         ("def end_task(self, task): task.mentions('Atack')", "Did you mean 'Attack'"),
+        ("def loses(self, rows): return {}", "nothing uses 'loses'. Did you mean 'losses'"),
+        ("def on_end_task(self, task): pass", "Did you mean 'end_task'"),
+        ("setting = {'memory.size': 2}", "Did you mean 'settings'"),
+        ("def choose_exemplars(self, rows, count): return [0]", "inherit ced.Selection"),
+        ("base = 'ledot'", "has code of its own"),
+        ("settings = {'combiner.kind': 'own'}", "inherits ced.Combiner"),
+        ("raise SystemExit", "mine.py:3: SystemExit"),
+        ("def end_task(self, task): raise SystemExit(0)", "end_task called sys.exit()"),
+        ("def losses(self, rows): raise SystemExit(0)", "losses called sys.exit()"),
+        ("x = ced.objective(lambda self, rows: 0)", "with the brackets"),
+        ("d = ced.objective()(lambda self, rows: 0)", "an objective cannot be called 'd'"),
+        ("x = ced.objective('replay')(lambda self, rows: 0)", "it has x, but memory.size is 0"),
+        ("def begin_task(self, task): self.state['x'] = torch.nn.Linear(1, 1)", "is a module"),
+        ("def losses(self, rows): self.state['x'] = torch.nn.Parameter(torch.ones(1))", "in begin_task"),
+        ("def end_task(self, task): task.set_weights({'clasifier': 0})", "Did you mean 'classifier'"),
+        ("def end_task(self, task): task.set_weights({'classifier': torch.ones(1)})", "the shape [2, 32]"),
+        ("def end_task(self, task): task.forward([ced.Span(('rain',), 0, 2)])", "not lie in its sentence"),
     ],
 )
 def test_a_mistake_in_the_file_is_named(train, method_file, line, message):
@@ -88,3 +105,42 @@ def test_a_mistake_in_the_file_is_named(train, method_file, line, message):
 def test_a_mistake_in_an_option_is_named(train, option, message):
     with pytest.raises(ced.UserError, match=message):
         train(EXAMPLE, option)
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("def after_training(self, task): pass", "nothing calls 'after_training'"),
+        ("def begin_task(self, task): self.gate = torch.nn.Linear(1, 1)", "self.gate is never trained"),
+        ("def begin_task(self, task): self.state['x'] = torch.ones(1).requires_grad_()", "is never trained"),
+        ("def begin_task(self, task): self.state['x'] = torch.nn.Parameter(torch.ones(1))", "on state.x"),
+    ],
+)
+def test_what_may_be_a_mistake_gets_a_warning(train, method_file, caplog, line, warning):
+    train(method_file(line), {"train.epochs": 1, "tasks.joint": True})
+    assert warning in caplog.text
+
+
+def test_a_name_in_both_loss_hooks_is_logged_for_each(train, method_file):
+    file = method_file(
+        "settings = {'memory.size': 2}",
+        "def losses(self, rows): return {'x': torch.tensor(1.0)}",
+        "def replay_losses(self, rows): return {'x': torch.tensor(2.0)}",
+    )
+    last_epoch = read_lines(train(file) / "history.jsonl")[-2]
+    assert (last_epoch["loss/x"], last_epoch["loss/x_in_r"]) == (1, 2)
+
+
+def test_a_class_is_known_by_its_code(train):
+    def make(weight):
+        class Calm(ced.Method):
+            def losses(self, rows):
+                return {"calm": weight * rows.logits.square().mean()}
+
+        return Calm
+
+    out = train(make(0.1))
+    assert read_json(out / "run.json")["config"]["method"] == "class Calm"
+    train(make(0.1), out=out)
+    with pytest.raises(ced.UserError, match="its method has other code"):
+        train(make(0.2), out=out)

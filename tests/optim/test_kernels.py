@@ -7,16 +7,23 @@ import numpy as np
 import pytest
 import torch
 
+from ced.components.combiners.nash_solver import clipped_nash_weights
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
-from ced.components.combiners.nash_solver import clipped_nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.comparison import undone
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 from tests.support import python
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") else "cuda"
@@ -85,8 +92,10 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
     with accelerated(settings.train) as accelerator:
         detector = learner.detector.to(accelerator.device)
         source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), accelerator.device)
-        stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
-        optimizer = build_optimizer(detector.train(), settings.train, {})
+        stage = ComposedStrategy(
+            TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
+        ).stage
+        optimizer = build_optimizer(detector.train(), settings, {})
         optimizer.param_groups[0]["lr"] = torch.tensor(0.01, device=DEVICE)
         plain, fast = (kind(detector, stage, optimizer, settings, accelerator) for kind in (Step, TritonStep))
         first, second, *_ = stage.sampler.draw_each(stage.sampler.epoch(torch.Generator()))

@@ -46,6 +46,8 @@ def test_settings_with_no_run_in_common_get_a_caution(add, runs):
     [
         ({}, {"data_hash": "d2"}),
         ({"tasks.negatives": "silver"}, {}),
+        ({"tasks.shots": 5}, {}),
+        ({"tasks.first_shots": 5}, {}),
         ({}, {"groups": (GROUPS[0] + GROUPS[1], GROUPS[2])}),
     ],
 )
@@ -121,3 +123,12 @@ def test_a_change_that_no_column_shows_is_told(add, runs):
     text = prose(runs, only=["scores"])
     assert "Unlike its preset, sharpseq has generator.mix=even." in text
     assert "Unlike its preset, finetune" not in text
+
+
+def test_the_draws_of_few_shot_tasks_are_averaged_and_tested_in_pairs(add, runs):
+    for seed, (ours, theirs) in enumerate([(50, 40), (53, 42), (56, 47)]):
+        add({"method": "kt", "tasks.shots": 5, "seed": seed}, 60, [ours])
+        add({"method": "bic", "tasks.shots": 5, "seed": seed}, 50, [theirs])
+    assert columns(table(runs), "method", "task 3") == [("kt", "53.00"), ("bic", "43.00")]
+    assert columns(table(runs, name="tests"), "pairs", "difference", "verdict") == [("3", "-10.00", "worse")]
+    assert "all sentences a type first, then 5" in prose(runs)

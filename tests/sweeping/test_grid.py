@@ -1,7 +1,11 @@
 import pytest
 
 import ced
+from ced.settings.entries import read_overrides
+from ced.sweeping.grid import plan_trials
 from ced.sweeping.ranking import rank
+from ced.sweeping.sweep_file import read_sweep
+from ced.training.plan import Planner
 
 
 def cells(file, *overrides):
@@ -106,3 +110,17 @@ def test_settings_are_ranked_by_mean_final_dev_f1_alone():
         {"values": {"sam.rho": 2}, "dev_f1": 60, "test_f1": 15, "folders": ["2-0", "2-1"]},
         {"values": {"sam.rho": 1}, "dev_f1": 55, "test_f1": 90, "folders": ["1-0", "1-1"]},
     ]
+
+
+def test_each_method_of_a_sweep_gets_its_own_options_and_no_others(sweep_file, method_file):
+    method_file("options = {'a': 1}", name="first.py"), method_file("options = {'b': 1}", name="second.py")
+    file = sweep_file("grid: {method: [first.py, second.py, kt], options.a: [2, 3]}")
+    trials = plan_trials(read_sweep(file, read_overrides(["options.b=4"])), Planner())
+    assert [trial.plan.manifest()["config"]["options"] for trial in trials] == [
+        {"a": 2},
+        {"a": 3},
+        {"b": 4},
+        {},
+    ]
+    with pytest.raises(ced.UserError, match="has no option 'c'"):
+        cells(file, "options.c=1")

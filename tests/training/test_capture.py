@@ -16,7 +16,14 @@ from ced.training.capture import CapturedStep
 from ced.training.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.totals import EpochTotals
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 from tests.mini import GROUPS
 from tests.support import read_lines, weights
 from tests.training.tape import NoReads, Tape, TapeRecorder, tensors
@@ -163,9 +170,11 @@ def taped_steps(case, old_types, steps):
     settings = settings.replace({"head.width": 8, "train.batch_size": 16})
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = ResidentSource.of(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
+    stage = ComposedStrategy(
+        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
+    ).stage
     with accelerated(settings.train) as accelerator:
-        optimizer = build_optimizer(learner.detector.train(), settings.train, {})
+        optimizer = build_optimizer(learner.detector.train(), settings, {})
         step, totals = DeviceStep(learner.detector, stage, optimizer, settings, accelerator), EpochTotals(9)
         tapes = []
         for positions in stage.sampler.epoch(torch.Generator())[: 1 + steps]:
@@ -190,10 +199,13 @@ def test_a_step_on_a_device_touches_nothing_on_the_host(name):
     settings, sizes, meta = authors_settings(**CASES[name]), Sizes(12, 3, 2), torch.device("meta")
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
+    stage = ComposedStrategy(
+        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
+    ).stage
     batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
     batches = {name: type(b)._make(t if t is None else t.to(meta) for t in b) for name, b in batches.items()}
-    if prototypes := stage.objectives[0].terms.__self__.prototypes:
+    if settings.separation.enabled:
+        prototypes = stage.objectives[0].terms.args[-1]
         vars(prototypes).update(
             classes=prototypes.classes.to(meta), directions=prototypes.directions.to(meta)
         )

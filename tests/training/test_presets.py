@@ -1,4 +1,4 @@
-"""The real loop on the mini stream: what each preset learns, and which settings reach the weights."""
+"""The real loop on the mini stream: what each preset learns, and which settings it ignores."""
 
 from functools import cache
 
@@ -14,67 +14,8 @@ from ced.settings.relevance import ignored_keys
 from ced.settings.resolve import resolve
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
+from tests.training.test_settings import OTHER_VALUES, PROMPT_VALUES
 
-SIX_AXES = {
-    "separation.margin": 0.3,
-    "separation.weight": 1,
-    "sam.rho": 0.2,
-    "loss.nu": "20/21",
-    "generator.ratio": 2,
-    "generator.components": 2,
-}
-OTHER_VALUES = SIX_AXES | {
-    "seed": 1,
-    "tasks.order": 1,
-    "head.init": "uniform",
-    "head.dropout": 0,
-    "head.depth": 1,
-    "head.pooling": "mean",
-    "head.standardise": True,
-    "head.input_dropout": 0.2,
-    "train.min_steps": 30,
-    "train.negative_share": 0.5,
-    "train.rate_schedule": "one_cycle",
-    "train.keep_optimizer": True,
-    "train.precision": "bfloat16",
-    "loss.reweight": False,
-    "loss.distillation": "plain",
-    "loss.replay_temperature": 1,
-    "memory.size": 5,
-    "memory.draw": 1,
-    "generator.kind": "none",
-    "generator.mix": "even",
-    "separation.enabled": False,
-    "separation.spans": "events",
-    "calibration.enabled": False,
-    "sam.mode": "shared",
-    "combiner.kind": "fixed",
-    "tasks.negatives": "silver",
-    "memory.selection": "influence",
-    "sam.objectives": "all",
-    "rebalance.kind": "finetune",
-}
-PROMPT_VALUES = {
-    "separation.enabled": False,
-    "separation.margin": 0.9,  # After one epoch, every cosine is still high.
-    "separation.weight": 1,
-    "separation.kind": "contrastive",
-    "calibration.enabled": False,
-    "head.depth": 1,
-    "head.pooling": "mean",
-    "head.input_dropout": 0.2,
-    "prompts.init": "names",
-    "prompts.batch_size": 4,
-    "prompts.replay_every": 5,
-    "prompts.replay_spans": 5,
-    "prompts.discount_new": True,
-    "memory.size": 5,
-    "memory.selection": "influence",
-    "loss.distillation": "exemplars",
-    "loss.reweight": True,
-    "sam.mode": "shared",
-}
-ONE_EPOCH = {"train.epochs": 1}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
@@ -88,10 +29,11 @@ def recall_of_first_task(run):
     return sum(by_type[name]["recall"] for name in GROUPS[0]) / len(GROUPS[0])
 
 
+@needs_gpu
 @pytest.mark.parametrize("method", [name for name in PRESETS if "finetune" not in name])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_every_other_preset_keeps_the_old_types_and_learns_the_new(train, method, device):
-    run = train(method, TO_CONVERGENCE | {"train.device": device, "train.precision": "auto"})
+def test_on_cuda_every_other_preset_keeps_the_old_types_and_learns_the_new(train, method):
+    """On the CPU, the runs of `tests/test_contract.py` show this."""
+    run = train(method, TO_CONVERGENCE | {"train.device": "cuda", "train.precision": "auto"})
     assert recall_of_first_task(run) > 85
     assert read_json(run / "result.json")["test_f1"][-1] > 85
 
@@ -100,31 +42,6 @@ def test_finetune_learns_and_forgets(train):
     run = train("finetune", {"train.epochs": 12})
     assert read_json(run / "result.json")["test_f1"][0] > 90
     assert recall_of_first_task(run) < 50
-
-
-@pytest.mark.parametrize("key", OTHER_VALUES)
-def test_each_setting_changes_the_weights(train, baseline, key):
-    assert not same_weights(baseline("esco-sharpseq"), train("esco-sharpseq", {key: OTHER_VALUES[key]}))
-
-
-@pytest.mark.parametrize("key", PROMPT_VALUES)
-def test_each_ablation_of_esco_changes_the_weights(train, baseline, key):
-    ablated = train("esco", ONE_EPOCH | {key: PROMPT_VALUES[key]})
-    assert not same_weights(baseline("esco", **ONE_EPOCH), ablated)
-
-
-@pytest.mark.parametrize("key", ["sam.rho", "loss.nu", "sam.objectives"])
-def test_sam_and_nu_act_on_prompts(train, baseline, key):
-    both = ONE_EPOCH | {"sam.mode": "per_objective", "loss.reweight": True}
-    first, second = weights(baseline("esco", **both)), weights(train("esco", both | {key: OTHER_VALUES[key]}))
-    assert not torch.equal(first["prompts"], second["prompts"])
-
-
-def test_no_two_presets_or_variants_are_the_same_method(train, baseline):
-    runs = [baseline(method) for method in PRESETS]
-    runs += [train("sharpseq", {"combiner.kind": kind}) for kind in ("pcgrad", "imtl", "mgda", "cagrad")]
-    runs += [train("sharpseq", {"generator.kind": kind, "generator.epochs": 2}) for kind in ("vae", "cvae")]
-    assert len({(run / "model" / "weights.safetensors").read_bytes() for run in runs}) == len(runs)
 
 
 @pytest.mark.parametrize("method", ["esco-sharpseq", "esco"])

@@ -41,7 +41,7 @@ def plain_loss(method, context, batches, encoder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
 
     def each_sentence(inputs, learner=detector):
-        sentences = unpack(inputs.cpu().numpy(), context=512)
+        sentences = unpack(inputs.cpu().numpy(), room=512)
         for index, length in enumerate(sentences.lengths):
             own = sentences.sentence_of == index
             pieces = torch.tensor(sentences.pieces[index, :length], device=device).long()

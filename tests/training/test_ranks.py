@@ -20,6 +20,9 @@ CASES = {
     "fixed": {"method": "eeil"},
     "prompts": {"method": "emp", "prompts.batch_size": 47, "sam.mode": "shared"},
     "partners": {"method": "esco", "separation.kind": "contrastive", "prompts.batch_size": 47},
+    "lora": {"method": "nash-mtl", "encoder.tuning": "lora", "train.batch_size": 200},
+    "tuned once": {"method": "kt", "encoder.tuning": "full", "encoder.tuned_tasks": "first"},
+    "own parameters": {"method": "ledot"},
 }
 # These draw other numbers on two ranks than on one.
 RANDOM = {"dropout": {"head.dropout": 0.5}, "pcgrad": {"combiner.kind": "pcgrad"}}

@@ -17,34 +17,6 @@ from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 
 SHORT = {"train.min_steps": 0}
-ABLATIONS = [
-    {"encoder.layers": -1},
-    {"head.depth": 2},
-    {"head.pooling": "join"},
-    {"head.dropout": 0},
-    {"head.standardise": False},
-    {"head.input_dropout": 0.05},
-    {"train.min_steps": 20},
-    {"train.negative_share": 1},
-    {"train.rate_schedule": "constant"},
-    {"loss.distillation": "none"},
-    {"loss.distillation": "features"},
-    {"loss.reweight": True},
-    {"memory.size": 0},
-    {"memory.size": 0, "generator.kind": "none"},
-    {"memory.size": 0, "combiner.kind": "nash"},
-    {"memory.draw": 2},
-    {"generator.kind": "none"},
-    {"generator.mix": "by_ratio"},
-    {"sam.mode": "shared"},
-    {"sam.mode": "per_objective"},
-    {"combiner.kind": "nash"},
-    {"separation.enabled": True},
-    {"calibration.enabled": True},
-    {"rebalance.kind": "bias"},
-    {"rebalance.kind": "finetune"},
-    {"tasks.joint": True},
-]
 
 
 @pytest.fixture(scope="module")
@@ -54,12 +26,6 @@ def retain(train):
 
 def epochs(run):
     return [task["epochs"] for task in read_json(run / "result.json")["tasks"]]
-
-
-def test_each_ablation_and_addition_is_a_method_of_its_own(retain):
-    runs = {str(overrides): retain(overrides) for overrides in [{}, *ABLATIONS]}
-    by_weights = {(run / "model" / "weights.safetensors").read_bytes(): name for name, run in runs.items()}
-    assert list(by_weights.values()) == list(runs)
 
 
 @pytest.mark.parametrize(

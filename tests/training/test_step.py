@@ -8,14 +8,21 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from ced.components import losses
+from ced.components.combiners.nash_solver import nash_weights
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.model.source import VectorSource
-from ced.components.combiners.nash_solver import nash_weights
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.step import Step
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 
 SIZES = Sizes(inputs=12, old_types=3, new_types=2)
 ROWS = 200
@@ -33,7 +40,9 @@ def begin(**overrides):
     learner, task = trained_learner(settings, SIZES), fifth_task(ROWS, SIZES)
     teacher = deepcopy(learner.detector)
     source = VectorSource(fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32)), torch.device("cpu"))
-    stage = ComposedStrategy(TaskContext(learner, task, source, settings, Randomness(0, 2))).stage
+    stage = ComposedStrategy(
+        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
+    ).stage
     return settings, learner, teacher, stage, stage.sampler.draw(torch.arange(ROWS))
 
 

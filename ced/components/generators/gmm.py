@@ -79,7 +79,7 @@ class GaussianMixtures(BaseGenerator):
 
 
 def fit_mixture(vectors: Tensor, components: int, summarises: bool = False) -> Mixture:
-    """With `summarises`, drop components of fewer than three mentions: they would store those almost exactly."""
+    """With `summarises`, drop components of under three mentions, which would store those almost exactly."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 

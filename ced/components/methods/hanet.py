@@ -108,7 +108,7 @@ class Hanet(Method, Selection):
 
 
 def contrastive_loss(vectors: Tensor, labels: Tensor) -> Tensor:
-    """Khosla et al. (NeurIPS 2020): the mean of −log σ(cosines / 0.07) at each row's positives. Every row has one."""
+    """Khosla et al. (NeurIPS 2020): the mean of −log σ(cosines / 0.07) at the other rows of equal label."""
     unit, is_self = functional.normalize(vectors, dim=1), torch.eye(len(labels), device=labels.device).bool()
     scores = (unit @ unit.T / _TEMPERATURE).masked_fill(is_self, -1e4).log_softmax(dim=1)
     positives = (labels[:, None] == labels) & ~is_self

@@ -72,7 +72,7 @@ class Ledot(Method):
 
 
 def transport_cost(sources: Tensor, targets: Tensor, cost: Tensor, iterations: int) -> Tensor:
-    """For each row, Σ P·cost under Sinkhorn's plan P = diag(u)·exp(−20·cost)·diag(v) from source to target."""
+    """For each row, Σ P·cost, where P = diag(u)·exp(−20·cost)·diag(v) is Sinkhorn's plan."""
     # The plan is the same for any shift of the cost, and this one keeps the kernel far from underflow.
     kernel = (-_SHARPNESS * (cost - cost.detach().amin(dim=0))).exp()
     v = targets / kernel.sum(dim=0)

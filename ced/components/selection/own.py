@@ -20,6 +20,6 @@ class Own(BaseSelection):
         is_indices = picks.dim() == 1 and not (picks.is_floating_point() or picks.dtype == torch.bool)
         if not (is_indices and 1 <= len(picks) <= count and ((picks >= 0) & (picks < mentions)).all()):
             raise self.method.error(
-                f"choose_exemplars must return from 1 to {count} whole numbers, each from 0 to {mentions - 1}."
+                f"choose_exemplars must return from 1 to {count} indices, each from 0 to {mentions - 1}."
             )
         return picks.long()

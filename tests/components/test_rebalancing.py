@@ -3,12 +3,19 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from ced.components.rebalancing.bias import fit_correction
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.rebalancing import fit_correction
 from ced.model.source import VectorSource
 from ced.randomness import Randomness
-from ced.verification.task_five import Sizes, authors_settings, fifth_task, fill_with_noise, trained_learner
+from ced.verification.task_five import (
+    GivenVectors,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    fill_with_noise,
+    trained_learner,
+)
 from tests.support import read_lines
 
 SIZES, ROWS = Sizes(inputs=6, old_types=3, new_types=2), 2000
@@ -18,7 +25,7 @@ def begin(method):
     settings = authors_settings(method=method, **{"sam.mode": "none", "head.width": 8})
     table = fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32))
     learner, source = trained_learner(settings, SIZES), VectorSource(table, torch.device("cpu"))
-    context = TaskContext(learner, fifth_task(ROWS, SIZES), source, settings, Randomness(0, 2))
+    context = TaskContext(learner, fifth_task(ROWS, SIZES), GivenVectors(source), settings, Randomness(0, 2))
     return context, ComposedStrategy(context)
 
 

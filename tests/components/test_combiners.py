@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.optim.combiners import combine
+from ced.components.registry import COMBINERS
 
 KINDS = ["nash", "pcgrad", "imtl", "mgda", "cagrad"]
 problems = st.tuples(st.integers(0, 10**6), st.integers(2, 4))
+
+
+def combine(kind, gram):
+    return COMBINERS[kind]().combine(torch.from_numpy(gram), list("abcd"[: len(gram)]))
 
 
 def gradients(seed, count):
