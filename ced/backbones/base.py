@@ -6,9 +6,11 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 
 from ced.data.corpus import Corpus
+from ced.extension.views import Span
 from ced.methods.learner import Learner
 from ced.methods.replay import AnyReplay
 from ced.methods.samplers import NewRows, TaskSampler
@@ -50,6 +52,10 @@ class Backbone(ABC):
     def sampler(
         self, learner: Learner, new: NewRows, replay: AnyReplay | None, settings: Settings
     ) -> TaskSampler: ...
+
+    def spans(self, rows: np.ndarray) -> list[Span] | None:
+        sentences = self.corpus.sentences
+        return [Span(sentences[n].words, start, end) for n, start, end in self.corpus.spans[rows].tolist()]
 
     def batch_size(self, settings: Settings) -> int:
         """The rows of a step, where each row is drawn by itself."""

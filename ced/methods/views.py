@@ -51,7 +51,7 @@ class Views:
         )
 
     def in_step(self, output: Output, batch: Batch, parameters: Mapping[str, Tensor], run: Run) -> Rows:
-        spans = None if batch.corpus_rows is None else self._spans(batch.corpus_rows.numpy())
+        spans = None if batch.corpus_rows is None else self._context.backbone.spans(batch.corpus_rows.numpy())
         return self._rows(output, batch, spans, parameters, partial(self._forward, parameters, run))
 
     def _rows(
@@ -78,7 +78,7 @@ class Views:
         )
 
     def _observed(self, inputs: Tensor, labels: Tensor, corpus_rows: np.ndarray | None) -> Rows:
-        spans = None if corpus_rows is None else self._spans(corpus_rows)
+        spans = None if corpus_rows is None else self._context.backbone.spans(corpus_rows)
         output = self._context.observe(inputs)
         return self._rows(output, Batch(inputs, labels), spans, self._weights(), self._forward_now)
 
@@ -156,10 +156,6 @@ class Views:
     def _weights(self) -> dict[str, Tensor]:
         """They share the detector's memory, and take no gradients."""
         return {name: weight.detach() for name, weight in self._context.learner.detector.named_parameters()}
-
-    def _spans(self, rows: np.ndarray) -> list[Span]:
-        corpus = self._context.backbone.corpus
-        return [Span(corpus.sentences[n].words, start, end) for n, start, end in corpus.spans[rows].tolist()]
 
     def _require_among(self, name: str, known: tuple[str, ...]) -> None:
         if name not in known:

@@ -52,6 +52,9 @@ class GivenVectors(CachedFeatures):
     def source(self, learner: Learner) -> VectorSource:
         return self._given
 
+    def spans(self, rows: np.ndarray) -> None:
+        return None
+
     def new_detector(self, settings: Settings) -> Detector:
         return Detector.of(self._given.table.shape[1], settings.head)
 

@@ -85,7 +85,7 @@ def test_a_resolved_config_resolves_to_itself(mini_settings):
         ("encoder.layers: [1/0]", "encoder.layers cannot be"),
         ("encoder.layers: 0.5", "encoder.layers cannot be"),
         ("data.path:", "data.path is empty"),
-        ("memory.size: 0", "generator.kind needs exemplars"),
+        ("memory.size: 0", "generator.kind=gmm needs exemplars"),
         ("seed: 2", "already set at .*run.yaml:1"),
         ("\tsam: 1", "not valid YAML"),
     ],
