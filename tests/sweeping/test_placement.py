@@ -10,7 +10,7 @@ from ced.model import gpus
 from ced.sweeping import driver, placement
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.failures import Failure
-from ced.training import sources
+from ced.training import opening
 from tests.support import python, read_json
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -57,7 +57,7 @@ def unscheduled(monkeypatch):
 
     monkeypatch.setattr(gpus, "gpu_count", lambda: 1)
     monkeypatch.setattr(placement, "cuda_fault", lambda: None)
-    monkeypatch.setattr(sources, "warm_up", warm_up)
+    monkeypatch.setattr(opening, "warm_up", warm_up)
     monkeypatch.setattr(driver, "call_in_new_process", elsewhere)
     monkeypatch.setattr(driver, "_schedule", lambda *arguments: done.append(arguments[3].gpu))
     return done

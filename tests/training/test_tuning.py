@@ -92,9 +92,8 @@ def test_a_step_has_whole_sentences_and_weighs_its_few_exemplars_as_the_whole_re
 def test_a_model_stores_what_was_trained_and_predicts_and_learns(
     train, corpus, tmp_path, method, tuning, tasks
 ):
-    run = train(
-        method, SHORT | {"encoder.tuning": tuning, "encoder.tuned_tasks": tasks, "train.min_steps": 0}
-    )
+    tuned = {"encoder.tuning": tuning, "encoder.tuned_tasks": tasks, "train.min_steps": 0}
+    run = train(method, SHORT | mini.TO_CONVERGENCE | tuned)
 
     def encoder_of(folder):
         stored = weights(folder) | load_file(folder / "model" / "state.safetensors")
