@@ -3,7 +3,8 @@
     python -m benchmarks.few_shot CORPUS OUT METHOD [key=value ...] [--draws 5]
 
 The ten most frequent types make five tasks of two. The first has 100 sentences a type, and the others 5.
-Triggers of all other types are left out, with the sentences that have no other, so it is easier than real text.
+Only sentences with one of them are kept, and other types' triggers are no candidates. So it is easier than
+real text.
 """
 
 import argparse

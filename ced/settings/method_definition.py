@@ -93,7 +93,7 @@ def _checked(source: str, content_hash: str | None, load: Callable[[], type[Meth
     for name, default in method.options.items():
         if not (isinstance(name, str) and name.isidentifier() and type(default) in _OPTION_KINDS):
             raise UserError(
-                f"{source}: the option {name!r} needs a plain name, and a number, text or bool as its default."
+                f"{source}: the option {name!r} needs a plain name, and a number, text or bool as default."
             )
     changes = {key: OWN for part, key in PARTS.items() if issubclass(method, part)} | _changes(method, source)
     return MethodDefinition(source, content_hash, load, method.base, changes, dict(method.options))

@@ -49,7 +49,7 @@ def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(confi
     pause = "import ced.training.loop as l; real = l.ComposedStrategy\n"
     pause += "def strategy(context): breakpoint(); return real(context)\n"
     pause += "l.ComposedStrategy = strategy"
-    commands = "p room.task.new_types\ncontinue\n" * 3
+    commands = "p context.task.new_types\ncontinue\n" * 3
     done = python("-c", pause + WITH_IMPORTS, "train", config, input=commands, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "('Meet', 'Pay')" in done.stdout
