@@ -15,9 +15,7 @@ from ced.api import (
     write_submission,
 )
 from ced.errors import TrainingError, UserError
-from ced.extension.method import Method, objective
-from ced.extension.parts import Combiner, Generator, Selection
-from ced.extension.views import Rows, Span, Task
+from ced.extension import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
 
 __all__ = [
     "Combiner",

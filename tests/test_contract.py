@@ -61,6 +61,8 @@ def test_a_class_keeps_the_contract_without_a_file():
     "lines",
     [
         ["base = 'kt'"],
+        ["base = 'sharpseq'", "nought = ced.objective()(lambda self, rows: torch.zeros(()))"],
+        ["def losses(self, rows): return {'x': rows.forward(rows).logits.detach().mean()}"],
         [
             "settings = {'memory.size': 5}",
             "def losses(self, rows): return {'x': rows.logits.detach().mean()}",

@@ -67,8 +67,6 @@ class TunedOnce(TunedEncoder):
             weights = tuned.encoder_weights()
             learner.state[_FROZEN] = {name: weight.detach().cpu() for name, weight in weights.items()}
             learner.detector = tuned.head_alone()
-            for name in tuned.parameter_groups().encoder:
-                learner.moments.pop(name, None)
 
     def _after_tuning(self, learner: Learner) -> CachedFeatures | None:
         if not (weights := learner.state.get(_FROZEN)):

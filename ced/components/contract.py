@@ -78,6 +78,8 @@ class Objective:
     sharpness_aware: bool
     # Where no combiner chooses the weights, this times its batch's share is the objective's weight.
     weight: float = 1.0
+    # Whether it may leave the shared layers alone, as a penalty on the classifier does.
+    may_skip_trunk: bool = False
 
 
 class BatchSampler(Protocol):

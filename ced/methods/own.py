@@ -39,9 +39,8 @@ class OwnStrategy:
         ]
         for name, mark in marks.items():
             if (batch := REPLAY if mark.rows == "replay" else NEW) in batches:
-                objectives.append(
-                    Objective(name, batch, partial(self._own, name, batch), mark.sharpness_aware)
-                )
+                terms = partial(self._own, name, batch)
+                objectives.append(Objective(name, batch, terms, mark.sharpness_aware, may_skip_trunk=True))
         parameters = {_STATE + name: parameter for name, parameter in self._parameters.items()}
         self.stage = replace(stage, objectives=objectives, parameters=parameters, is_static=False)
 
@@ -55,6 +54,8 @@ class OwnStrategy:
         self._base.end()
         self._call("end_task")
         self._method.store()
+        if self._context.old_types:
+            self._method.warn_of_idle_parts()
 
     def _call(self, hook: str) -> None:
         with self._context.randomness.as_default(hook, self._context.backbone.device):

@@ -10,19 +10,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ced.components.base import OWN
 from ced.errors import UserError
-from ced.extension.method import Method
+from ced.extension import Combiner, Generator, Method, Selection
 from ced.methods.learner import Learner
+from ced.settings.method_code import PARTS, hooks_of
 from ced.settings.schema import Settings
 
 logger = logging.getLogger(__name__)
 
 _STORED_AS = "own"
+_IDLE_BECAUSE: dict[type, str] = {
+    Selection: "It needs a memory.size above 0.",
+    Generator: "It needs types with three mentions or more.",
+    Combiner: "It needs two objectives that reach the shared layers.",
+}
 
 
 class MethodRunner:
     def __init__(self, kind: type[Method], learner: Learner, settings: Settings, device: torch.device):
         self.kind, self._learner, self._name, self._device = kind, learner, settings.method, device
+        self._settings, self._called, self._warnings = settings, set[str](), set[str]()
         self._method = self._guarded(kind)
         self._method.options = MappingProxyType(settings.options)
         self._method.state = {}
@@ -32,6 +40,7 @@ class MethodRunner:
             self._method.state[name] = nn.Parameter(tensor) if role == "parameter" else tensor
 
     def call(self, hook: str, *arguments: Any) -> Any:
+        self._called.add(hook)
         return self._guarded(getattr(self._method, hook), *arguments)
 
     def call_for_tensor(self, hook: str, *arguments: Any) -> Tensor:
@@ -75,6 +84,7 @@ class MethodRunner:
         for name, value in self._method.state.items():
             if not (isinstance(name, str) and isinstance(value, Tensor)):
                 raise self.error(f"state[{name!r}] cannot be saved. Keep tensors there, under text keys.")
+        self._warn_of_untrained()
         trained = self._trained()
         self._learner.state[_STORED_AS] = {
             f"{'parameter' if name in trained else 'state'}/{name}": tensor.detach()
@@ -82,6 +92,11 @@ class MethodRunner:
             .contiguous()
             for name, tensor in sorted(self._method.state.items())
         }
+
+    def warn_of_idle_parts(self) -> None:
+        for part, key in PARTS.items():
+            if self._settings.flat()[key] == OWN and not self._called & hooks_of(part):
+                self._warn(f"its ced.{part.__name__} was not called in this task. {_IDLE_BECAUSE[part]}")
 
     def _trained(self) -> dict[str, Tensor]:
         """Sorted, as a resumed run's state has another order than an unbroken one's."""
@@ -94,16 +109,16 @@ class MethodRunner:
     def _warn_of_untrained(self) -> None:
         trained = set(map(id, self._trained().values()))
         places = {f"self.{name}": value for name, value in (vars(self.kind) | vars(self._method)).items()}
+        del places["self.state"]
         places |= {f"state[{name!r}]": value for name, value in self._method.state.items()}
         for place, value in places.items():
-            tensors = value.parameters() if isinstance(value, nn.Module) else [value]
-            if any(
-                isinstance(t, Tensor) and t.is_leaf and t.requires_grad and id(t) not in trained
-                for t in tensors
-            ):
-                logger.warning(
-                    "%s: %s is never trained. Only a torch.nn.Parameter in self.state is.", self._name, place
-                )
+            if any(t.is_leaf and t.requires_grad and id(t) not in trained for t in _tensors_in(value)):
+                self._warn(f"{place} is never trained. Only a torch.nn.Parameter in self.state is.")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning("%s: %s", self._name, message)
 
     def _guarded(self, hook: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -113,3 +128,13 @@ class MethodRunner:
             if frame.f_globals.get("__name__", "").startswith("ray."):  # Ray's answer to SIGTERM.
                 raise
             raise self.error(f"{hook.__name__} called sys.exit(), so the run did not finish.") from None
+
+
+def _tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, nn.Module):
+        yield from value.parameters()
+    elif depth and isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(item, depth - 1)

@@ -27,15 +27,16 @@ Run = Callable[..., Output]
 class Views:
     def __init__(self, context: "TaskContext"):
         self._context = context
+        self._copies: dict[str, Tensor] = {}
 
     def task(self) -> Task:
-        context = self._context
+        context, self._copies = self._context, {}
         return Task(
             old_types=tuple(context.old_types),
             new_types=context.task.new_types,
             mentions=self._mentions,
             exemplars=self._exemplars,
-            parameters={name: weight.clone() for name, weight in self._weights().items()},
+            parameters=self._copied_weights(),
             settings=MappingProxyType(context.settings.flat()),
             batches=self._batches,
             forward=self._forward_now,
@@ -80,7 +81,7 @@ class Views:
     def _observed(self, inputs: Tensor, labels: Tensor, corpus_rows: np.ndarray | None) -> Rows:
         spans = None if corpus_rows is None else self._context.backbone.spans(corpus_rows)
         output = self._context.observe(inputs)
-        return self._rows(output, Batch(inputs, labels), spans, self._weights(), self._forward_now)
+        return self._rows(output, Batch(inputs, labels), spans, self._copied_weights(), self._forward_now)
 
     def _mentions(self, name: str) -> Rows:
         self._require_among(name, self._context.task.new_types)
@@ -102,7 +103,7 @@ class Views:
 
     def _forward_now(self, rows: Rows | Tensor | Sequence[Span], labels: Tensor | None = None) -> Rows:
         detector = self._context.learner.detector.eval()
-        leaves = {name: weight.requires_grad_() for name, weight in self._weights().items()}
+        leaves = {name: weight.clone().requires_grad_() for name, weight in self._weights().items()}
         return self._forward(leaves, lambda *inputs: functional_call(detector, leaves, inputs), rows, labels)
 
     def _forward(
@@ -137,7 +138,7 @@ class Views:
         return context.backbone.reader(context.learner)(corpus).inputs(np.arange(len(spans)))
 
     def _set_weights(self, weights: Mapping[str, Tensor]) -> None:
-        own = self._weights()
+        own, self._copies = self._weights(), {}
         for name, weight in weights.items():
             if name not in own:
                 raise self._error(f"the detector has no weight '{name}'.{suggestion(name, own)}")
@@ -156,6 +157,11 @@ class Views:
     def _weights(self) -> dict[str, Tensor]:
         """They share the detector's memory, and take no gradients."""
         return {name: weight.detach() for name, weight in self._context.learner.detector.named_parameters()}
+
+    def _copied_weights(self) -> dict[str, Tensor]:
+        """A method may keep them. One copy serves until the weights change."""
+        self._copies = self._copies or {name: weight.clone() for name, weight in self._weights().items()}
+        return self._copies
 
     def _require_among(self, name: str, known: tuple[str, ...]) -> None:
         if name not in known:

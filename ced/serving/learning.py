@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ced.data.corpus import Corpus, load_corpus, name_some
 from ced.data.groups import Groups, choose_groups
-from ced.data.tasks import labelled_task, oracle_task
+from ced.data.tasks import few_shot_task, labelled_task, oracle_task
 from ced.errors import UserError
-from ced.extension.method import is_own_method
+from ced.extension.method import is_own_method, names_file
 from ced.files import PARTIAL_SUFFIX
 from ced.runs import Json, locked
 from ced.serving.stored import StoredModel, open_model
@@ -26,7 +26,7 @@ from ced.training.totals import Metrics, show_losses
 logger = logging.getLogger(__name__)
 
 _CHANGEABLE = (
-    *("train.", "seed", "data.candidates", "tasks.groups", "encoder.name", "method"),
+    *("train.", "seed", "data.candidates", "tasks.groups", "tasks.shots", "encoder.name", "method"),
     *("prompts.batch_size", "prompts.token_budget", "prompts.checkpointing"),
     *("encoder.learning_rate", "encoder.replay_rows"),
 )
@@ -37,6 +37,8 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
     _require_new(out, stored.folder)
     settings, method = stored.settings, _own_method(stored, overrides)
     as_in_a_run = "tasks.groups" in overrides
+    if "tasks.shots" in overrides and not as_in_a_run:
+        raise UserError("tasks.shots needs the types to draw sentences for, as in tasks.groups=[[Hire]].")
     corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=as_in_a_run)
     known = [name for task in read_manifest(stored.folder).tasks for name in task]
     groups = _groups(corpus, known, settings, overrides)
@@ -58,7 +60,10 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         learner = load_model(stored.folder, backbone.stored_detector(settings))
         own_method = method.load() if method else None
         for new_types in groups:
-            task = (oracle_task if as_in_a_run else labelled_task)(corpus, learner.types, new_types)
+            if as_in_a_run and (shots := settings.tasks.shots):
+                task = few_shot_task(corpus, learner.types, new_types, shots, settings.seed)
+            else:
+                task = (oracle_task if as_in_a_run else labelled_task)(corpus, learner.types, new_types)
             learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
             learner.conventions = learner.conventions.after(corpus, task.train)
             mentions |= task.train.mentions(learner.types)
@@ -89,8 +94,12 @@ def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | N
             raise UserError(f"{given.origin}: the model goes on with the method that trained it, {method}.")
         return from_preset(method)
     if not (given and is_own_method(str(given))):
-        raise UserError(f"the model was trained by a method of your own. Name it again, as method={method}.")
-    return find_method(overrides)
+        how = f"as method={method}" if names_file(method) else f"by giving ced.learn the {method} as `method`"
+        raise UserError(f"the model was trained by a method of your own. Name it again, {how}.")
+    definition = find_method(overrides)
+    if definition and definition.mistake:
+        logger.warning("%s", definition.mistake)
+    return definition
 
 
 def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides: Entries) -> Groups:

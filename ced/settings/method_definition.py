@@ -17,8 +17,9 @@ from ced.components.registry import METHODS
 from ced.errors import UserError, suggestion
 from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import digest, read_text
+from ced.settings.class_code import ClassCode
 from ced.settings.entries import Entries, read_overrides
-from ced.settings.method_code import PARTS, check_names, code_hash
+from ced.settings.method_code import PARTS, misnamed_hook, require_complete
 from ced.settings.presets import PRESETS
 from ced.settings.schema import DESCRIPTIONS, Option, Settings
 
@@ -41,6 +42,8 @@ class MethodDefinition:
     base: str
     changes: dict[str, Any]
     options: dict[str, Option]
+    # A misspelt hook. It bars a new run, but stored work must be able to go on with the code that began it.
+    mistake: str | None = None
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -71,7 +74,7 @@ def from_file(path: Path) -> MethodDefinition:
 
 
 def from_class(method: type[Method]) -> MethodDefinition:
-    return _checked(CLASS_PREFIX + method.__name__, code_hash(method), lambda: method)
+    return _checked(CLASS_PREFIX + method.__name__, ClassCode(method).hash, lambda: method)
 
 
 def from_preset(name: str) -> MethodDefinition | None:
@@ -81,7 +84,8 @@ def from_preset(name: str) -> MethodDefinition | None:
 
 def _checked(source: str, content_hash: str | None, load: Callable[[], type[Method]]) -> MethodDefinition:
     method = load()
-    check_names(method, source)
+    mistake = misnamed_hook(method, source)
+    require_complete(method, source)
     if not (isinstance(method.base, str) and method.base in PRESETS):
         raise UserError(
             f"{source}: its base '{method.base}' is no preset.{suggestion(str(method.base), PRESETS)}"
@@ -96,7 +100,7 @@ def _checked(source: str, content_hash: str | None, load: Callable[[], type[Meth
                 f"{source}: the option {name!r} needs a plain name, and a number, text or bool as default."
             )
     changes = {key: OWN for part, key in PARTS.items() if issubclass(method, part)} | _changes(method, source)
-    return MethodDefinition(source, content_hash, load, method.base, changes, dict(method.options))
+    return MethodDefinition(source, content_hash, load, method.base, changes, dict(method.options), mistake)
 
 
 def _changes(method: type[Method], source: str) -> dict[str, Any]:

@@ -54,7 +54,10 @@ def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float)
 
 
 def copy_moments(detector: Detector, optimizer: torch.optim.Optimizer) -> Moments:
+    """An encoder's are left out, as they would triple a stored model."""
+    encoder = set(detector.parameter_groups().encoder)
     return {
         name: {key: moment.to("cpu", copy=True) for key, moment in optimizer.state[parameter].items()}
         for name, parameter in detector.named_parameters()
+        if name not in encoder
     }

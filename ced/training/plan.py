@@ -1,5 +1,6 @@
 """From what the user wrote to a run that is known to be possible, before any work starts."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -17,6 +18,8 @@ from ced.settings.method_definition import MethodDefinition, from_file
 from ced.settings.resolve import blaming, find_method, resolve
 from ced.settings.schema import Settings, flatten
 from ced.training.identity import fingerprint, stored_fingerprint
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,18 @@ class Planner:
         self._as_begun = cache(lambda encoder: as_begun(encoder, begun_runs()))
         self._choose_groups = cache(choose_groups)
         self._read_method = cache(from_file)
+        self._begun_runs = begun_runs
+        self._check_mistake = cache(self._bar_from_new_runs)
 
     def corpus(self, settings: Settings) -> Corpus:
         return self._load_corpus(settings.data.path, settings.data.candidates)
 
     def method(self, entries: Entries) -> MethodDefinition | None:
-        return find_method(entries, self._read_method)
+        method = find_method(entries, self._read_method)
+        if method and method.mistake:
+            with blaming(entries, "method"):
+                self._check_mistake(method.mistake, method.hash)
+        return method
 
     def plan(self, entries: Entries) -> RunPlan:
         method = self.method(entries)
@@ -128,6 +137,11 @@ class Planner:
         by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
         documents_hash = corpus.documents_hash if by_document else None
         return RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
+
+    def _bar_from_new_runs(self, mistake: str, method_hash: str | None) -> None:
+        if not any(run.get("method_hash") == method_hash for run in self._begun_runs()):
+            raise UserError(mistake)
+        logger.warning("%s", mistake)
 
 
 def _require_what_only_code_brings(

@@ -8,6 +8,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from ced.components.combiners.base import BaseCombiner, Combination
 from ced.components.contract import Batches, Objective, Stage, View
 from ced.model.detector import Detector, Output
 from ced.optim.gradients import Gradient, combine_, gram_matrix
@@ -69,15 +70,28 @@ class Step:
         trunk_weights = weights = [1.0] * len(gradients)
         if self._combiner and self._combines:
             gram = gram_matrix([self._among(gradient, in_trunk=True) for gradient in gradients.values()])
+            combination = self._combine(self._combiner, gram.cpu().double(), list(gradients))
             # PCGrad draws an order, which would differ between ranks.
-            combination = self._ranks.broadcast(self._combiner.combine(gram.cpu().double(), list(gradients)))
-            alpha, trunk_weights, weights, solved = combination
+            alpha, trunk_weights, weights, solved = self._ranks.broadcast(combination)
             record.weights, record.fell_back = dict(zip(gradients, alpha, strict=True)), not solved
         by_parameter = zip(*gradients.values(), strict=True)
         for parameter, parts, in_trunk in zip(
             self._theta.values(), by_parameter, self._in_trunk, strict=True
         ):
             parameter.grad = combine_(parts, trunk_weights if in_trunk else weights)
+
+    def _combine(self, combiner: BaseCombiner, gram: Tensor, names: list[str]) -> Combination:
+        """An objective that leaves the shared layers alone has no rival there, and keeps the weight 1."""
+        optional = {objective.name for objective in self._stage.objectives if objective.may_skip_trunk}
+        rivals = [index for index, name in enumerate(names) if name not in optional or gram[index, index]]
+        if len(rivals) == len(names):
+            return combiner.combine(gram, names)
+        weights, solved = torch.ones(3, len(names), dtype=gram.dtype), True
+        if len(rivals) > 1:
+            *found, solved = combiner.combine(gram[rivals][:, rivals], [names[index] for index in rivals])
+            weights[:, rivals] = torch.tensor(found, dtype=gram.dtype)
+        alpha, trunk, classifier = weights.tolist()
+        return Combination(alpha, trunk, classifier, solved)
 
     def _objective_gradients(self, batches: Batches, record: StepRecord) -> dict[str, Gradient]:
         def gradients(point: Point, objectives: Sequence[Objective], summed: bool) -> dict[str, Gradient]:

@@ -1,8 +1,11 @@
-"""Checks on runs of the real trainer: one unbroken, one repeated, one stopped and resumed, and its base's."""
+"""Checks on runs of the real trainer: one unbroken, one repeated, one stopped and resumed, and one muted."""
 
 import json
+import logging
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -15,7 +18,7 @@ from ced.data.tasks import labelled_split
 from ced.files import read_text
 from ced.runs import Json, RunFolder
 from ced.settings.entries import Entries, read_overrides
-from ced.settings.method_code import has_hooks
+from ced.settings.method_code import PARTS, has_hooks
 from ced.settings.method_definition import MethodDefinition
 from ced.settings.presets import PRESETS
 from ced.settings.schema import Settings
@@ -26,6 +29,7 @@ from ced.training.plan import Planner, RunPlan
 from ced.training.run import execute, task_by_task
 from ced.training.scoring import predict
 from ced.verification import mini
+from ced.verification.muted import muted
 
 # Each task outweighs those before it on dev, so that even a method that forgets keeps an epoch that learnt.
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
@@ -63,16 +67,26 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             return faults
         if not has_hooks(method.load()):
             return faults | {_CHANGES: _same_settings(method)}
-        # The same run without the method's code: with its base's parts in place of its own.
-        own = read_overrides(method.changes) | read_overrides(small) | entries
-        kept = {
-            key: entry
-            for key, entry in own.items()
-            if entry.content != OWN and not key.startswith("options.")
-        }
+        of_the_base = Settings().replace(PRESETS[method.base]).flat()
+        parts = {key: of_the_base[key] for key in PARTS.values() if plan.settings.flat()[key] == OWN}
         plain = RunFolder(root / "plain")
-        execute(planner.plan(kept | read_overrides({"method": method.base})), corpus, plain, "plain")
-        return faults | {_CHANGES: _same_weights(unbroken, plain, method)}
+        with _without_warnings():
+            without_effect = replace(method, load=lambda: muted(method.load()))
+            plan = replace(plan, settings=plan.settings.replace(parts), method=without_effect)
+            execute(plan, corpus, plain, "plain")
+        return faults | {_CHANGES: _same_weights(unbroken, plain)}
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Those of a muted method would be false."""
+    logger = logging.getLogger("ced")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _same_settings(method: MethodDefinition) -> str | None:
@@ -81,10 +95,12 @@ def _same_settings(method: MethodDefinition) -> str | None:
     return f"it has no hook, and the settings of {method.base}."
 
 
-def _same_weights(run: RunFolder, plain: RunFolder, method: MethodDefinition) -> str | None:
+def _same_weights(run: RunFolder, plain: RunFolder) -> str | None:
     if len({(folder.model / "weights.safetensors").read_bytes() for folder in (run, plain)}) > 1:
         return None
-    return f"its weights are those of {method.base} without its code. See that its losses have gradients."
+    return (
+        "its code has no effect on the weights. See that its losses have gradients, and that its parts act."
+    )
 
 
 def _unlearnt(result: Json) -> str | None:

@@ -90,6 +90,48 @@ def test_a_combiner_weighs_a_methods_objectives_by_name(train):
     assert not same_weights(run, train(Ignoring, SHORT | {"combiner.kind": "nash"}))
 
 
+@pytest.mark.parametrize("base", ["finetune", "nash-mtl"])
+def test_an_objective_outside_the_shared_layers_keeps_its_weight_under_a_combiner(train, base):
+    class Seeking(ced.Method):
+        def begin_task(self, task):
+            self.state.setdefault("x", torch.nn.Parameter(torch.zeros(())))
+
+        @ced.objective()
+        def far(self, rows):
+            return -self.state["x"]
+
+    Seeking.base, settings = base, SHORT | {"train.weight_decay": 0}
+    run = train(Seeking, settings | {"combiner.kind": "nash"})
+    assert state_of(run)["own/parameter/x"].item() == pytest.approx(18 * 0.01, rel=1e-3)
+    assert same_weights(run, train(base, settings))
+
+
+def test_the_weights_that_a_task_shows_are_copies(train):
+    kept = []
+
+    class Keeping(ced.Method):
+        def begin_task(self, task):
+            rows = task.exemplars()
+            kept.extend(shown.parameters["trunk.0.bias"] for shown in (task, rows, task.forward(rows)))
+            kept.append(kept[0].clone())
+
+    train(Keeping, {"train.epochs": 1, "tasks.joint": True})
+    assert all(torch.equal(bias, kept[-1]) for bias in kept)
+
+
+@pytest.mark.parametrize("part", [ced.Selection, ced.Combiner])
+def test_a_part_that_the_base_never_calls_gets_a_warning(train, caplog, part):
+    train(type("Mine", (ced.Method, part), dict.fromkeys(part.__abstractmethods__, lambda *_: 1 / 0)), SHORT)
+    assert f"its ced.{part.__name__} was not called" in caplog.text
+
+
+def test_learning_a_group_draws_its_shots_as_a_run_does(train, corpus, tmp_path):
+    shots = {"tasks.shots": 3, "train.epochs": 1}
+    first = train("kt", shots | {"tasks.groups": GROUPS[:1]})
+    ced.learn(first, corpus, {"tasks.groups": GROUPS[1:2]}, out=tmp_path / "model")
+    assert same_weights(tmp_path, train("kt", shots | SHORT))
+
+
 def test_a_methods_exemplars_and_samples_are_the_ones_replayed(train):
     replayed, first = set(), {}
 
@@ -136,6 +178,7 @@ def test_a_method_sets_the_weights_with_no_gradient_step(train):
         (ced.Selection, {"choose_exemplars": lambda *_: [0.5]}, "each from 0 to 23"),
         (ced.Generator, {"fit_generator": lambda *_: 0, "generate": lambda *_: [0]}, r"shape \[200, 64\]"),
         (ced.Combiner, {"weigh_objectives": lambda *_: [1]}, "one weight for each of ed, kt, r, d"),
+        (ced.Combiner, {"weigh_objectives": lambda _, gram, names: gram[0] / 0}, "must be finite"),
     ],
 )
 def test_a_parts_wrong_answer_is_named(train, part, hooks, message):

@@ -4,6 +4,7 @@ import pytest
 from safetensors.torch import load_file
 
 import ced
+from ced.settings.class_code import ClassCode
 from tests.support import ROOT, read_json, read_lines, same_weights
 
 EXAMPLE = ROOT / "examples" / "dark_replay.py"
@@ -75,6 +76,7 @@ def test_a_file_saved_by_another_editor_is_the_same_method(train, tmp_path):
         ("def end_task(self, task): self.state['x'] = 1", "state['x'] cannot be saved"),
         ("def end_task(self, task): task.mentions('Atack')", "Did you mean 'Attack'"),
         ("def loses(self, rows): return {}", "nothing uses 'loses'. Did you mean 'losses'"),
+        ("def loss(self, rows): return {'loss': rows.logits.mean()}", "Did you mean 'losses'"),
         ("def on_end_task(self, task): pass", "Did you mean 'end_task'"),
         ("setting = {'memory.size': 2}", "Did you mean 'settings'"),
         ("def choose_exemplars(self, rows, count): return [0]", "inherit ced.Selection"),
@@ -114,6 +116,8 @@ def test_a_mistake_in_an_option_is_named(train, option, message):
         ("def begin_task(self, task): self.gate = torch.nn.Linear(1, 1)", "self.gate is never trained"),
         ("def begin_task(self, task): self.state['x'] = torch.ones(1).requires_grad_()", "is never trained"),
         ("def begin_task(self, task): self.state['x'] = torch.nn.Parameter(torch.ones(1))", "on state.x"),
+        ("def begin_task(self, task): self.heads = {'a': [torch.nn.Linear(1, 1)]}", "self.heads is never"),
+        ("def losses(self, rows): self.late = torch.nn.Linear(1, 1); return {}", "self.late is never"),
     ],
 )
 def test_what_may_be_a_mistake_gets_a_warning(train, method_file, caplog, line, warning):
@@ -129,6 +133,51 @@ def test_a_name_in_both_loss_hooks_is_logged_for_each(train, method_file):
     )
     last_epoch = read_lines(train(file) / "history.jsonl")[-2]
     assert (last_epoch["loss/x"], last_epoch["loss/x_in_r"]) == (1, 2)
+
+
+def test_a_name_near_a_hooks_may_be_used_by_a_helper(train, tmp_path, caplog):
+    lines = [
+        "from ced.extension import Method",
+        "class Helper:",
+        "    def terms(self, method, rows): return {'x': method.loss(rows)}",
+        "class Mine(Method):",
+        "    def loss(self, rows): return rows.logits.mean()",
+        "    def end_task(self, task): Helper().terms(self, task.mentions('Attack'))",
+    ]
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    train(tmp_path / "mine.py", {"train.epochs": 1, "tasks.joint": True})
+    assert "nothing" not in caplog.text
+
+
+def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file, monkeypatch, caplog):
+    file, short = method_file("def loses(self, rows): return {}"), {"train.epochs": 1, "tasks.joint": True}
+    with monkeypatch.context() as first_release:
+        first_release.setattr("ced.settings.method_definition.misnamed_hook", lambda *_: None)
+        run = train(file, short)
+    train(file, short, out=run)
+    assert "Did you mean 'losses'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("X = {'weight': [1]}", "X = {'weight': [2]}"),
+        ("X = torch.ones(2000)", "X = torch.ones(2000); X[1000] = 2"),
+        ("X = argparse.Namespace(weight=1)", "X = argparse.Namespace(weight=2)"),
+        ("class X:\n def f(self): return 1", "class X:\n def f(self): return 2"),
+        ("@torch.no_grad()\ndef X(a=1): return a", "@torch.no_grad()\ndef X(a=2): return a"),
+        ("X = functools.partial(max, 1)", "X = functools.partial(max, 2)"),
+        ("Y = {'a', 'b'}; X = [lambda: Y]", "Y = {'a', 'c'}; X = [lambda: Y]"),
+    ],
+)
+def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after):
+    def hash_with(cell):
+        notebook = {"__name__": "notebook"}
+        method = "class Mine(ced.Method):\n def losses(self, rows): return X"
+        exec(f"import argparse, functools, torch, ced\n{cell}\n{method}", notebook)
+        return ClassCode(notebook["Mine"]).hash
+
+    assert hash_with(before) == hash_with(before) != hash_with(after)
 
 
 def test_a_class_is_known_by_its_code(train):

@@ -5,6 +5,7 @@ import pytest
 
 import ced
 from ced.console import progress_bar
+from ced.settings.schema import Settings
 from ced.sweeping.halving import Halving
 from ced.sweeping.sweep_file import Asha
 from ced.sweeping.tuner import _Overseer
@@ -12,10 +13,9 @@ from tests.support import read_json, snapshot
 from tests.sweeping.harness import assert_as_if_unbroken
 
 
-def plan(identity, seed=0, tasks="ABCDE", data="hash"):
-    return SimpleNamespace(
-        identity=identity, task_types=tasks, data_hash=data, settings=SimpleNamespace(seed=seed)
-    )
+def plan(identity, seed=0, tasks="ABCDE", data="hash", shots=None):
+    settings = Settings().replace({"seed": seed, "tasks.shots": shots})
+    return SimpleNamespace(identity=identity, task_types=tasks, data_hash=data, settings=settings)
 
 
 def test_the_better_half_of_those_so_far_goes_on():
@@ -34,7 +34,7 @@ def test_trials_are_compared_at_the_rungs_and_never_after_the_last_task(settings
     assert [n for n in range(1, 9) if halving.stops(plan("poor", tasks="ABCDEFGH"), [10] * n)] == rungs
 
 
-@pytest.mark.parametrize("other", [{"seed": 1}, {"tasks": "EDCBA"}, {"data": "other"}])
+@pytest.mark.parametrize("other", [{"seed": 1}, {"tasks": "EDCBA"}, {"data": "other"}, {"shots": 5}])
 def test_only_trials_of_one_order_seed_and_corpus_compete(other):
     halving = Halving(Asha())
     halving.record(plan("easy", **other), [90])

@@ -100,6 +100,7 @@ def test_a_model_stores_what_was_trained_and_predicts_and_learns(
         return {name: tensor for name, tensor in stored.items() if name.startswith("encoder")}
 
     assert {"lora_" in name for name in encoder_of(run)} == {tuning == "lora"}
+    assert not [name for name in load_file(run / "model" / "state.safetensors") if "/encoder" in name]
     f1 = read_json(run / "result.json")["test_f1"][-1]
     assert ced.evaluate(run, corpus, mode="candidates")["f1"] == f1 > 70
     ced.learn(run, corpus, out=tmp_path / "model")

@@ -20,4 +20,8 @@ class Own(BaseCombiner):
             raise self.method.error(
                 f"weigh_objectives must return one weight for each of {', '.join(names)}."
             )
+        if not (weights.isfinite().all() and weights.any()):
+            raise self.method.error(
+                f"weigh_objectives gave {weights.tolist()}. The weights must be finite, and not all 0."
+            )
         return weights.to(gram)

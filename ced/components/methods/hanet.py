@@ -11,14 +11,13 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ced.errors import UserError
-from ced.extension.method import Method
-from ced.extension.parts import Selection
-from ced.extension.views import NA, Rows, Span, Task
+from ced.extension import Method, Rows, Selection, Span, Task
 from ced.lazy import functional, torch
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+NA = 0
 _TEMPERATURE = 0.07
 
 

@@ -11,8 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ced.errors import UserError
-from ced.extension.method import Method, objective
-from ced.extension.views import Rows, Task
+from ced.extension import Method, Rows, Task, objective
 from ced.lazy import functional, torch
 
 if TYPE_CHECKING:
