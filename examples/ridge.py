@@ -20,17 +20,21 @@ class Ridge(ced.Method):
             task.set_weights({"trunk.0.weight": torch.randn_like(weight), "trunk.0.bias": 0 * bias})
 
     def end_task(self, task: ced.Task) -> None:
-        """With H = relu(X·R), keep G = ΣHᵀH and Q = ΣHᵀY. The weights are (G + λI)⁻¹Q."""
+        """With H = relu(X·R), G = ΣHᵀH and Q = ΣHᵀY, the weights are (G + λI)⁻¹Q.
+
+        Only events' sums are kept: an earlier task's NA rows may be mentions of the new types.
+        """
         classifier = task.parameters["classifier"].double()
         types, width = classifier.shape
-        gram = self.state.get("gram", classifier.new_zeros(width, width))
-        sums = self.state.get("sums", classifier.new_zeros(width, 1))
-        sums = functional.pad(sums, (0, 1 + types - sums.shape[1]))
+        kept = self.state.get("gram", classifier.new_zeros(width, width))
+        sums = self.state.get("sums", classifier.new_zeros(width, 0))
+        gram, sums = kept, functional.pad(sums, (1, types - sums.shape[1]))
         for rows in task.batches(1024):
             hidden = rows.representation.relu().double()
-            gram = gram + hidden.T @ hidden
+            events = hidden[rows.labels > 0]
+            gram, kept = gram + hidden.T @ hidden, kept + events.T @ events
             sums = sums + hidden.T @ functional.one_hot(rows.labels, 1 + types).double()
-        self.state["gram"], self.state["sums"] = gram, sums
+        self.state["gram"], self.state["sums"] = kept, sums[:, 1:]
 
         penalty = self.options["penalty"] * gram.diagonal().mean()
         weights = torch.linalg.solve(gram + penalty * torch.eye(width).to(gram), sums)

@@ -16,8 +16,8 @@ VARIANTS = [
     "nash-mtl combiner.kind=pcgrad memory.selection=influence",
     "nash-mtl combiner.kind=imtl tasks.negatives=silver scores.forward_transfer=true",
     "retain memory.size=0 train.min_steps=0",
-    "kt encoder.tuning=lora memory.selection=random train.epochs=4",
-    "retain encoder.tuning=full encoder.tuned_tasks=first train.min_steps=0 tasks.shots=12",
+    "kt encoder.tuning=lora memory.selection=random train.batch_size=48",
+    "retain encoder.tuning=full encoder.tuned_tasks=first train.min_steps=0 tasks.shots=20",
 ]
 
 

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 
@@ -35,6 +36,7 @@ from ced.verification.muted import muted
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
 _MIN_SCORE = 75
 _CHANGES = "changes the result"
+_NO_EFFECT = "its code has no effect on the weights. See that its losses have gradients, and its parts act."
 
 
 def run_checks(entries: Entries) -> dict[str, str | None]:
@@ -44,37 +46,52 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             "data.path": mini.write_corpus(root / "corpus", _DEV_TYPES),
             "encoder.name": mini.write_encoder(root / "encoder"),
         }
-        small, method = mini.SETTINGS | mini.TO_CONVERGENCE | paths, planner.method(entries)
+        method = planner.method(entries)
         untrained = {"train.epochs": 0} if method and method.changes.get("train.epochs") == "0" else {}
-        plan = planner.plan(read_overrides(small | untrained) | entries)
-        corpus = planner.corpus(plan.settings)
-        unbroken, repeated, resumed = (RunFolder(root / name) for name in ("unbroken", "repeated", "resumed"))
+        # Only learning needs a long run. Short ones are enough to compare.
+        long, short = (
+            planner.plan(read_overrides(mini.SETTINGS | length | paths | untrained) | entries)
+            for length in (mini.TO_CONVERGENCE, {"train.min_steps": 0})
+        )
+        corpus, numbers = planner.corpus(long.settings), count()
 
-        result = execute(plan, corpus, unbroken, "unbroken")
-        execute(plan, corpus, repeated, "repeated")
+        def run(plan: RunPlan) -> RunFolder:
+            execute(plan, corpus, folder := RunFolder(root / str(next(numbers))), "verified")
+            return folder
+
+        converged, unbroken, repeated, resumed = (
+            run(long),
+            run(short),
+            run(short),
+            RunFolder(root / "resumed"),
+        )
         while resumed.result() is None:
-            with closing(task_by_task(plan, corpus, resumed, "resumed")) as tasks:
+            with closing(task_by_task(short, corpus, resumed, "resumed")) as tasks:
                 next(tasks, None)
         faults = {
-            "learns the mini stream": _unlearnt(result),
+            "learns the mini stream": _unlearnt(converged.result() or {}),
             "repeats under one seed": _difference(
                 unbroken, repeated, "Draw random numbers with torch alone."
             ),
             "resumes exactly": _difference(unbroken, resumed, "Keep all that outlasts a task in self.state."),
-            "predicts the same after loading": _changed_by_loading(plan, corpus, unbroken),
+            "predicts the same after loading": _changed_by_loading(long, corpus, converged),
         }
         if not method:
             return faults
         if not has_hooks(method.load()):
             return faults | {_CHANGES: _same_settings(method)}
-        of_the_base = Settings().replace(PRESETS[method.base]).flat()
-        parts = {key: of_the_base[key] for key in PARTS.values() if plan.settings.flat()[key] == OWN}
-        plain = RunFolder(root / "plain")
         with _without_warnings():
-            without_effect = replace(method, load=lambda: muted(method.load()))
-            plan = replace(plan, settings=plan.settings.replace(parts), method=without_effect)
-            execute(plan, corpus, plain, "plain")
-        return faults | {_CHANGES: _same_weights(unbroken, plain)}
+            # A method may begin to act only late in a task.
+            pairs = ((unbroken, short), (converged, long))
+            is_idle = all(_same_weights(folder, run(_muted(plan, method))) for folder, plan in pairs)
+        return faults | {_CHANGES: _NO_EFFECT if is_idle else None}
+
+
+def _muted(plan: RunPlan, method: MethodDefinition) -> RunPlan:
+    of_the_base = Settings().replace(PRESETS[method.base]).flat()
+    parts = {key: of_the_base[key] for key in PARTS.values() if plan.settings.flat()[key] == OWN}
+    without_effect = replace(method, load=lambda: muted(method.load()))
+    return replace(plan, settings=plan.settings.replace(parts), method=without_effect)
 
 
 @contextmanager
@@ -95,12 +112,8 @@ def _same_settings(method: MethodDefinition) -> str | None:
     return f"it has no hook, and the settings of {method.base}."
 
 
-def _same_weights(run: RunFolder, plain: RunFolder) -> str | None:
-    if len({(folder.model / "weights.safetensors").read_bytes() for folder in (run, plain)}) > 1:
-        return None
-    return (
-        "its code has no effect on the weights. See that its losses have gradients, and that its parts act."
-    )
+def _same_weights(*runs: RunFolder) -> bool:
+    return len({(run.model / "weights.safetensors").read_bytes() for run in runs}) == 1
 
 
 def _unlearnt(result: Json) -> str | None:
