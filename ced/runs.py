@@ -139,10 +139,7 @@ def _differences(stored: Json, wanted: Json) -> str:
     parts = [f"its {key} is {was[key]}, not {now[key]}" for key in changed[:3]]
     if stored.get("data_hash") != wanted["data_hash"]:
         parts.insert(0, "its corpus has other content")
-    elif (
-        stored.get("documents_hash", wanted.get("documents_hash")) != wanted.get("documents_hash")
-        and not changed
-    ):
+    elif len({run["documents_hash"] for run in (stored, wanted) if "documents_hash" in run}) > 1:
         parts.insert(0, "its corpus has other document ids")
     if stored.get("method_hash") != wanted.get("method_hash") and was.get("method") == now["method"]:
         parts.insert(0, "its method has other code")

@@ -141,6 +141,8 @@ class _Constructors(TorchFunctionMode):
             return function(*arguments, **options | {"device": CPU}).to(DEVICE)
         if function is torch.Tensor.new_tensor and isinstance(arguments[0], DeviceTensor):
             return function(arguments[0].on_host, *arguments[1:], **options).to(DEVICE)
+        if function is torch.Tensor.__getitem__ and isinstance(arguments[1], list):
+            return arguments[0][torch.tensor(arguments[1])]
         return function(*arguments, **options)
 
 

@@ -33,8 +33,10 @@ def test_a_preset_keeps_the_contract_and_its_old_types(arguments, monkeypatch):
     assert not broken(faults), faults
     if not overrides and "finetune" not in method:
         by_type = results[0]["tasks"][-1]["test_by_type"]
-        assert fmean(by_type[name]["recall"] for name in GROUPS[0]) > 85
-        assert results[0]["test_f1"][-1] > 85
+        # HANet keeps one exemplar of a type, and so only one of its trigger words.
+        recall, f1 = (30, 70) if method == "hanet" else (85, 85)
+        assert fmean(by_type[name]["recall"] for name in GROUPS[0]) > recall
+        assert results[0]["test_f1"][-1] > f1
 
 
 def test_mgda_repeats_resumes_and_loads():

@@ -6,6 +6,7 @@ from inspect import isabstract
 from types import FunctionType
 from typing import Any
 
+from ced.components.base import OWN
 from ced.errors import UserError
 from ced.extension.method import Method, objectives_of
 from ced.extension.parts import Combiner, Generator, Selection
@@ -28,6 +29,10 @@ _BUILT_IN_OBJECTIVES = ("ed", "kt", "r", "d")
 def has_hooks(method: type[Method]) -> bool:
     overrides = any(getattr(method, hook) is not getattr(Method, hook) for hook in _HOOKS)
     return overrides or bool(objectives_of(method)) or issubclass(method, tuple(PARTS))
+
+
+def own_parts(method: type[Method]) -> dict[str, str]:
+    return {key: OWN for part, key in PARTS.items() if issubclass(method, part)}
 
 
 def hooks_of(part: type) -> frozenset[str]:

@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from ced.components.base import OWN
 from ced.components.fields import Number
 from ced.components.registry import METHODS
 from ced.errors import UserError, suggestion
@@ -19,7 +18,7 @@ from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import digest, read_text
 from ced.settings.class_code import ClassCode
 from ced.settings.entries import Entries, read_overrides
-from ced.settings.method_code import PARTS, misnamed_hook, require_complete
+from ced.settings.method_code import misnamed_hook, own_parts, require_complete
 from ced.settings.presets import PRESETS
 from ced.settings.schema import DESCRIPTIONS, Option, Settings
 
@@ -99,7 +98,7 @@ def _checked(source: str, content_hash: str | None, load: Callable[[], type[Meth
             raise UserError(
                 f"{source}: the option {name!r} needs a plain name, and a number, text or bool as default."
             )
-    changes = {key: OWN for part, key in PARTS.items() if issubclass(method, part)} | _changes(method, source)
+    changes = own_parts(method) | _changes(method, source)
     return MethodDefinition(source, content_hash, load, method.base, changes, dict(method.options), mistake)
 
 

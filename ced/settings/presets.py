@@ -3,6 +3,7 @@
 from typing import Any
 
 from ced.components.registry import METHODS
+from ced.settings.method_code import own_parts
 
 _REPLAY = {"memory.size": 20, "loss.distillation": "plain"}
 _KT = _REPLAY | {"loss.distillation": "transfer", "head.init": "transfer"}
@@ -59,7 +60,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "emp": _PROMPTS | {"memory.size": 20, "loss.distillation": "exemplars", "prompts.discount_new": True},
     "esco": _PROMPTS | _PROTOTYPES | {"memory.size": 20, "prompts.init": "previous"},
 }
-PRESETS |= {name: PRESETS[method.base] | dict(method.settings) for name, method in METHODS.items()}
+PRESETS |= {
+    name: PRESETS[method.base] | own_parts(method) | dict(method.settings) for name, method in METHODS.items()
+}
 
 # These apply when no data.path is set. The papers' rate would need many more steps than that corpus gives.
 DEMO: dict[str, Any] = {

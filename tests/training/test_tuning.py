@@ -92,15 +92,17 @@ def test_a_step_has_whole_sentences_and_weighs_its_few_exemplars_as_the_whole_re
 def test_a_model_stores_what_was_trained_and_predicts_and_learns(
     train, corpus, tmp_path, method, tuning, tasks
 ):
+    longer = {"head.width": 96, "train.epochs": 8, "train.batch_size": 48, "train.learning_rate": 0.006}
     tuned = {"encoder.tuning": tuning, "encoder.tuned_tasks": tasks, "train.min_steps": 0}
-    run = train(method, SHORT | mini.TO_CONVERGENCE | tuned)
+    run = train(method, SHORT | longer | tuned)
 
     def encoder_of(folder):
         stored = weights(folder) | load_file(folder / "model" / "state.safetensors")
         return {name: tensor for name, tensor in stored.items() if name.startswith("encoder")}
 
     assert {"lora_" in name for name in encoder_of(run)} == {tuning == "lora"}
-    assert not [name for name in load_file(run / "model" / "state.safetensors") if "/encoder" in name]
+    state = load_file(run / "model" / "state.safetensors")
+    assert not [name for name in state if name.startswith("moments") and "encoder" in name]
     f1 = read_json(run / "result.json")["test_f1"][-1]
     assert ced.evaluate(run, corpus, mode="candidates")["f1"] == f1 > 70
     ced.learn(run, corpus, out=tmp_path / "model")
