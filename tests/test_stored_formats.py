@@ -48,3 +48,14 @@ def test_a_model_of_format_2_predicts_and_learns(corpus, tmp_path):
     score = pytest.approx(0.6745, abs=2e-4)
     assert [(event["type"], event["score"]) for event in document["events"]] == [("Attack", score)]
     assert ced.learn(model, corpus, here, out=tmp_path / "next")["new_types"] == ["Hire", "Travel"]
+
+
+@pytest.mark.parametrize(("name", "score"), [("tuned", 0.2962), ("tuned-once", 0.2743)])
+def test_a_model_of_format_2_with_a_trained_encoder_predicts_and_learns(corpus, tmp_path, name, score):
+    fixtures = ROOT / "tests" / "fixtures"
+    model = fixtures / "format-2" / name
+    here = {"encoder.name": fixtures / "format-1" / "encoder", "train.device": "cpu"}
+    (document,) = ced.predict(model, ["town bombed rain."], here)
+    assert [event["score"] for event in document["events"]] == [pytest.approx(score, abs=2e-4)]
+    learnt = ced.learn(model, corpus, here | {"train.epochs": 1}, out=tmp_path / "next")
+    assert learnt["new_types"] == ["Hire", "Travel"]
