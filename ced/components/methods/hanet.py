@@ -28,6 +28,7 @@ class Hanet(Method, Selection):
         "encoder.tuning": "full",
         "head.depth": 1,
         "head.pooling": "mean",
+        "loss.replay_temperature": 1,
         "memory.size": 1,
         "train.epochs": 30,
         "train.early_stopping": False,
