@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-cluster lint docs
+.PHONY: setup demo test test-quick test-cluster lint docs
 
 setup: .venv/installed
 
@@ -16,6 +16,11 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --ignore tests/cluster --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Leaves out the sweeps and the ranks, whose tests spend most of their time starting processes.
+test-quick: setup
+	$(BIN)/pytest --ignore tests/cluster --ignore tests/sweeping --ignore tests/training/test_ranks.py \
+		--numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: setup
 	$(BIN)/pytest tests/cluster

@@ -9,6 +9,7 @@ import transformers
 import ced
 from ced.components.methods import hanet, ledot
 from tests import mini
+from tests.support import read_lines
 
 
 def test_transport_between_equal_distributions_costs_what_the_kernel_lets_leak():
@@ -61,6 +62,19 @@ def test_a_shuffled_sentence_keeps_its_words_and_each_span_whole():
     assert {tuple("".join(span.words) for span in copy) for copy in copies} == {("bc", "cd", "h")}
     assert {tuple(sorted(copy[0].sentence)) for copy in copies} == {sentence}
     assert len({copy[0].sentence for copy in copies}) > 10
+
+
+def test_hanets_feature_distillation_measures_how_far_the_encoder_moves(train, tmp_path):
+    encoder = mini.write_encoder(tmp_path, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    few = {"tasks.groups": mini.GROUPS[:2], "tasks.first_shots": 4, "tasks.shots": 4, "options.copies": 0}
+    few["encoder.name"] = encoder
+    still, moving = (
+        read_lines(train("hanet", few | {"encoder.learning_rate": rate}) / "history.jsonl")[-2][
+            "loss/features"
+        ]
+        for rate in (1e-9, 1e-2)
+    )
+    assert still < 1e-5 < 1e-3 < moving
 
 
 def test_hanet_refuses_a_frozen_encoder(train):

@@ -22,12 +22,12 @@ _TEMPERATURE = 0.07
 
 
 class Hanet(Method, Selection):
-    # KCN weighs the labels by 1 − w, and the distillation of logits and features by w = old / all classes.
-    base = "kcn"
     settings: ClassVar[Mapping[str, Any]] = {
         "encoder.tuning": "full",
         "head.depth": 1,
         "head.pooling": "mean",
+        # It weighs the labels by 1 − w, and the teacher's logits by w = old / all classes.
+        "loss.distillation": "plain",
         "loss.replay_temperature": 1,
         "memory.size": 1,
         "train.epochs": 30,
@@ -41,14 +41,23 @@ class Hanet(Method, Selection):
     def begin_task(self, task: Task) -> None:
         if task.settings["encoder.tuning"] == "none" or task.settings["encoder.tuned_tasks"] != "all":
             raise UserError("hanet trains the encoder in every task. Set encoder.tuning to full or lora.")
-        self._exemplars = task.exemplars()
+        self._exemplars, self._teacher = task.exemplars(), dict[Span, "Tensor"]()
+        for rows in task.batches(256) if task.old_types else ():
+            self._teacher.update(zip(rows.spans or (), rows.inputs, strict=True))
 
     def losses(self, rows: Rows) -> dict[str, Tensor]:
         if rows.teacher_logits is None:
             return {}
         losses = self._contrastive_losses(rows) if self.options["copies"] > 0 else {}
-        if len(self._exemplars.labels):
-            exemplars = rows.forward(self._exemplars)
+        exemplars = rows.forward(self._exemplars)
+        teacher = torch.cat(
+            [torch.stack([self._teacher[s] for s in rows.spans or ()]), self._exemplars.inputs]
+        )
+        cosines = functional.cosine_similarity(torch.cat([rows.inputs, exemplars.inputs]), teacher)
+        # These losses join the labels' and so weigh 1 − w, but this one should weigh w.
+        old, classes = rows.teacher_logits.shape[1], rows.logits.shape[1]
+        losses["features"] = old / (classes - old) * (1 - cosines).mean()
+        if len(exemplars.labels):
             deviation = self.state["variances"].mean(dim=0).sqrt()
             # The head reads the mean of a vector's halves, so both get the same noise.
             noise = (deviation * torch.randn_like(exemplars.inputs[:, : len(deviation)])).repeat(1, 2)
