@@ -93,7 +93,8 @@ def test_a_model_stores_what_was_trained_and_predicts_and_learns(
     train, corpus, tmp_path, method, tuning, tasks
 ):
     longer = {"head.width": 96, "train.epochs": 8, "train.batch_size": 48, "train.learning_rate": 0.006}
-    tuned = {"encoder.tuning": tuning, "encoder.tuned_tasks": tasks, "train.min_steps": 0}
+    tuned = {"encoder.tuning": tuning, "encoder.tuned_tasks": tasks}
+    longer |= {"train.min_steps": 0, "train.negative_share": 1}
     run = train(method, SHORT | longer | tuned)
 
     def encoder_of(folder):
