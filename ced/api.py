@@ -121,13 +121,19 @@ def check(corpus: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
 
 
 def predict(
-    model: PathLike, source: Iterable[str] | os.PathLike[str], overrides: Overrides = ()
+    model: PathLike,
+    source: Iterable[str] | os.PathLike[str],
+    overrides: Overrides = (),
+    *,
+    threshold: float | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield `text` and `events` for each document, as they are found.
 
     `source` is an iterable of texts, or the pathlib.Path of a text file or a corpus. An event has `type`,
-    `trigger`, `score`, and the character offsets `start` and `end`.
+    `trigger`, `score`, and the character offsets `start` and `end`. With a `threshold`, a span is an event if
+    its likeliest type has at least that probability.
     """
+    _require_probability(threshold)
     from ced.serving.inputs import read_documents
 
     documents = read_documents(source)
@@ -135,7 +141,7 @@ def predict(
     from ced.serving.classifier import Classifier
     from ced.serving.events import find_events
 
-    return find_events(Classifier(absolute(model), read_overrides(overrides)), documents)
+    return find_events(Classifier(absolute(model), read_overrides(overrides)), documents, threshold)
 
 
 def write_submission(
@@ -152,12 +158,20 @@ def write_submission(
 
 
 def evaluate(
-    model: PathLike, corpus: PathLike, overrides: Overrides = (), *, mode: str | None = None
+    model: PathLike,
+    corpus: PathLike,
+    overrides: Overrides = (),
+    *,
+    mode: str | None = None,
+    threshold: float | None = None,
+    errors: bool = False,
 ) -> dict[str, Any]:
     """Score a model on a corpus folder's test split, or on all of one file.
 
     `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives.
+    `threshold` is as in `predict`. With `errors`, the result lists each wrong span with its sentence.
     """
+    _require_probability(threshold)
     if mode not in (None, "candidates", "text"):
         raise UserError(f"there is no mode '{mode}'. Choose candidates or text.")
     from ced.serving import evaluation
@@ -165,17 +179,29 @@ def evaluate(
 
     classifier = Classifier(absolute(model), read_overrides(overrides))
     sentences, origin = evaluation.sentences_to_score(absolute(corpus), classifier.trained_on)
-    return {"origin": origin} | evaluation.evaluate(classifier, sentences, mode)
+    result = {"origin": origin} | evaluation.evaluate(classifier, sentences, mode, threshold)
+    return {key: value for key, value in result.items() if errors or key != "errors"}
 
 
-def learn(model: PathLike, corpus: PathLike, overrides: Overrides = (), *, out: PathLike) -> dict[str, Any]:
+def learn(
+    model: PathLike,
+    corpus: PathLike,
+    overrides: Overrides = (),
+    *,
+    out: PathLike,
+    check: PathLike | None = None,
+) -> dict[str, Any]:
     """Write to `out` a model that has also learnt the corpus: its new types, and more of the known ones.
 
-    Returns the `folder`, all `types`, the `new_types`, and the training `mentions` of each type.
+    Returns the `folder`, all `types`, the `new_types`, and the training `mentions` of each type. With
+    `check`, a corpus that labels the old types, it also returns their scores before and after as `check`.
     """
     from ced.serving import learning
 
-    return learning.learn(absolute(model), absolute(corpus), read_overrides(overrides), absolute(out))
+    checked_on = None if check is None else absolute(check)
+    return learning.learn(
+        absolute(model), absolute(corpus), read_overrides(overrides), absolute(out), checked_on
+    )
 
 
 def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[str, str | None]:
@@ -217,6 +243,11 @@ def cache(clear: bool = False) -> dict[str, Any]:
         else:
             summary["removed"].append(table)
     return summary
+
+
+def _require_probability(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"the threshold cannot be {threshold}. It is a probability, from 0 to 1.")
 
 
 def _new_folder(stem: str) -> Path:

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 import ced
-from ced.cli import tables
+from ced.cli import model_tables, tables
 from ced.console import printable, stderr
 from ced.errors import explanation
 
@@ -39,6 +39,10 @@ Out = Annotated[
 Model = Annotated[Path, typer.Argument(metavar="MODEL")]
 CorpusPath = Annotated[Path, typer.Argument(metavar="CORPUS")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="0..1", help="The least probability of an event's type. Lower finds more events."),
+]
 
 
 @app.command()
@@ -137,6 +141,7 @@ def predict(
     submission: Annotated[
         Path | None, typer.Option(metavar="ZIP", help="Write MAVEN's leaderboard file for its test FILE.")
     ] = None,
+    threshold: Threshold = None,
 ) -> None:
     """Find the events in text, one document a line, or in a corpus. Writes a JSON line for each."""
     from ced.serving.inputs import decode_lines
@@ -146,10 +151,12 @@ def predict(
     file = overrides.pop(0) if names_file else "-"
     with _explaining():
         if submission:
+            if threshold is not None:
+                raise ced.UserError("--submission gives the model's own decisions. Leave out --threshold.")
             ced.write_submission(model, file, overrides, out=submission)
             return
         source = decode_lines(sys.stdin.buffer, "standard input") if file == "-" else Path(file)
-        for document in ced.predict(model, source, overrides):
+        for document in ced.predict(model, source, overrides, threshold=threshold):
             print(json.dumps(document), flush=True)
 
 
@@ -162,10 +169,13 @@ def evaluate(
         str | None,
         typer.Option(metavar="candidates|text", help="By default candidates, if the corpus lists them."),
     ] = None,
+    threshold: Threshold = None,
+    errors: Annotated[bool, typer.Option("--errors", help="List each wrong span in its sentence.")] = False,
 ) -> None:
     """Score a model by type, on a corpus's candidates or end to end from its text."""
     with _explaining():
-        tables.print_evaluation(ced.evaluate(model, corpus, overrides or [], mode=mode))
+        result = ced.evaluate(model, corpus, overrides or [], mode=mode, threshold=threshold, errors=errors)
+        model_tables.print_evaluation(result)
 
 
 @app.command()
@@ -174,10 +184,13 @@ def learn(
     corpus: CorpusPath,
     out: Annotated[Path, typer.Option(metavar="NEW_MODEL", help="The folder for the new model.")],
     overrides: Overrides = None,
+    check: Annotated[
+        Path | None, typer.Option(metavar="CORPUS", help="Score the old types on this, before and after.")
+    ] = None,
 ) -> None:
     """Teach a model a corpus's new types, and more of those it knows. It needs none of the old data."""
     with _explaining():
-        tables.print_learnt(ced.learn(model, corpus, overrides or [], out=out))
+        model_tables.print_learnt(ced.learn(model, corpus, overrides or [], out=out, check=check))
 
 
 @app.command()

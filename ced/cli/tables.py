@@ -104,33 +104,6 @@ def print_check(report: Json) -> None:
         print("No flaws.")
 
 
-def print_evaluation(result: Json) -> None:
-    def cells(score: Json) -> list[Any]:
-        counts = [score[key] for key in ("gold", "predicted", "correct")]
-        return [*counts, *(f"{score[key]:.2f}" for key in ("precision", "recall", "f1"))]
-
-    rows = [[name, *cells(score)] for name, score in [*result["by_type"].items(), ("all types", result)]]
-    print_table(["type", "gold", "predicted", "correct", "P", "R", "F1"], rows)
-    if result["mode"] == "candidates":
-        how = f"on given candidates: {RULES[result['candidates']]}"
-    else:
-        how = "end to end from raw text (the words, joined), where a trigger that is no candidate is a miss"
-    print(printable(f"F1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
-    if unknown := result["unknown_types"]:
-        print(f"{sum(unknown.values())} mention(s) of {len(unknown)} unknown type(s) count as no event.")
-
-
-def print_learnt(result: Json) -> None:
-    new = set(result["new_types"])
-    rows = ([name, "new" if name in new else "known", count] for name, count in result["mentions"].items())
-    print_table(["type", "", "mentions"], rows)
-    print(
-        printable(
-            f"The model in {result['folder']} knows {len(result['types'])} types, {len(new)} of them new."
-        )
-    )
-
-
 def print_findings(findings: list[Json]) -> None:
     for node, own in groupby(findings, lambda finding: finding["node"]):
         print(printable(node))

@@ -34,6 +34,17 @@ class Prediction(NamedTuple):
     # None for no event.
     type: str | None
     score: float
+    # The most probable type, even where no event is more probable still.
+    likeliest: str | None = None
+    probability: float = 0
+
+    def at(self, threshold: float | None) -> "Prediction":
+        """A threshold takes the place of the model's own decision."""
+        if threshold is None:
+            return self
+        return self._replace(
+            type=self.likeliest if self.probability >= threshold else None, score=self.probability
+        )
 
 
 class Classifier:
@@ -56,10 +67,10 @@ class Classifier:
             answers = iter(self._answers(chunk))
             for tag, _, spans in chunk:
                 own = zip(spans, islice(answers, len(spans)), strict=True)
-                yield tag, [Prediction(span, names[int(label)], score) for span, (label, score) in own]
+                yield tag, [Prediction(s, names[int(a[0])], a[1], names[int(a[2])], a[3]) for s, a in own]
 
     def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
-        """For each candidate, its class and that class's probability."""
+        """For each candidate, its class and its most probable type, each followed by its probability."""
         corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
         if not (rows := len(corpus.spans)):
             return []
@@ -67,8 +78,8 @@ class Classifier:
         return infer(self._detector, source.passes(np.arange(rows)), rows, self._decide).tolist()
 
     def _decide(self, output: Output) -> Tensor:
-        labels = self._detector.decide(output)[:, None]
-        return torch.cat([labels, output.logits.softmax(dim=1).gather(1, labels)], dim=1)
+        classes = torch.stack([self._detector.decide(output), 1 + output.logits[:, 1:].argmax(dim=1)], dim=1)
+        return torch.stack([classes, output.logits.softmax(dim=1).gather(1, classes)], dim=2).flatten(1)
 
 
 def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:

@@ -2,25 +2,42 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from itertools import zip_longest
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
 from ced.data.candidates import negative_spans
 from ced.data.findings import Findings
 from ced.data.reader import read_sentences
-from ced.data.records import Sentence
+from ced.data.records import Sentence, Span
 from ced.data.splits import corpus_files, read_splits
 from ced.errors import UserError
 from ced.runs import Json
-from ced.serving.classifier import Classifier
-from ced.serving.events import find_events
+from ced.serving.classifier import Classifier, Prediction
+from ced.serving.events import events_by_threshold
 from ced.training.scoring import Score
 
 logger = logging.getLogger(__name__)
 
-# A gold and a predicted type of one span, either of which may be None.
-Pair = tuple[str | None, str | None]
+_THRESHOLDS = tuple(tenths / 10 for tenths in range(1, 10))
+
+
+class _Outcome(NamedTuple):
+    """A span that is an event, or was predicted to be one. Offsets count the joined words' characters."""
+
+    start: int
+    end: int
+    gold: str | None
+    predicted: str | None
+    score: float | None
+
+
+# A sentence's outcomes at each threshold.
+Outcomes = list[list[_Outcome]]
+Thresholds = Sequence[float | None]
 
 
 def sentences_to_score(path: Path, trained_on: Path | None) -> tuple[list[Sentence], str]:
@@ -52,45 +69,98 @@ def _as_training_splits(path: Path) -> tuple[list[Sentence], str]:
     return splits["test"], findings.origins["test"]
 
 
-def evaluate(classifier: Classifier, sentences: list[Sentence], mode: str | None) -> Json:
+def evaluate(
+    classifier: Classifier, sentences: list[Sentence], mode: str | None, threshold: float | None = None
+) -> Json:
     lists_negatives = any(sentence.negatives for sentence in sentences)
     mode = mode or ("candidates" if lists_negatives else "text")
     rule = "all_words" if classifier.conventions.rule == "all_words" else "content_words"
     if mode == "candidates" and lists_negatives and classifier.rule == "auto":
         rule = "listed"
-    pairs = Counter(
-        _by_candidate(classifier, sentences, rule)
+    thresholds = (threshold, *_THRESHOLDS)
+    found = (
+        _by_candidate(classifier, sentences, rule, thresholds)
         if mode == "candidates"
-        else _by_text(classifier, sentences)
+        else _by_text(classifier, sentences, thresholds)
     )
-
-    gold, predicted = Counter[str | None](), Counter[str | None]()
-    for (truth, guess), count in pairs.items():
-        gold[truth] += count
-        predicted[guess] += count
-    counts = {name: (pairs[name, name], predicted[name], gold[name]) for name in classifier.types}
+    chosen, *others = zip(*found, strict=True)
+    by_type = _by_type(chosen, classifier.types)
+    gold = Counter(outcome.gold for outcomes in chosen for outcome in outcomes)
+    present = [score.f1 for score in by_type.values() if score.gold or score.predicted]
     return {
         "mode": mode,
         "candidates": rule,
-        **Score(*map(sum, zip(*counts.values(), strict=True))).as_dict(),
-        "by_type": {name: Score(*own).as_dict() for name, own in counts.items()},
-        "unknown_types": {name: count for name, count in gold.items() if name and name not in counts},
+        "threshold": threshold,
+        **_total(by_type).as_dict(),
+        "macro_f1": fmean(present or [0]),
+        "by_type": {name: score.as_dict() for name, score in by_type.items()},
+        "by_threshold": [
+            {"threshold": value, **_total(_by_type(outcomes, classifier.types)).as_dict()}
+            for value, outcomes in zip(_THRESHOLDS, others, strict=True)
+        ],
+        "unknown_types": {name: count for name, count in gold.items() if name and name not in by_type},
+        "errors": list(_errors(sentences, chosen, set(by_type))),
     }
 
 
-def _by_candidate(classifier: Classifier, sentences: list[Sentence], rule: str) -> Iterator[Pair]:
+def _by_type(by_sentence: Iterable[list[_Outcome]], types: Sequence[str]) -> dict[str, Score]:
+    outcomes = [outcome for own in by_sentence for outcome in own]
+    correct = Counter(outcome.gold for outcome in outcomes if outcome.gold == outcome.predicted)
+    predicted, gold = Counter(o.predicted for o in outcomes), Counter(o.gold for o in outcomes)
+    return {name: Score(correct[name], predicted[name], gold[name]) for name in types}
+
+
+def _total(by_type: dict[str, Score]) -> Score:
+    return Score(*map(sum, zip(*map(astuple, by_type.values()), strict=True)))
+
+
+def _errors(
+    sentences: list[Sentence], by_sentence: Iterable[list[_Outcome]], known: set[str]
+) -> Iterator[Json]:
+    for number, (sentence, outcomes) in enumerate(zip(sentences, by_sentence, strict=True)):
+        text = " ".join(sentence.words)
+        for outcome in sorted(outcomes, key=lambda outcome: (outcome.start, outcome.end)):
+            if outcome.predicted != (outcome.gold if outcome.gold in known else None):
+                place = {"document": sentence.document, "sentence": number, "text": text}
+                yield place | {"trigger": text[outcome.start : outcome.end]} | outcome._asdict()
+
+
+def _by_candidate(
+    classifier: Classifier, sentences: list[Sentence], rule: str, thresholds: Thresholds
+) -> Iterator[Outcomes]:
     inputs = ((s, s.words, [*(span for span, _ in s.triggers), *negative_spans(s, rule)]) for s in sentences)
     for sentence, predictions in classifier.classify(inputs):
-        for index, prediction in enumerate(predictions):
-            yield sentence.triggers[index].type if index < len(sentence.triggers) else None, prediction.type
+        labelled = list(zip_longest(predictions, (name for _, name in sentence.triggers)))
+        decided = ([(prediction.at(t), gold) for prediction, gold in labelled] for t in thresholds)
+        yield [[_outcome(sentence, *pair) for pair in own if pair[0].type or pair[1]] for own in decided]
 
 
-def _by_text(classifier: Classifier, sentences: list[Sentence]) -> Iterator[Pair]:
+def _outcome(sentence: Sentence, guess: Prediction, gold: str | None) -> _Outcome:
+    score = round(guess.score, 4) if guess.type else None
+    return _Outcome(*_characters(sentence, guess.span), gold, guess.type, score)
+
+
+def _by_text(classifier: Classifier, sentences: list[Sentence], thresholds: Thresholds) -> Iterator[Outcomes]:
     """A gold trigger that no candidate matches is a miss."""
-    found = find_events(classifier, ({"text": " ".join(sentence.words)} for sentence in sentences))
-    for sentence, document in zip(sentences, found, strict=True):
-        starts = [0, *accumulate(len(word) + 1 for word in sentence.words)]
-        gold = {(starts[span.start], starts[span.end] - 1, name) for span, name in sentence.triggers}
-        predicted = {(event["start"], event["end"], event["type"]) for event in document["events"]}
-        for event in gold | predicted:
-            yield event[2] if event in gold else None, event[2] if event in predicted else None
+    found = events_by_threshold(classifier, ({"text": " ".join(s.words)} for s in sentences), thresholds)
+    for sentence, (_, by_threshold) in zip(sentences, found, strict=True):
+        gold = sorted({(*_characters(sentence, span), name) for span, name in sentence.triggers})
+        yield [_matched(gold, events) for events in by_threshold]
+
+
+def _matched(gold: list[tuple[int, int, str]], events: list[Json]) -> list[_Outcome]:
+    """An event goes with a gold trigger at its place: that of its own type, if the span has several."""
+    missed, outcomes = list(gold), []
+    for event in events:
+        place = (event["start"], event["end"])
+        there = [name for start, end, name in missed if (start, end) == place]
+        name = event["type"] if event["type"] in there else next(iter(there), None)
+        if name:
+            missed.remove((*place, name))
+        outcomes.append(_Outcome(*place, name, event["type"], event["score"]))
+    return outcomes + [_Outcome(*trigger, None, None) for trigger in missed]
+
+
+def _characters(sentence: Sentence, span: Span) -> tuple[int, int]:
+    start = sum(len(word) + 1 for word in sentence.words[: span.start])
+    return start, start + len(span.text(sentence.words))

@@ -1,6 +1,6 @@
 """From raw text to its events, with character offsets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -18,19 +18,32 @@ class _Place(NamedTuple):
     words: list[Stretch]
 
 
-def find_events(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Json]:
+def find_events(
+    classifier: Classifier, documents: Iterable[Json], threshold: float | None = None
+) -> Iterator[Json]:
     """Each document has a `text`, and gains `events`."""
+    for document, (events,) in events_by_threshold(classifier, documents, [threshold]):
+        yield document | {"events": events}
+
+
+def events_by_threshold(
+    classifier: Classifier, documents: Iterable[Json], thresholds: Sequence[float | None]
+) -> Iterator[tuple[Json, list[list[Json]]]]:
+    """Each document with its events at each threshold, from one pass through the encoder."""
     answered = classifier.classify(_questions(classifier, documents))
     for _, sentences in groupby(answered, key=lambda answer: answer[0].number):
-        events = []
+        found: list[list[Json]] = [[] for _ in thresholds]
         for place, predictions in sentences:
-            for span, name, score in without_overlaps(predictions):
-                start, end = place.words[span.start][0], place.words[span.end - 1][1]
-                trigger = place.document["text"][start:end]
-                events.append(
-                    {"type": name, "trigger": trigger, "start": start, "end": end, "score": round(score, 4)}
-                )
-        yield place.document | {"events": events}
+            for events, threshold in zip(found, thresholds, strict=True):
+                kept = without_overlaps([prediction.at(threshold) for prediction in predictions])
+                events += [_event(place, prediction) for prediction in kept]
+        yield place.document, found
+
+
+def _event(place: _Place, prediction: Prediction) -> Json:
+    start, end = place.words[prediction.span.start][0], place.words[prediction.span.end - 1][1]
+    trigger, score = place.document["text"][start:end], round(prediction.score, 4)
+    return {"type": prediction.type, "trigger": trigger, "start": start, "end": end, "score": score}
 
 
 def without_overlaps(predictions: list[Prediction]) -> list[Prediction]:

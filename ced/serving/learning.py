@@ -11,6 +11,7 @@ from ced.errors import UserError
 from ced.extension.method import is_own_method, names_file
 from ced.files import PARTIAL_SUFFIX
 from ced.runs import Json, locked
+from ced.serving.regression import RegressionCheck
 from ced.serving.stored import StoredModel, open_model
 from ced.settings.entries import Entries
 from ced.settings.method_definition import MethodDefinition, from_preset
@@ -32,7 +33,7 @@ _CHANGEABLE = (
 )
 
 
-def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json:
+def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path, check: Path | None = None) -> Json:
     stored = open_model(model, overrides, _CHANGEABLE)
     _require_new(out, stored.folder)
     settings, method = stored.settings, _own_method(stored, overrides)
@@ -49,6 +50,8 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
     if not (settings.replays or settings.distillation.logits_for or method):
         logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
+    # Before any training, so that a mistake in this corpus costs none.
+    regression = RegressionCheck(stored.folder, check, overrides) if check else None
 
     learning, mentions = _fitted_to_dev(settings, corpus, known), dict[str, int]()
     with locked(out), accelerated(settings.train) as accelerator:
@@ -73,6 +76,7 @@ def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path) -> Json
         "types": learner.types,
         "new_types": learner.types[len(known) :],
         "mentions": mentions,
+        **({"check": regression.after(out)} if regression else {}),
     }
 
 

@@ -1,0 +1,52 @@
+"""The tables that `ced evaluate` and `ced learn` end with."""
+
+from typing import Any
+
+from ced.console import print_table, printable
+from ced.data.candidates import RULES
+
+Json = dict[str, Any]
+
+_COLUMNS = ["gold", "predicted", "correct", "P", "R", "F1"]
+
+
+def print_evaluation(result: Json) -> None:
+    for error in result.get("errors", ()):
+        text, start, end = error["text"], error["start"], error["end"]
+        guess = f"{error['predicted']} ({error['score']:.2f})" if error["predicted"] else "no event"
+        print(printable(f"{error['document']}: labelled {error['gold'] or 'no event'}, predicted {guess}"))
+        print(printable(f"  {text[:start]}[{text[start:end]}]{text[end:]}"))
+    rows = [[name, *_cells(score)] for name, score in [*result["by_type"].items(), ("all types", result)]]
+    print_table(["type", *_COLUMNS], rows)
+    print()
+    print_table(["threshold", *_COLUMNS], ([s["threshold"], *_cells(s)] for s in result["by_threshold"]))
+    if result["mode"] == "candidates":
+        how = f"on given candidates: {RULES[result['candidates']]}"
+    else:
+        how = "end to end from raw text (the words, joined), where a trigger that is no candidate is a miss"
+    print(printable(f"\nF1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
+    if result["threshold"] is not None:
+        print(f"That is at the threshold {result['threshold']:g}.")
+    print(f"Macro-F1, the mean over the types that occur or are predicted, is {result['macro_f1']:.2f}.")
+    if unknown := result["unknown_types"]:
+        print(f"{sum(unknown.values())} mention(s) of {len(unknown)} unknown type(s) count as no event.")
+
+
+def print_learnt(result: Json) -> None:
+    new = set(result["new_types"])
+    rows = ([name, "new" if name in new else "known", count] for name, count in result["mentions"].items())
+    print_table(["type", "", "mentions"], rows)
+    known = len(result["types"])
+    print(printable(f"The model in {result['folder']} knows {known} types, {len(new)} of them new."))
+    if check := result.get("check"):
+        print(printable(f"\nOn {check['origin']}, in the mode '{check['mode']}':"))
+        names = {"old_before": "old types, before", "old_after": "old types, after"}
+        if check["new_after"]["gold"]:
+            names["new_after"] = "new types"
+        print_table(["", *_COLUMNS], ([name, *_cells(check[key])] for key, name in names.items()), left=[0])
+        print(f"On the old types, {check['broken']} error(s) are new and {check['fixed']} are gone.")
+
+
+def _cells(score: Json) -> list[Any]:
+    counts = [score[key] for key in ("gold", "predicted", "correct")]
+    return [*counts, *(f"{score[key]:.2f}" for key in ("precision", "recall", "f1"))]
