@@ -44,17 +44,17 @@ def main() -> int:
     for flag, default in {"--rows": TASK_ROWS, "--bert-width": 1024, "--bert-layers": 24}.items():
         parser.add_argument(flag, type=int, default=default)
     given, has_gpu = parser.parse_args(), torch.cuda.is_available()
-    print(torch.cuda.get_device_name() if has_gpu else "No GPU: both columns are the plain step.")
-    print(f"Seconds per epoch of {given.rows:,} rows\n{'method':25}   plain  captured")
+    print(torch.cuda.get_device_name() if has_gpu else "No GPU: every step is the plain one.")
 
-    captured = []
-    for name, settings in METHODS.items():
-        times = [
-            epoch_seconds(settings.replace({"train.capture": captures}), 1, 3600, given.rows, given.rows)
-            for captures in (False, True)
-        ]
-        captured.append(times[1])
-        print(f"{name:25} {times[0]:7.2f} {times[1]:9.2f}", flush=True)
+    def timed(name: str, captures: bool, rows: int) -> float:
+        found = epoch_seconds(METHODS[name].replace({"train.capture": captures}), 1, 3600, rows, rows)
+        print(f"{name}, {'captured' if captures else 'plain'}: {found:.2f} s for {rows:,} rows", flush=True)
+        return found
+
+    # At the full size, the plain step's epochs would take minutes.
+    captured = [timed(name, captures=True, rows=given.rows) for name in METHODS]
+    for name in METHODS:
+        timed(name, captures=False, rows=given.rows // 10)
     with tempfile.TemporaryDirectory() as scratch:
         prompt = prompt_step_seconds(Path(scratch), given.bert_width, given.bert_layers)
     print(f"An ESCO step of 8 sentences and {MAVEN_TYPES} types: {1000 * prompt:.0f} ms")

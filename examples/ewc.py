@@ -1,6 +1,6 @@
 """Elastic weight consolidation (Kirkpatrick et al., PNAS 2017), as an objective of its own.
 
-ced train method=examples/ewc.py options.weight=30
+ced train method=examples/ewc.py options.weight=0.01
 """
 
 import torch
@@ -10,7 +10,7 @@ import ced
 
 
 class Ewc(ced.Method):
-    options = {"weight": 10.0, "mentions": 20}
+    options = {"weight": 0.001, "mentions": 20}
 
     @ced.objective()
     def ewc(self, rows: ced.Rows) -> Tensor:
