@@ -220,6 +220,7 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
     logger, handler = logging.getLogger("ced"), _Messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A type's name need not fit the locale.
+    earlier_level = logger.level
     logger.setLevel(level)
     logger.addHandler(handler)
     try:
@@ -234,6 +235,7 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
     finally:
         logger.removeHandler(handler)
+        logger.setLevel(earlier_level)
 
 
 @contextmanager
