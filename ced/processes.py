@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil  # type: ignore[import-untyped]
 
@@ -18,6 +19,12 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
         with suppress(psutil.NoSuchProcess):
             found += [process, *process.children(recursive=True)]
     return found
+
+
+def working_in(scratch: Path) -> list[psutil.Process]:
+    """Those whose TMPDIR is this private folder of ours. They include orphans, which are no descendants."""
+    found = psutil.process_iter(["environ"], ad_value={})
+    return [process for process in found if process.info["environ"].get("TMPDIR") == str(scratch)]
 
 
 def kill(processes: Iterable[psutil.Process]) -> None:

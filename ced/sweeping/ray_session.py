@@ -97,6 +97,7 @@ def _local_ray(scratch: Path) -> Iterator[None]:
             ray.shutdown()
         finally:
             processes.kill(remaining)
+            processes.kill(processes.working_in(scratch))
 
 
 @contextmanager

@@ -62,6 +62,7 @@ class _Node:
                 self._job_ended.wait()
             finally:
                 processes.kill(processes.with_descendants(processes.children()))
+                processes.kill(processes.working_in(scratch))
 
     def _start_ray(self, scratch: Path, role: list[str]) -> None:
         resources = granted(os.environ)

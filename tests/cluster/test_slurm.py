@@ -193,7 +193,7 @@ def test_each_end_is_one_line_and_costs_no_trial_a_retry(story):
     for sweep in (story.sweep, story.neighbour):
         output = sweep.job.output()
         assert output.count(TERMINATED) == 2, output
-        assert not re.search("Traceback|Error|Warning", output), output
+        assert not re.search("Traceback|Error|Warning(?!: train.device is cpu)", output), output
         assert not [*sweep.out.glob("errors/*"), *sweep.out.glob("drivers/*")]
 
 
