@@ -24,7 +24,7 @@ def print_evaluation(result: Json) -> None:
         how = f"on given candidates: {RULES[result['candidates']]}"
     else:
         how = "end to end from raw text (the words, joined), where a trigger that is no candidate is a miss"
-    print(printable(f"\nF1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
+    print("\n" + printable(f"F1 {result['f1']:.2f} on {result['origin']}, scored {how}."))
     if result["threshold"] is not None:
         print(f"That is at the threshold {result['threshold']:g}.")
     print(f"Macro-F1, the mean over the types that occur or are predicted, is {result['macro_f1']:.2f}.")
@@ -39,7 +39,7 @@ def print_learnt(result: Json) -> None:
     known = len(result["types"])
     print(printable(f"The model in {result['folder']} knows {known} types, {len(new)} of them new."))
     if check := result.get("check"):
-        print(printable(f"\nOn {check['origin']}, in the mode '{check['mode']}':"))
+        print("\n" + printable(f"On {check['origin']}, in the mode '{check['mode']}':"))
         names = {"old_before": "old types, before", "old_after": "old types, after"}
         if check["new_after"]["gold"]:
             names["new_after"] = "new types"

@@ -33,7 +33,7 @@ def test_a_trigger_that_the_rule_does_not_propose_is_a_miss_in_raw_text(trained,
     assert (counts(text, "Pay"), counts(candidates, "Pay")) == ([1, 2, 0], [1, 1, 1])
 
     shown = CliRunner().invoke(app, ["evaluate", str(trained()), str(file)]).stdout
-    assert f"F1 {text['f1']:.2f} on {file}, scored end to end from raw text" in shown
+    assert f"\n\nF1 {text['f1']:.2f} on {file}, scored end to end from raw text" in shown
     assert "2 mention(s) of 1 unknown type(s)" in shown
 
 

@@ -36,4 +36,6 @@ def test_the_command_prints_the_check_and_refuses_a_useless_one_before_training(
     refused = CliRunner().invoke(app, [*command, "--check", str(unrelated)])
     assert (refused.exit_code, (tmp_path / "next").exists()) == (2, False)
     assert "labels none of the model's types" in refused.stderr
-    assert "old types, after" in CliRunner().invoke(app, [*command, "--check", str(corpus)]).stdout
+    shown = CliRunner().invoke(app, [*command, "--check", str(corpus)]).stdout
+    assert f"\n\nOn {corpus / 'test.jsonl'}" in shown
+    assert "old types, after" in shown
