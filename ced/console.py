@@ -1,7 +1,9 @@
 """Where messages and progress bars go. Results go to standard output, and all else here."""
 
+import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 from rich import box
@@ -11,6 +13,17 @@ from rich.table import Column, Table
 
 # Markup is off because messages quote users' text, in which "[red]" is not a style.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def logging_at(level: int) -> Iterator[None]:
+    logger = logging.getLogger("ced")
+    earlier = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(earlier)
 
 
 def progress_bar(shown: bool = True) -> Progress:

@@ -16,7 +16,7 @@ import typer
 
 import ced
 from ced.cli import model_tables, tables
-from ced.console import printable, stderr
+from ced.console import logging_at, printable, stderr
 from ced.errors import explanation
 
 app = typer.Typer(
@@ -220,11 +220,9 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
     logger, handler = logging.getLogger("ced"), _Messages()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A type's name need not fit the locale.
-    earlier_level = logger.level
-    logger.setLevel(level)
     logger.addHandler(handler)
     try:
-        with _ending_on_signals(resumes):
+        with logging_at(level), _ending_on_signals(resumes):
             yield
     except BrokenPipeError:
         raise  # Typer ends a closed pipe quietly.
@@ -235,7 +233,6 @@ def _explaining(level: int = logging.INFO, resumes: bool = False) -> Iterator[No
         raise typer.Exit(2 if isinstance(error, ced.UserError) else 1) from None
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(earlier_level)
 
 
 @contextmanager

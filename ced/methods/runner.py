@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ced.components.base import OWN
 from ced.errors import UserError
 from ced.extension import Combiner, Generator, Method, Selection
 from ced.methods.learner import Learner
-from ced.settings.method_code import PARTS, hooks_of
+from ced.settings.method_code import hooks_of, parts_in_use
 from ced.settings.schema import Settings
 
 logger = logging.getLogger(__name__)
@@ -94,8 +93,8 @@ class MethodRunner:
         }
 
     def warn_of_idle_parts(self) -> None:
-        for part, key in PARTS.items():
-            if self._settings.flat()[key] == OWN and not self._called & hooks_of(part):
+        for part in parts_in_use(self._settings.flat()):
+            if not self._called & hooks_of(part):
                 self._warn(f"its ced.{part.__name__} was not called in this task. {_IDLE_BECAUSE[part]}")
 
     def _trained(self) -> dict[str, Tensor]:

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
@@ -91,11 +90,11 @@ def evaluate(
         "mode": mode,
         "candidates": rule,
         "threshold": threshold,
-        **_total(by_type).as_dict(),
+        **Score.total(by_type.values()).as_dict(),
         "macro_f1": fmean(present or [0]),
         "by_type": {name: score.as_dict() for name, score in by_type.items()},
         "by_threshold": [
-            {"threshold": value, **_total(_by_type(outcomes, classifier.types)).as_dict()}
+            {"threshold": value, **Score.total(_by_type(outcomes, classifier.types).values()).as_dict()}
             for value, outcomes in zip(_THRESHOLDS, others, strict=True)
         ],
         "unknown_types": {name: count for name, count in gold.items() if name and name not in by_type},
@@ -108,10 +107,6 @@ def _by_type(by_sentence: Iterable[list[_Outcome]], types: Sequence[str]) -> dic
     correct = Counter(outcome.gold for outcome in outcomes if outcome.gold == outcome.predicted)
     predicted, gold = Counter(o.predicted for o in outcomes), Counter(o.gold for o in outcomes)
     return {name: Score(correct[name], predicted[name], gold[name]) for name in types}
-
-
-def _total(by_type: dict[str, Score]) -> Score:
-    return Score(*map(sum, zip(*map(astuple, by_type.values()), strict=True)))
 
 
 def _errors(

@@ -61,7 +61,7 @@ def compare(before: Json, after: Json) -> Json:
 
 def _summed(evaluation: Json, types: Sequence[str]) -> Score:
     scores = [evaluation["by_type"][name] for name in types]
-    return Score(*(sum(score[count] for score in scores) for count in ("correct", "predicted", "gold")))
+    return Score.total(Score(score["correct"], score["predicted"], score["gold"]) for score in scores)
 
 
 def _errors(evaluation: Json, types: Sequence[str]) -> set[tuple[int, int, int]]:

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+from collections.abc import Mapping
 from inspect import isabstract
 from types import FunctionType
 from typing import Any
@@ -33,6 +34,11 @@ def has_hooks(method: type[Method]) -> bool:
 
 def own_parts(method: type[Method]) -> dict[str, str]:
     return {key: OWN for part, key in PARTS.items() if issubclass(method, part)}
+
+
+def parts_in_use(settings: Mapping[str, Any]) -> dict[type, str]:
+    """The parts that these flat settings take from the method's own class, each with its key."""
+    return {part: key for part, key in PARTS.items() if settings[key] == OWN}
 
 
 def hooks_of(part: type) -> frozenset[str]:

@@ -13,7 +13,7 @@ from ced.errors import UserError
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.runs import Json
 from ced.settings.entries import Entries
-from ced.settings.method_code import PARTS
+from ced.settings.method_code import parts_in_use
 from ced.settings.method_definition import MethodDefinition, from_file
 from ced.settings.resolve import blaming, find_method, resolve
 from ced.settings.schema import Settings, flatten
@@ -147,9 +147,8 @@ class Planner:
 def _require_what_only_code_brings(
     entries: Entries, settings: Settings, method: MethodDefinition | None
 ) -> None:
-    values = settings.flat()
-    for part, key in PARTS.items():
-        if values[key] == OWN and not (method and issubclass(method.load(), part)):
+    for part, key in parts_in_use(settings.flat()).items():
+        if not (method and issubclass(method.load(), part)):
             with blaming(entries, key, "method"):
                 raise UserError(f"{key}={OWN} needs a method whose class inherits ced.{part.__name__}.")
     if not (settings.train.epochs or (method and method.hash)):

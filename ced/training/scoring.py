@@ -1,7 +1,7 @@
 """The papers' score: micro-F1 over the known types, with the counts behind it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple, dataclass
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Score:
     @property
     def f1(self) -> float:
         return 200 * self.correct / max(1, self.predicted + self.gold)
+
+    @classmethod
+    def total(cls, scores: Iterable["Score"]) -> "Score":
+        counts = [astuple(score) for score in scores]
+        return cls(*map(sum, zip((0, 0, 0), *counts, strict=True)))
 
     def as_dict(self) -> dict[str, float]:
         return {"f1": self.f1, "precision": self.precision, "recall": self.recall, **asdict(self)}

@@ -3,8 +3,7 @@
 import json
 import logging
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,13 +12,13 @@ from statistics import fmean
 import torch
 from safetensors.torch import load_file
 
-from ced.components.base import OWN
+from ced.console import logging_at
 from ced.data.corpus import Corpus
 from ced.data.tasks import labelled_split
 from ced.files import read_text
 from ced.runs import Json, RunFolder
 from ced.settings.entries import Entries, read_overrides
-from ced.settings.method_code import PARTS, has_hooks
+from ced.settings.method_code import has_hooks, parts_in_use
 from ced.settings.method_definition import MethodDefinition
 from ced.settings.presets import PRESETS
 from ced.settings.schema import Settings
@@ -80,7 +79,7 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             return faults
         if not has_hooks(method.load()):
             return faults | {_CHANGES: _same_settings(method)}
-        with _without_warnings():
+        with logging_at(logging.ERROR):  # A muted method's warnings would be false.
             # A method may begin to act only late in a task.
             pairs = ((unbroken, short), (converged, long))
             is_idle = all(_same_weights(folder, run(_muted(plan, method))) for folder, plan in pairs)
@@ -89,21 +88,9 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
 
 def _muted(plan: RunPlan, method: MethodDefinition) -> RunPlan:
     of_the_base = Settings().replace(PRESETS[method.base]).flat()
-    parts = {key: of_the_base[key] for key in PARTS.values() if plan.settings.flat()[key] == OWN}
+    parts = {key: of_the_base[key] for key in parts_in_use(plan.settings.flat()).values()}
     without_effect = replace(method, load=lambda: muted(method.load()))
     return replace(plan, settings=plan.settings.replace(parts), method=without_effect)
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    """Those of a muted method would be false."""
-    logger = logging.getLogger("ced")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _same_settings(method: MethodDefinition) -> str | None:
