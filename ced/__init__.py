@@ -9,8 +9,10 @@ from ced.api import (
     learn,
     predict,
     report,
+    suggest,
     sweep,
     train,
+    types,
     verify,
     write_submission,
 )
@@ -36,8 +38,10 @@ __all__ = [
     "objective",
     "predict",
     "report",
+    "suggest",
     "sweep",
     "train",
+    "types",
     "verify",
     "write_submission",
 ]

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -185,23 +185,75 @@ def evaluate(
 
 def learn(
     model: PathLike,
-    corpus: PathLike,
+    corpus: PathLike | None = None,
     overrides: Overrides = (),
     *,
     out: PathLike,
     check: PathLike | None = None,
+    background: PathLike | None = None,
+    fully_labelled: bool = False,
 ) -> dict[str, Any]:
-    """Write to `out` a model that has also learnt the corpus: its new types, and more of the known ones.
+    """Write to `out` a model that has also learnt the corpus: new types, more of known ones, and corrections.
 
-    Returns the `folder`, all `types`, the `new_types`, and the training `mentions` of each type. With
-    `check`, a corpus that labels the old types, it also returns their scores before and after as `check`.
+    Returns the `folder`, all `types`, the `new_types`, the training `mentions` of each type, the number of
+    spans stated to be `no_events`, and how the old types' predictions `moved`. With `check`, a corpus that
+    labels the old types, it also returns their scores before and after as `check`. `background` is a file of
+    unlabelled text for the model to remember. `fully_labelled` says that the corpus leaves no event unlabelled.
     """
     from ced.serving import learning
 
-    checked_on = None if check is None else absolute(check)
-    return learning.learn(
-        absolute(model), absolute(corpus), read_overrides(overrides), absolute(out), checked_on
+    lesson, checked_on, text = (
+        None if path is None else absolute(path) for path in (corpus, check, background)
     )
+    return learning.learn(
+        absolute(model), lesson, read_overrides(overrides), absolute(out), checked_on, text, fully_labelled
+    )
+
+
+def types(
+    model: PathLike,
+    overrides: Overrides = (),
+    *,
+    rename: Mapping[str, str] | None = None,
+    merge: Mapping[str, str] | None = None,
+    remove: Iterable[str] = (),
+    out: PathLike | None = None,
+) -> dict[str, Any]:
+    """Return a model's `folder` and its `types`, each with its `mentions`, `task` and `learnt_as`.
+
+    `rename` maps types to new names, and `merge` maps types to those that they become a part of. With either
+    or with `remove`, the changed model is written to `out`, and is the one described.
+    """
+    from ced.serving.naming import edit_types
+
+    removed = [remove] if isinstance(remove, str) else list(remove)
+    folder = None if out is None else absolute(out)
+    return edit_types(absolute(model), read_overrides(overrides), rename or {}, merge or {}, removed, folder)
+
+
+def suggest(
+    model: PathLike,
+    source: Iterable[str] | os.PathLike[str],
+    overrides: Overrides = (),
+    *,
+    count: int = 20,
+    type: str | None = None,
+) -> list[dict[str, Any]]:
+    """Return up to `count` sentences that are worth labelling, the best first, for one `type` or for all.
+
+    `source` is as in `predict`. Each sentence is a record that `learn` reads. Its `event_mentions` are the
+    model's own, for a person to correct, and `in_doubt` has the words to look at first.
+    """
+    if not (isinstance(count, int) and count > 0):
+        raise UserError(f"the count cannot be {count!r:.40}. Ask for 1 sentence or more.")
+    from ced.serving.inputs import read_documents
+
+    documents = read_documents(source)
+
+    from ced.serving import suggestion
+    from ced.serving.classifier import Classifier
+
+    return suggestion.suggest(Classifier(absolute(model), read_overrides(overrides)), documents, count, type)
 
 
 def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[str, str | None]:

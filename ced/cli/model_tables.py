@@ -1,4 +1,4 @@
-"""The tables that `ced evaluate` and `ced learn` end with."""
+"""The tables that `ced evaluate`, `ced learn` and `ced types` end with."""
 
 from typing import Any
 
@@ -35,9 +35,14 @@ def print_evaluation(result: Json) -> None:
 def print_learnt(result: Json) -> None:
     new = set(result["new_types"])
     rows = ([name, "new" if name in new else "known", count] for name, count in result["mentions"].items())
-    print_table(["type", "", "mentions"], rows)
+    if result["mentions"]:
+        print_table(["type", "", "mentions"], rows)
+    if result["no_events"]:
+        print(f"{result['no_events']} span(s) were stated to be no event.")
     known = len(result["types"])
     print(printable(f"The model in {result['folder']} knows {known} types, {len(new)} of them new."))
+    if result["moved"]:
+        _print_moves(result["moved"])
     if check := result.get("check"):
         print("\n" + printable(f"On {check['origin']}, in the mode '{check['mode']}':"))
         names = {"old_before": "old types, before", "old_after": "old types, after"}
@@ -45,6 +50,25 @@ def print_learnt(result: Json) -> None:
             names["new_after"] = "new types"
         print_table(["", *_COLUMNS], ([name, *_cells(check[key])] for key, name in names.items()), left=[0])
         print(f"On the old types, {check['broken']} error(s) are new and {check['fixed']} are gone.")
+
+
+def print_types(result: Json) -> None:
+    def row(name: str, own: Json) -> list[Any]:
+        earlier = ", ".join(own["learnt_as"]) if own["learnt_as"] != [name] else ""
+        return [name, "unknown" if own["mentions"] is None else own["mentions"], own["task"], earlier]
+
+    rows = (row(name, own) for name, own in result["types"].items())
+    print_table(["type", "mentions", "task", "learnt as"], rows, left=[0, 3])
+    print(printable(f"The model in {result['folder']} knows {len(result['types'])} types."))
+
+
+def _print_moves(moved: Json) -> None:
+    text = "that the model remembers" if moved["measured_on"] == "background" else "of this corpus"
+    print(
+        f"\nOf {moved['spans']:,} spans {text}, {moved['events']:,} had an old type. Now {moved['kept']:,} have "
+        f"the same type, {moved['to_new_type']:,} a new type, {moved['to_other_type']:,} another old type and "
+        f"{moved['lost']:,} none. Of the other spans, {moved['gained']:,} now have an old type."
+    )
 
 
 def _cells(score: Json) -> list[Any]:

@@ -6,7 +6,7 @@ import typer
 
 import ced
 from ced.cli import tables
-from ced.cli.commands import _explaining
+from ced.cli.running import explaining
 
 
 def doctor(
@@ -16,7 +16,7 @@ def doctor(
     ] = None,
 ) -> None:
     """Try this machine's software, GPUs and folders. With RAY_ADDRESS, try each node of that cluster."""
-    with _explaining():
+    with explaining():
         findings = ced.doctor(out)
         tables.print_findings(findings)
     if any(finding["status"] == "failed" for finding in findings):
@@ -29,5 +29,5 @@ def cache(
     ] = False,
 ) -> None:
     """List the cached features, or clear them. They are encoded again when a run needs them."""
-    with _explaining():
+    with explaining():
         tables.print_cache(ced.cache(clear=clear))

@@ -118,8 +118,8 @@ class Strategy(Protocol):
     """A method at work on one task. Making it begins the task, which grows the detector."""
 
     @property
-    def stage(self) -> Stage:
-        """The task's training, which the loop may stop early on dev."""
+    def stage(self) -> Stage | None:
+        """The task's training, if it has any. The loop may stop it early on dev."""
 
     def prepare_to_predict(self) -> None:
         """Called after each epoch, before dev is scored."""

@@ -60,6 +60,14 @@ def imitation(logits: Tensor, teacher: Tensor) -> Loss:
     return Loss(-(teacher.softmax(dim=1) * logits.log_softmax(dim=1)[:, : teacher.shape[1]]).sum(dim=1))
 
 
+def new_types_as_na(logits: Tensor, labels: Tensor, old_classes: int) -> Tensor:
+    """In NA rows, the new types' probability goes to NA, so a loss is indifferent between them."""
+    na, old, new = logits.tensor_split([1, old_classes], dim=1)
+    pooled = torch.cat([na, new], dim=1).logsumexp(dim=1, keepdim=True)
+    is_na = labels[:, None] == NA
+    return torch.cat([torch.where(is_na, pooled, na), old, new.masked_fill(is_na, -1e4)], dim=1)
+
+
 def distillation(logits: Tensor, teacher: Tensor) -> Loss:
     """L_kd = mean H(σ(s⁻/2), σ(s[:K⁻]/2))."""
     return Loss(_old_class_entropy(logits / 2, (teacher / 2).softmax(dim=1)))

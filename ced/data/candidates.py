@@ -22,6 +22,11 @@ FUNCTION_WORDS = frozenset(
 
 
 def negative_spans(sentence: Sentence, rule: str) -> list[Span]:
+    spans = _by_rule(sentence, rule)
+    return spans + [span for span in sentence.denied if span not in spans]
+
+
+def _by_rule(sentence: Sentence, rule: str) -> list[Span]:
     gold = {trigger.span for trigger in sentence.triggers}
     if rule == "listed":
         return [span for span in sentence.negatives or () if span not in gold]

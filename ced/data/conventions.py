@@ -1,13 +1,14 @@
-"""What a model keeps of how its corpora mark events, to find candidates in text that lists none."""
+"""What a model keeps of how its corpora mark events, and of what users call its types."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ced.data.candidates import proposes
 from ced.data.corpus import NA, Corpus
 from ced.data.records import Span
-from ced.data.tasks import Examples
+from ced.data.tasks import TaskData
 from ced.data.words import split_sentences
 
 
@@ -19,14 +20,39 @@ class Conventions:
     phrases: tuple[tuple[str, ...], ...] = ()
     # MAVEN's number for each type, which its leaderboard wants.
     type_ids: dict[str, int] = field(default_factory=dict)
+    # The training mentions of each class. Those from before format 3 have no count.
+    mentions: dict[str, int] = field(default_factory=dict)
+    # A class keeps the name under which it was learnt. These are shown under another, or are removed.
+    shown_as: dict[str, str | None] = field(default_factory=dict)
 
-    def after(self, corpus: Corpus, shown: Examples) -> "Conventions":
-        spans = corpus.spans[shown.rows[shown.labels != NA]].tolist()
+    def after(self, corpus: Corpus, task: TaskData) -> "Conventions":
+        rows = task.train.rows[task.train.labels != NA]
+        spans = corpus.spans[rows].tolist()
         triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
         phrases = {phrase for phrase in map(_lower_words, triggers) if len(phrase) > 1}
-        return Conventions(
-            corpus.rule, tuple(sorted(phrases.union(self.phrases))), corpus.type_ids | self.type_ids
+        added = Counter(corpus.types[label - 1] for label in corpus.labels[rows].tolist())
+        counts = dict.fromkeys(task.new_types, 0) | self.mentions
+        return replace(
+            self,
+            rule=corpus.rule,
+            phrases=tuple(sorted(phrases.union(self.phrases))),
+            type_ids=corpus.type_ids | self.type_ids,
+            mentions={name: count + added[name] for name, count in sorted(counts.items())},
         )
+
+    def labels_by_type(self, classes: Sequence[str]) -> dict[str, list[int]]:
+        """The types as users know them, each with its classes' numbers. A merged type has several."""
+        labels: dict[str, list[int]] = {}
+        for label, name in enumerate(classes, start=1):
+            if (shown := self.shown_as.get(name, name)) is not None:
+                labels.setdefault(shown, []).append(label)
+        return labels
+
+    def type_numbers(self, classes: Sequence[str]) -> list[int]:
+        """For NA and each class, its type's place in `labels_by_type` from 1, or NA."""
+        by_type = enumerate(self.labels_by_type(classes).values(), start=1)
+        numbers = {label: number for number, labels in by_type for label in labels}
+        return [numbers.get(label, NA) for label in range(1 + len(classes))]
 
     def candidates(self, words: Sequence[str]) -> list[Span]:
         """Each word that the rule proposes, and each known phrase."""

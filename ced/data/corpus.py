@@ -85,16 +85,24 @@ class Corpus:
 
 
 def load_corpus(
-    path: Path | None, rule: str = "auto", findings: Findings | None = None, fills_splits: bool = True
+    path: Path | None,
+    rule: str = "auto",
+    findings: Findings | None = None,
+    fills_splits: bool = True,
+    fully_labelled: bool = False,
 ) -> Corpus:
     """Read the corpus at `path`, or the demo corpus, and say what it holds.
 
-    Without `fills_splits`, only train is needed, and no document is taken from it.
+    Without `fills_splits`, only train is needed, and no document is taken from it. It may then hold
+    nothing but corrections. `fully_labelled` says so of all its sentences.
     """
     path, findings = path or DEMO_PATH, findings or Findings()
     splits, held_out = read_splits(path, findings, fills_splits)
+    if fully_labelled:
+        splits["train"] = [replace(sentence, fully_labelled=True) for sentence in splits["train"]]
+    corrects = not fills_splits and any(s.denied or s.fully_labelled for s in splits["train"])
     for split in SPLITS if fills_splits else ["train"]:
-        if not any(sentence.triggers for sentence in splits[split]):
+        if not (corrects or any(sentence.triggers for sentence in splits[split])):
             raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
     types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
     if len(types) > MAX_TYPES:
@@ -103,6 +111,8 @@ def load_corpus(
             f"Check that these are types and not ids: {name_some(types, 3)}."
         )
     corpus = _tabulate(splits, types, _choose_rule(rule, splits, path))
+    if not corpus.rows["train"]:
+        raise UserError(f"{path}: no word of the train split is a candidate. Give it labelled sentences.")
     corpus = replace(corpus, held_out_documents=held_out, type_ids=findings.type_ids)
     _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Corpus {path}")
     return corpus
@@ -147,7 +157,7 @@ def _tabulate(splits: dict[str, list[Sentence]], types: list[str], rule: str) ->
             sentences.append(sentence)
         rows[split] = range(first_row, len(table))
         numbers[split] = slice(len(sentences) - len(splits[split]), len(sentences))
-    columns = np.array(table, dtype=np.int64)
+    columns = np.array(table, dtype=np.int64).reshape(-1, 4)
     spans, labels = columns[:, :3].copy(), columns[:, 3].copy()
     return Corpus(sentences, spans, labels, tuple(types), rows, numbers, rule)
 

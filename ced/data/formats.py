@@ -12,7 +12,13 @@ T = TypeVar("T")
 Record = dict[str, Any]
 Parser = Callable[[Record, Findings], list[Sentence]]
 
-_KIND_NAMES = {list: "a list", dict: "an object", str: "a string", int: "a whole number"}
+_KIND_NAMES = {
+    list: "a list",
+    dict: "an object",
+    str: "a string",
+    int: "a whole number",
+    bool: "true or false",
+}
 
 
 def parser_for(record: Any) -> tuple[str, Parser]:
@@ -31,6 +37,11 @@ def parser_for(record: Any) -> tuple[str, Parser]:
         f"the keys {sorted(record)!s:.200} match no known format. Use MAVEN's ('content'), TextEE's or "
         "OneIE's ('tokens'), DyGIE++'s ('sentences') or OmniEvent's ('text')."
     )
+
+
+def says_fully_labelled(record: Record) -> bool:
+    """A record of any format may, in either spelling."""
+    return any(_field(record, key, bool) for key in ("fully_labelled", "fully_labeled") if key in record)
 
 
 def parse_maven(record: Record, findings: Findings) -> list[Sentence]:

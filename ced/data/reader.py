@@ -8,7 +8,7 @@ from pathlib import Path
 from ced.data.brat import read_brat
 from ced.data.conll import read_conll
 from ced.data.findings import BrokenRecord, Findings
-from ced.data.formats import parser_for
+from ced.data.formats import parser_for, says_fully_labelled
 from ced.data.lines import read_lines, read_records
 from ced.data.records import Sentence, Span
 from ced.errors import UserError
@@ -28,16 +28,34 @@ def read_sentences(path: Path, findings: Findings | None = None) -> list[Sentenc
             sentences = _read_json(path, findings)
         else:
             sentences = read_conll(path, read_lines(path), findings)
-        # Formats list a sentence's spans in different orders.
-        ordered = [
-            replace(
-                s, triggers=tuple(sorted(s.triggers)), negatives=s.negatives and tuple(sorted(s.negatives))
-            )
-            for s in sentences
-        ]
+        ordered = [_in_order(_with_denials(sentence, path)) for sentence in sentences]
     if not ordered:
         raise UserError(f"{path}: this holds no sentence. Fill it or remove it.")
     return ordered
+
+
+def means_no_event(name: str) -> bool:
+    return bool(re.fullmatch("no[ _-]?event", name, re.IGNORECASE))
+
+
+def _with_denials(sentence: Sentence, path: Path) -> Sentence:
+    """Every format can give a span a type, so one type's name stands for a span that is no event."""
+    if not (denied := {span for span, name in sentence.triggers if means_no_event(name)}):
+        return sentence
+    triggers = tuple(trigger for trigger in sentence.triggers if not means_no_event(trigger.type))
+    for span, name in triggers:
+        if span in denied:
+            raise UserError(
+                f"{path}: in the document {sentence.document!r:.60}, {span.text(sentence.words)!r:.60} is "
+                f"labelled both {name!r:.60} and no event. Remove one of the labels."
+            )
+    return replace(sentence, triggers=triggers, denied=tuple(sorted(denied)))
+
+
+def _in_order(sentence: Sentence) -> Sentence:
+    """Formats list a sentence's spans in different orders."""
+    negatives = sentence.negatives and tuple(sorted(sentence.negatives))
+    return replace(sentence, triggers=tuple(sorted(sentence.triggers)), negatives=negatives)
 
 
 def _is_json(path: Path) -> bool:
@@ -53,6 +71,8 @@ def _read_json(path: Path, findings: Findings) -> Iterator[Sentence]:
         with findings.at(path, line):
             name, parse = parser_for(record)
             sentences = parse(record, findings)
+            if says_fully_labelled(record):
+                sentences = [replace(sentence, fully_labelled=True) for sentence in sentences]
             findings.formats[name] = None
             for sentence in sentences:
                 if labelled not in (None, sentence.labelled):

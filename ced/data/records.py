@@ -28,3 +28,6 @@ class Sentence:
     # The corpus's own non-event candidates; None if its format lists none.
     negatives: tuple[Span, ...] | None = None
     labelled: bool = True
+    # The spans that are marked as no event, and whether that holds for every span without a trigger.
+    denied: tuple[Span, ...] = ()
+    fully_labelled: bool = False

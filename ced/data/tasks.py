@@ -1,7 +1,7 @@
 """What a learner is shown in one task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -37,6 +37,11 @@ class TaskData:
     dev: Examples
     # The training rows that are no type's mention, not even a later one's. iCaRL and EEIL draw on them.
     true_negatives: np.ndarray
+    # The NA rows that were marked as no event one by one; and all rows whose label rules out every other.
+    denied: np.ndarray = field(default_factory=lambda: np.arange(0))
+    certain: np.ndarray = field(default_factory=lambda: np.arange(0))
+    # The size of the training split, if each task shows all of its text.
+    whole_split: int = 0
 
 
 def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Examples:
@@ -51,12 +56,19 @@ def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, 
     """Oracle negatives: every training row but the old types' mentions, which only memory may show."""
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     shown = (train.labels == NA) | (train.labels > len(old_types))
-    return _task(corpus, old_types, new_types, train[shown])
+    return replace(_task(corpus, old_types, new_types, train[shown]), whole_split=len(train))
 
 
 def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
-    """Every training row as it is labelled, further mentions of the old types too."""
-    return _task(corpus, old_types, new_types, labelled_split(corpus, "train", [*old_types, *new_types]))
+    """Every training row as it is labelled, further mentions of the old types too, and any corrections."""
+    train = labelled_split(corpus, "train", [*old_types, *new_types])
+    denied, certain = [], []
+    for row, (number, *span) in zip(train.rows.tolist(), corpus.spans[train.rows].tolist(), strict=True):
+        sentence = corpus.sentences[number]
+        denied += [row] * (tuple(span) in sentence.denied)
+        certain += [row] * (tuple(span) in sentence.denied or sentence.fully_labelled)
+    task = _task(corpus, old_types, new_types, train)
+    return replace(task, denied=np.array(denied, dtype=int), certain=np.array(certain, dtype=int))
 
 
 def disjoint_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, seed: int) -> TaskData:

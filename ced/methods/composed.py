@@ -16,10 +16,10 @@ from ced.components.selection.herding import herd
 from ced.data.tasks import Examples
 from ced.methods import transfer
 from ced.methods.context import TaskContext
-from ced.methods.frequency_replay import FrequencyReplay
+from ced.methods.frequency_replay import FrequencyReplay, OrdinaryRows
 from ced.methods.replay import AnyReplay, Replay
 from ced.methods.samplers import NewRows
-from ced.methods.teacher import record_targets
+from ced.methods.teacher import overrule, record_targets
 from ced.model.detector import Output
 
 
@@ -34,12 +34,13 @@ class ComposedStrategy:
             learner.detector.standardise_by(context.source.passes(task.train.rows))
 
         # Until it grows, the detector is the teacher.
-        new, replay = self._new_rows(self._rebalancer.training_examples()), self._replay()
+        ordinary = self._ordinary_rows() if settings.replays_by_frequency else None
+        new, replay = self._new_rows(self._rebalancer.training_examples()), self._replay(ordinary)
         sampler = context.backbone.sampler(learner, new, replay, settings)
         omega = (
             event_weight(*sampler.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
         )
-        objectives = [o for o in self._objectives(omega) if replay or o.batch == NEW]
+        objectives = [o for o in self._objectives(omega, bool(ordinary)) if replay or o.batch == NEW]
         combiner = context.build(COMBINERS)
         epochs = settings.train.epochs
         self.stage = Stage(
@@ -61,10 +62,14 @@ class ComposedStrategy:
     def end(self) -> None:
         self._rebalancer.end()
 
-    def _objectives(self, omega: float) -> list[Objective]:
+    def _ordinary_rows(self) -> OrdinaryRows | None:
+        """Spans without an event to replay beside the old types' mentions."""
+        return None
+
+    def _objectives(self, omega: float, replays_na: bool) -> list[Objective]:
         settings, task = self._context.settings, self._context.task
         classes = task.first_class + len(task.new_types)
-        problem = Problem(task.first_class, classes, omega, perturbs_replay=settings.sam.objectives == "all")
+        problem = Problem(task.first_class, classes, omega, settings.sam.objectives == "all", replays_na)
         if not self._context.old_types:
             return [self._distillation.detection(problem)]
         objectives = self._distillation.objectives(problem)
@@ -83,13 +88,17 @@ class ComposedStrategy:
             targets = record_targets(
                 context.learner.detector, passes, len(examples), with_hidden, torch.float16
             )
+            if self._distillation.relabels_na:
+                overrule(targets, examples, context.task.certain)
         return NewRows(context.source, examples, targets, self._shows_everything)
 
-    def _replay(self) -> AnyReplay | None:
+    def _replay(self, ordinary: OrdinaryRows | None) -> AnyReplay | None:
         context, generator = self._context, self._context.memory.generator
         if not (context.exemplars or any(map(generator.knows, context.old_types))):
             return None
-        kind = FrequencyReplay if context.settings.replays_by_frequency else Replay
+        kind = (
+            partial(FrequencyReplay, ordinary=ordinary) if context.settings.replays_by_frequency else Replay
+        )
         with context.randomness.as_default("generation", context.backbone.device):
             replay = kind(
                 context.learner, generator, context.settings, context.randomness, self._rebalancer.held_out

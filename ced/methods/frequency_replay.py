@@ -2,16 +2,26 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from ced.components.contract import Batch
 from ced.components.generators.base import BaseGenerator
 from ced.components.generators.gmm import GaussianMixtures, Mixture
+from ced.data.corpus import NA
 from ced.methods.learner import Learner
 from ced.model.detector import Detector
 from ced.randomness import Randomness
 from ced.settings.schema import Generator, Settings
+
+
+class OrdinaryRows(NamedTuple):
+    """Remembered spans that have no old type. They are replayed with the label NA."""
+
+    vectors: Tensor
+    per_epoch: float
 
 
 class FrequencyReplay:
@@ -24,10 +34,14 @@ class FrequencyReplay:
         settings: Settings,
         randomness: Randomness,
         held_out: int = 0,
+        ordinary: OrdinaryRows | None = None,
     ):
         mixtures = generator if isinstance(generator, GaussianMixtures) else GaussianMixtures()
         self._noises = 1 if mixtures.draws_share_noise else 2
-        labels, parts = zip(*_gaussians(learner, mixtures, settings.generator, held_out), strict=True)
+        gaussians = list(_gaussians(learner, mixtures, settings.generator, held_out))
+        if ordinary and len(ordinary.vectors):
+            gaussians.append((NA, _as_points(*ordinary)))
+        labels, parts = zip(*gaussians, strict=True)
         rows_per_epoch, means, variances = map(torch.cat, zip(*parts, strict=True))
         self._detector, self._rng = learner.detector, randomness.rng("replay")
         device = learner.detector.classifier.device
@@ -86,8 +100,13 @@ def _gaussians(
         )
         share = 0 if mixture is None else 1 if exemplars is None else generated_share
         if exemplars is not None:
-            rows = exemplars[: len(exemplars) - held_out]
-            weights = torch.full([len(rows)], learner.mentions[name] * (1 - share) / len(rows))
-            yield label, Mixture(weights, rows, torch.zeros_like(rows))
+            yield (
+                label,
+                _as_points(exemplars[: len(exemplars) - held_out], learner.mentions[name] * (1 - share)),
+            )
         if mixture is not None:
             yield label, mixture._replace(weights=learner.mentions[name] * share * mixture.weights)
+
+
+def _as_points(rows: Tensor, per_epoch: float) -> Mixture:
+    return Mixture(torch.full([len(rows)], per_epoch / len(rows)), rows, torch.zeros_like(rows))

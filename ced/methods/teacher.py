@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ced.components.contract import Batch
-from ced.model.detector import Detector, Output
+from ced.data.tasks import Examples
+from ced.model.detector import NEVER, Detector, Output
 from ced.model.hardware import send
 from ced.model.source import infer
 
@@ -31,3 +33,19 @@ def record_targets(
         return (torch.cat([output.logits, output.hidden], dim=1) if with_hidden else output.logits).to(dtype)
 
     return Targets(infer(teacher, passes, rows, keep), classes=1 + len(teacher.classifier))
+
+
+def overrule(targets: Targets, examples: Examples, certain: np.ndarray) -> None:
+    """Take from the teacher's logits each old type that the labels rule out.
+
+    They rule out all types in the `certain` rows. A type that has half as many labels as the teacher finds
+    mentions was labelled throughout, and so is ruled out wherever it is not the label.
+    """
+    logits = targets.table[:, : targets.classes]
+    labelled = torch.from_numpy(examples.labels).bincount(minlength=targets.classes)[1 : targets.classes]
+    if not (len(certain) or labelled.any()):
+        return
+    found = logits.argmax(dim=1).cpu().bincount(minlength=targets.classes)[1:]
+    is_certain = torch.from_numpy(np.isin(examples.rows, certain))
+    ruled_out = is_certain[:, None] | (2 * labelled > found)
+    logits[:, 1:].masked_fill_(ruled_out.to(logits.device), NEVER)

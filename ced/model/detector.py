@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ced.model.kernel import Kernel, averaged_halves
 from ced.settings.schema import Head
 
 # A dimension that hardly varies in the first task may vary later, and must not be blown up.
 _MIN_SHARE_OF_MEAN_VARIANCE = 1e-4
+# As good as -inf, but 0 times it is 0, and half precision holds it.
+NEVER = -1e4
 
 
 class Output(NamedTuple):
@@ -67,6 +70,10 @@ class Detector(nn.Module):
     correction: Tensor | None
     # [2, inputs], a scale and a shift for each dimension of a span vector.
     standardisation: Tensor | None
+    # What small updates have added to the logits.
+    kernel: Kernel | None
+    # The classes that are never predicted.
+    silenced: Tensor | None
 
     def __init__(
         self,
@@ -87,6 +94,8 @@ class Detector(nn.Module):
         self.register_buffer("class_means", None)
         self.register_buffer("correction", None)
         self.register_buffer("standardisation", None)
+        self.register_buffer("silenced", None)
+        self.register_module("kernel", None)
 
     @staticmethod
     def of(inputs: int, head: Head) -> "Detector":
@@ -98,6 +107,10 @@ class Detector(nn.Module):
         logits = functional.pad(output.logits.float(), (1, 0))
         if self.correction is not None:
             logits = logits * self.correction[0] + self.correction[1]
+        if self.kernel is not None:
+            logits = self.kernel(output.vectors, logits)
+        if self.silenced is not None:
+            logits = logits.index_fill(1, self.silenced, NEVER)
         return output._replace(logits=logits, representation=output.representation.float())
 
     def score(self, inputs: Tensor) -> Output:
@@ -149,16 +162,24 @@ class Detector(nn.Module):
         self.classifier = nn.Parameter(torch.cat([self.classifier.detach(), new_rows.to(self.classifier)]))
         self.class_means = self.correction = None
 
+    def silence(self, labels: Sequence[int], undo: bool = False) -> None:
+        """Erase these classes' rows, and never predict them. They keep their numbers."""
+        self.classifier.data[[label - 1 for label in labels]] = 0
+        if self.class_means is not None:
+            self.class_means[list(labels)] = torch.nan
+        silenced = set() if self.silenced is None else set(self.silenced.tolist())
+        silenced = silenced.difference(labels) if undo else silenced.union(labels)
+        self.silenced = torch.tensor(sorted(silenced), device=self.classifier.device) if silenced else None
+
     def restore(self, weights: Mapping[str, Tensor]) -> None:
         """Take on stored weights, with as many classes as they have."""
         for name, _ in list(self.named_parameters(recurse=False)):
             setattr(self, name, nn.Parameter(torch.empty_like(weights[name])))
         self.class_means, self.correction = weights.get("class_means"), weights.get("correction")
-        self.standardisation = weights.get("standardisation")
+        self.standardisation, self.silenced = weights.get("standardisation"), weights.get("silenced")
+        kernel = {key.removeprefix("kernel."): t for key, t in weights.items() if key.startswith("kernel.")}
+        self.kernel = Kernel(kernel) if kernel else None
         self.load_state_dict(weights)
 
     def _pooled(self, spans: Tensor) -> Tensor:
-        if not self._averages:
-            return spans
-        first, last = spans.chunk(2, dim=1)
-        return first.lerp(last, 0.5)
+        return averaged_halves(spans) if self._averages else spans

@@ -10,15 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.backbones.base import new_backbone
-from ced.data.corpus import unlabelled_corpus
+from ced.data.corpus import NA, unlabelled_corpus
 from ced.data.records import Span
+from ced.methods.confidence import Confidence
 from ced.model.detector import Output
 from ced.model.hardware import choose_device
 from ced.model.source import infer
 from ced.serving.stored import open_model
 from ced.settings.entries import Entries
-from ced.training.model_folder import load_model
 
 T = TypeVar("T")
 # Anything of the caller's, a sentence's words, and its candidates.
@@ -52,10 +51,17 @@ class Classifier:
         stored = open_model(path, overrides, _CHANGEABLE)
         settings = stored.settings
         self.trained_on = settings.data.path
-        device = choose_device(settings.train.device)
-        backbone = new_backbone(stored.encoder, settings, device, unlabelled_corpus([]))
-        learner = load_model(stored.folder, backbone.stored_detector(settings))
-        self._detector, self.types = learner.detector.to(device), learner.types
+        learner, backbone = stored.load(device := choose_device(settings.train.device))
+        self._detector, self._confidence = learner.detector, Confidence(learner)
+        labels = learner.conventions.labels_by_type(learner.types)
+        self.types = list(labels)
+        # MAVEN's number for each type that has one.
+        numbers = learner.conventions.type_ids
+        self.type_ids = {
+            name: numbers.get(name, numbers.get(learner.types[own[0] - 1])) for name, own in labels.items()
+        }
+        self._type_of = torch.tensor(learner.conventions.type_numbers(learner.types), device=device)
+        self._first_class = torch.tensor([NA, *(own[0] for own in labels.values())], device=device)
         self._read = backbone.reader(learner)
         self.conventions, self.rule = learner.conventions, settings.data.candidates
         if self.rule != "auto":
@@ -78,8 +84,13 @@ class Classifier:
         return infer(self._detector, source.passes(np.arange(rows)), rows, self._decide).tolist()
 
     def _decide(self, output: Output) -> Tensor:
-        classes = torch.stack([self._detector.decide(output), 1 + output.logits[:, 1:].argmax(dim=1)], dim=1)
-        return torch.stack([classes, output.logits.softmax(dim=1).gather(1, classes)], dim=2).flatten(1)
+        by_class = output.logits.softmax(dim=1)
+        by_type = by_class.new_zeros(len(by_class), 1 + len(self.types)).index_add(1, self._type_of, by_class)
+        by_logits = self._detector.class_means is None
+        decided = by_type.argmax(dim=1) if by_logits else self._type_of[self._detector.decide(output)]
+        types = torch.stack([decided, 1 + by_type[:, 1:].argmax(dim=1)], dim=1)
+        scores = self._confidence(by_type.gather(1, types), self._first_class[types])
+        return torch.stack([types, scores], dim=2).flatten(1)
 
 
 def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:

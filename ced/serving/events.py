@@ -61,8 +61,13 @@ def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[In
     for number, document in enumerate(documents):
         text = document["text"]
         yield _Place(number, document, []), (), ()  # So that a text without words is answered too.
-        for sentence in split_sentences(text):
-            for first in range(0, len(sentence), _MAX_WORDS):
-                stretches = sentence[first : first + _MAX_WORDS]
-                words = [text[start:end] for start, end in stretches]
-                yield _Place(number, document, stretches), words, classifier.conventions.candidates(words)
+        for stretches, words in sentences_of(text):
+            yield _Place(number, document, stretches), words, classifier.conventions.candidates(words)
+
+
+def sentences_of(text: str) -> Iterator[tuple[list[Stretch], list[str]]]:
+    """Each one's words, as places in the text and as strings."""
+    for sentence in split_sentences(text):
+        for first in range(0, len(sentence), _MAX_WORDS):
+            stretches = sentence[first : first + _MAX_WORDS]
+            yield stretches, [text[start:end] for start, end in stretches]

@@ -1,28 +1,36 @@
 """Teaching a stored model from one more corpus, through the same loop as a run's tasks."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ced.data.corpus import Corpus, load_corpus, name_some
-from ced.data.groups import Groups, choose_groups
-from ced.data.tasks import few_shot_task, labelled_task, oracle_task
+import numpy as np
+from accelerate import Accelerator
+
+from ced.backbones.base import Backbone, new_backbone
+from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.errors import UserError
 from ced.extension.method import is_own_method, names_file
-from ced.files import PARTIAL_SUFFIX
-from ced.runs import Json, locked
+from ced.methods.confidence import calibrate
+from ced.methods.learner import Learner
+from ced.runs import Json
+from ced.serving.background_text import give_background, sample_text, with_background
+from ced.serving.drift import Drift
+from ced.serving.lesson import Lesson, read_lesson
 from ced.serving.regression import RegressionCheck
-from ced.serving.stored import StoredModel, open_model
+from ced.serving.stored import StoredModel, new_folder, open_model, require_new
 from ced.settings.entries import Entries
 from ced.settings.method_definition import MethodDefinition, from_preset
-from ced.settings.resolve import blaming, find_method
+from ced.settings.relevance import ignored_keys
+from ced.settings.resolve import find_method
 from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest, save_model
-from ced.training.opening import open_backbone
-from ced.training.plan import RunPlan
+from ced.training.model_folder import load_model, read_manifest, save_model
 from ced.training.totals import Metrics, show_losses
+from ced.updating.choice import prepare_for_updates
 
 logger = logging.getLogger(__name__)
 
@@ -33,61 +41,92 @@ _CHANGEABLE = (
 )
 
 
-def learn(model: Path, corpus_path: Path, overrides: Entries, out: Path, check: Path | None = None) -> Json:
+def learn(
+    model: Path,
+    corpus_path: Path | None,
+    overrides: Entries,
+    out: Path,
+    check: Path | None = None,
+    background: Path | None = None,
+    fully_labelled: bool = False,
+) -> Json:
     stored = open_model(model, overrides, _CHANGEABLE)
-    _require_new(out, stored.folder)
-    settings, method = stored.settings, _own_method(stored, overrides)
-    as_in_a_run = "tasks.groups" in overrides
-    if "tasks.shots" in overrides and not as_in_a_run:
-        raise UserError("tasks.shots needs the types to draw sentences for, as in tasks.groups=[[Hire]].")
-    corpus = load_corpus(corpus_path, settings.data.candidates, fills_splits=as_in_a_run)
-    known = [name for task in read_manifest(stored.folder).tasks for name in task]
-    groups = _groups(corpus, known, settings, overrides)
-    stored.encoder.require_room_for(
-        settings.backbone.positions_per_type * (len(known) + sum(map(len, groups)))
-    )
-    if not (settings.train.epochs or is_own_method(settings.method)):
-        raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
-    if not (settings.replays or settings.distillation.logits_for or method):
-        logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
-    # Before any training, so that a mistake in this corpus costs none.
+    require_new(out, stored.folder)
+    settings = with_background(stored.settings) if background else stored.settings
+    manifest, method = read_manifest(stored.folder), _own_method(stored, overrides)
+    lesson = read_lesson(corpus_path, manifest, settings, overrides, fully_labelled) if corpus_path else None
+    if lesson:
+        _require_learnable(lesson, stored, settings, method)
+    elif not background:
+        raise UserError("there is nothing to learn from. Give a corpus, or --background with a text.")
+    # Before any training, so that a mistake in these files costs none.
+    text = sample_text(background, manifest.conventions, settings) if background else None
     regression = RegressionCheck(stored.folder, check, overrides) if check else None
 
-    learning, mentions = _fitted_to_dev(settings, corpus, known), dict[str, int]()
-    with locked(out), accelerated(settings.train) as accelerator:
-        _require_new(out, stored.folder)
+    with new_folder(out, stored.folder), accelerated(settings.train) as accelerator:
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
-        plan = RunPlan(settings.replace({"data.path": corpus_path}), groups, stored.encoder, corpus.data_hash)
-        backbone = open_backbone(plan, corpus, accelerator.device)
+        corpus = lesson.corpus if lesson else unlabelled_corpus([])
+        backbone = new_backbone(
+            stored.encoder, settings.replace({"data.path": corpus_path}), accelerator.device, corpus
+        )
         learner = load_model(stored.folder, backbone.stored_detector(settings))
-        own_method = method.load() if method else None
-        for new_types in groups:
-            if as_in_a_run and (shots := settings.tasks.shots):
-                task = few_shot_task(corpus, learner.types, new_types, shots, settings.seed)
-            else:
-                task = (oracle_task if as_in_a_run else labelled_task)(corpus, learner.types, new_types)
-            learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
-            learner.conventions = learner.conventions.after(corpus, task.train)
-            mentions |= task.train.mentions(learner.types)
+        known = len(learner.conventions.labels_by_type(learner.types))
+        if text:
+            give_background(learner, backbone, text, settings)
+        taught: Json = {"mentions": {}, "no_events": 0, "moved": None}
+        if lesson:
+            taught = _teach(learner, lesson, backbone, settings, accelerator, method)
+        prepare_for_updates(learner, settings)
         save_model(out, learner, settings, stored.encoder)
+    types = list(learner.conventions.labels_by_type(learner.types))
     return {
         "folder": str(out),
-        "types": learner.types,
-        "new_types": learner.types[len(known) :],
-        "mentions": mentions,
+        "types": types,
+        "new_types": types[known:],
+        **taught,
         **({"check": regression.after(out)} if regression else {}),
     }
 
 
-def _require_new(out: Path, model: Path) -> None:
-    if out.is_relative_to(model):
-        raise UserError(f"learning never changes {model}. Give --out a new folder outside it.")
-    names = {child.name.removesuffix(PARTIAL_SUFFIX) for child in out.iterdir()} if out.is_dir() else set()
-    # The manifest is written last, so an interrupted command leaves its lock and no model.
-    is_leftover = ".lock" in names and not (out / MANIFEST).exists() and names <= {".lock", *FILES}
-    if out.is_file() or (names and not is_leftover):
-        raise UserError(f"{out} exists already. Give --out a new or empty folder.")
+def _teach(
+    learner: Learner,
+    lesson: Lesson,
+    backbone: Backbone,
+    settings: Settings,
+    accelerator: Accelerator,
+    method: MethodDefinition | None,
+) -> Json:
+    learning = _fitted_to_dev(settings, lesson.corpus, learner.types)
+    own_method = method.load() if method else None
+    drift, mentions, no_events = Drift(learner, backbone), Counter[str](), 0
+    learner.conventions = replace(
+        learner.conventions, shown_as=learner.conventions.shown_as | lesson.shown_as
+    )
+    for new_types in lesson.groups:
+        task = lesson.task(learner, new_types, backbone, settings)
+        learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
+        learner.conventions = learner.conventions.after(lesson.corpus, task)
+        for name, count in task.train.mentions(learner.types).items():
+            mentions[learner.conventions.shown_as.get(name) or name] += count
+        no_events += int(np.isin(task.train.rows[task.train.labels == NA], task.certain).sum())
+    calibrate(learner, backbone.source(learner), task.dev)
+    return {"mentions": dict(mentions), "no_events": no_events, "moved": drift.after()}
+
+
+def _require_learnable(
+    lesson: Lesson, stored: StoredModel, settings: Settings, method: MethodDefinition | None
+) -> None:
+    stored.encoder.require_room_for(settings.backbone.positions_per_type * lesson.classes)
+    if not (settings.train.epochs or is_own_method(settings.method)):
+        raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
+    if not (settings.replays or settings.distillation.logits_for or method or settings.keeps_background):
+        logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
+    if not settings.background.size and "background.size" not in ignored_keys(settings):
+        logger.warning(
+            "This model has no background: it remembers nothing of what is no event, so a few sentences will "
+            "harm its old types. Give it one from any unlabelled text, with --background TEXT."
+        )
 
 
 def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | None:
@@ -104,26 +143,6 @@ def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | N
     if definition and definition.mistake:
         logger.warning("%s", definition.mistake)
     return definition
-
-
-def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides: Entries) -> Groups:
-    if "tasks.groups" in overrides:
-        with blaming(overrides, "tasks.groups"):
-            if not isinstance(settings.tasks.groups, tuple):
-                raise UserError("list the types to learn, as in tasks.groups=[[Hire, Travel]].")
-            groups = choose_groups(corpus, settings.tasks.groups, known)
-            if repeated := [name for group in groups for name in group if name in known]:
-                raise UserError(f"the model already knows {name_some(repeated)}. List only new types.")
-        left_out = sum(count for name, count in corpus.mentions("train").items() if name in known)
-        logger.info("%d mention(s) of known types are left out, as in a run's task.", left_out)
-        return groups
-    new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
-    if not new_types and settings.distillation.adds_objectives:
-        raise UserError(
-            f"the corpus has no new type. {settings.method} weighs labels by the share of new types, and "
-            "would learn nothing. `retain` can learn from known types alone."
-        )
-    return (new_types,)
 
 
 def _fitted_to_dev(settings: Settings, corpus: Corpus, known: Sequence[str]) -> Settings:

@@ -1,16 +1,25 @@
-"""Finding a stored model, and the settings and the encoder to use it with on this machine."""
+"""Opening a stored model with the settings and the encoder of this machine, and a folder for its successor."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
+
+from ced.backbones.base import Backbone, new_backbone
+from ced.data.corpus import unlabelled_corpus
 from ced.errors import UserError
+from ced.files import PARTIAL_SUFFIX
+from ced.methods.learner import Learner
+from ced.runs import locked
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.settings.entries import Entries, read_overrides
 from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import require_known, resolve
 from ced.settings.schema import Settings
-from ced.training.model_folder import MANIFEST, read_manifest
+from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,13 @@ class StoredModel:
     folder: Path
     settings: Settings
     encoder: EncoderSpec
+
+    def load(self, device: torch.device) -> tuple[Learner, Backbone]:
+        """The backbone has no corpus of its own."""
+        backbone = new_backbone(self.encoder, self.settings, device, unlabelled_corpus([]))
+        learner = load_model(self.folder, backbone.stored_detector(self.settings))
+        learner.detector.to(device)
+        return learner, backbone
 
 
 def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
@@ -42,6 +58,25 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()
     return StoredModel(folder, settings, encoder)
+
+
+@contextmanager
+def new_folder(out: Path, model: Path) -> Iterator[None]:
+    """Hold `out`, for a model that is made from `model`."""
+    require_new(out, model)
+    with locked(out):
+        require_new(out, model)
+        yield
+
+
+def require_new(out: Path, model: Path) -> None:
+    if out.is_relative_to(model):
+        raise UserError(f"this command never changes {model}. Give --out a new folder outside it.")
+    names = {child.name.removesuffix(PARTIAL_SUFFIX) for child in out.iterdir()} if out.is_dir() else set()
+    # The manifest is written last, so an interrupted command leaves its lock and no model.
+    is_leftover = ".lock" in names and not (out / MANIFEST).exists() and names <= {".lock", *FILES}
+    if out.is_file() or (names and not is_leftover):
+        raise UserError(f"{out} exists already. Give --out a new or empty folder.")
 
 
 def _same_encoder(settings: Settings) -> EncoderSpec:

@@ -29,8 +29,8 @@ def read_test_file(path: Path, out: Path) -> list[MavenTest]:
 
 
 def write_submission(classifier: Classifier, documents: list[MavenTest], out: Path) -> None:
-    numbers = classifier.conventions.type_ids
-    if lacking := [name for name in classifier.types if name not in numbers]:
+    numbers = classifier.type_ids
+    if lacking := [name for name in classifier.types if numbers[name] is None]:
         raise UserError(
             f"the model has no MAVEN type_id for {name_some(lacking)}. Train it on MAVEN's own files."
         )

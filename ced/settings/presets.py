@@ -38,6 +38,7 @@ _RETAIN = {
     "memory.draw": "frequency",
     "generator.kind": "gmm",
     "generator.mix": "even",
+    "background.size": 8192,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -63,6 +64,19 @@ PRESETS: dict[str, dict[str, Any]] = {
 PRESETS |= {
     name: PRESETS[method.base] | own_parts(method) | dict(method.settings) for name, method in METHODS.items()
 }
+
+# Raise this when a preset changes, and record below what it was. A folder keeps the version that began it.
+PRESET_VERSION = 2
+# For each earlier version, the values in which a preset differed from the next version's.
+_EARLIER: dict[int, dict[str, dict[str, Any]]] = {1: {"retain": {"background.size": 0}}}
+
+
+def preset(name: str, version: int = PRESET_VERSION) -> dict[str, Any]:
+    values = PRESETS[name]
+    for earlier in reversed(range(version, PRESET_VERSION)):
+        values = values | _EARLIER[earlier].get(name, {})
+    return values
+
 
 # These apply when no data.path is set. The papers' rate would need many more steps than that corpus gives.
 DEMO: dict[str, Any] = {

@@ -15,7 +15,7 @@ from ced.files import absolute
 from ced.settings.conflicts import conflicts
 from ced.settings.entries import Entries, Entry, under
 from ced.settings.method_definition import MethodDefinition, from_class, from_file, from_preset
-from ced.settings.presets import DEMO, PRESETS
+from ced.settings.presets import DEMO, PRESET_VERSION, PRESETS, preset
 from ced.settings.relevance import OPTIONS
 from ced.settings.schema import DESCRIPTIONS, Settings, nest
 
@@ -34,19 +34,22 @@ _OTHER_NAMES = {
 _SECTIONS = {key.partition(".")[0] for key in DESCRIPTIONS if "." in key} | {"options"}
 
 
-def resolve(entries: Entries, method: MethodDefinition | None = None) -> Settings:
+def resolve(
+    entries: Entries, method: MethodDefinition | None = None, preset_version: int = PRESET_VERSION
+) -> Settings:
     """`method` spares reading the method's code again."""
     entries = {key: entry for key, entry in entries.items() if key not in _SECTIONS or entry.content}
     for key, entry in entries.items():
         require_known(key, entry)
     values = {key: _value(key, entry) for key, entry in entries.items() if not key.startswith(OPTIONS)}
     if definition := method or find_method(entries):
-        preset, options = definition.preset, definition.resolve_options(under(entries, "options"))
+        base = preset(definition.base, preset_version) | definition.changes
+        options = definition.resolve_options(under(entries, "options"))
     else:
-        preset, options = PRESETS[values.get("method", Settings().method)], {}
+        base, options = preset(values.get("method", Settings().method), preset_version), {}
     demo = DEMO if values.get("data.path") is None else {}
     try:
-        settings = Settings.model_validate(nest(preset | demo | values) | {"options": options})
+        settings = Settings.model_validate(nest(base | demo | values) | {"options": options})
     except ValidationError as error:
         location = [str(part) for part in error.errors()[0]["loc"]]
         key = location[0] if location[0] in entries else ".".join(location[:2])

@@ -57,6 +57,11 @@ _GENERATED = (
     EXEMPLARS,
     Need(lambda s: GENERATORS.chosen(s).generates, "generator.kind is none"),
 )
+_BACKGROUND = (
+    FIXED_FEATURES,
+    Need(lambda s: not s.has_code, "a method with code learns every task through its hooks"),
+    Need(lambda s: s.rebalance.kind == "none", "rebalance.kind is {s.rebalance.kind}"),
+)
 _SAM = Need(lambda s: s.sam.mode != "none", "sam.mode is none")
 _PROMPT_REPLAY = ActsIf(LATER_TASKS, PROMPTS, OLD_ROWS)
 _WHOLE_SENTENCES = Requires(
@@ -256,6 +261,12 @@ class Memory(Section):
     selection: Annotated[str, SELECTIONS] = SELECTIONS.field()
 
 
+class Background(Section):
+    size: Annotated[int, ActsIf(*_BACKGROUND)] = Field(
+        0, ge=0, description="the spans of ordinary text that a model keeps for later updates, 0 or more"
+    )
+
+
 @_with_options(GENERATORS)
 class Generator(Section):
     kind: Annotated[str, GENERATORS] = GENERATORS.field()
@@ -327,6 +338,7 @@ class Settings(Section):
     train: Train = Train()
     loss: Loss = Loss()
     memory: Memory = Memory()
+    background: Background = Background()
     generator: Generator = Generator()
     separation: Separation.Options = Separation.Options()
     calibration: Calibration.Options = Calibration.Options()
@@ -364,6 +376,10 @@ class Settings(Section):
     def replays(self) -> bool:
         """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics."""
         return bool(self.memory.size) or (self.replays_by_frequency and GENERATORS.chosen(self).has_mixtures)
+
+    @property
+    def keeps_background(self) -> bool:
+        return self.background.size > 0 and all(need.is_met(self) for need in _BACKGROUND)
 
     def nested(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

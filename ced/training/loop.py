@@ -11,7 +11,6 @@ from ced.backbones.base import Backbone
 from ced.components.contract import Stage, Strategy
 from ced.data.tasks import TaskData
 from ced.extension.method import Method
-from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.methods.learner import Learner
 from ced.methods.own import OwnStrategy
@@ -23,6 +22,7 @@ from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
 from ced.training.scoring import predict, score
 from ced.training.totals import EpochTotals, Metrics
+from ced.updating.choice import choose_strategy
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +47,10 @@ def learn_task(
     with randomness.as_default("method", accelerator.device):
         method = MethodRunner(own_method, learner, settings, accelerator.device) if own_method else None
     context = TaskContext(learner, task, backbone, settings, randomness, method)
-    strategy: Strategy = OwnStrategy(context, method) if method else ComposedStrategy(context)
+    strategy: Strategy = OwnStrategy(context, method) if method else choose_strategy(context)
     loop = _Loop(context, strategy, accelerator, on_epoch)
-    loop.train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
+    if strategy.stage:
+        loop.train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
     learner.tasks.append(task.new_types)
     backbone.end_training(learner)
     if further := strategy.remember():

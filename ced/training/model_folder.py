@@ -16,8 +16,9 @@ from ced.methods.learner import Learner
 from ced.model.detector import Detector
 from ced.model.encoder_spec import EncoderSpec
 from ced.settings.schema import Settings
+from ced.training.packing import pack, unpack
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 MANIFEST = "model.json"
 FILES = ("weights.safetensors", "state.safetensors", MANIFEST)
 
@@ -43,7 +44,10 @@ def save_model(folder: Path, learner: Learner, settings: Settings, encoder: Enco
     state = {f"{owner}/{key}": tensor for owner, tensors in parts.items() for key, tensor in tensors.items()}
 
     folder.mkdir(parents=True, exist_ok=True)
-    files = {"weights.safetensors": save(learner.detector.state_dict()), "state.safetensors": save(state)}
+    files = {
+        "weights.safetensors": save(learner.detector.state_dict()),
+        "state.safetensors": save(pack(state)),
+    }
     for name, content in files.items():
         write_bytes(folder / name, content)
     manifest = ModelManifest(
@@ -69,7 +73,7 @@ def load_model(folder: Path, detector: Detector) -> Learner:
         raise UserError(f"{folder / MANIFEST}: its types or settings do not fit the weights. Restore it.")
 
     learner = Learner(detector, tasks=manifest.tasks, conventions=manifest.conventions)
-    for stored_key, tensor in sorted(_read_tensors(folder, "state.safetensors", manifest).items()):
+    for stored_key, tensor in sorted(unpack(_read_tensors(folder, "state.safetensors", manifest)).items()):
         owner, _, key = stored_key.partition("/")
         part, _, name = key.partition("/")
         if owner == "exemplars":

@@ -15,6 +15,7 @@ from ced.runs import Json
 from ced.settings.entries import Entries
 from ced.settings.method_code import parts_in_use
 from ced.settings.method_definition import MethodDefinition, from_file
+from ced.settings.presets import PRESET_VERSION
 from ced.settings.resolve import blaming, find_method, resolve
 from ced.settings.schema import Settings, flatten
 from ced.training.identity import fingerprint, stored_fingerprint
@@ -34,6 +35,7 @@ class RunPlan:
     documents_hash: str | None = None
     # Set if the output folder holds this run under the identity that another release gave it.
     stored_identity: str | None = None
+    preset_version: int = PRESET_VERSION
 
     @cached_property
     def identity(self) -> str:
@@ -55,6 +57,7 @@ class RunPlan:
             "config": config,
             **self.content,
             "feature_version": self.encoder.feature_version,
+            "preset_version": self.preset_version,
         }
 
 
@@ -94,6 +97,12 @@ class Planner:
         self._begun_runs = begun_runs
         self._check_mistake = cache(self._bar_from_new_runs)
 
+    @cached_property
+    def _preset_version(self) -> int:
+        """All of a folder's runs have that of its first, so that a sweep's trials stay comparable."""
+        first = next(iter(self._begun_runs()), None)
+        return PRESET_VERSION if first is None else first.get("preset_version", 1)
+
     def corpus(self, settings: Settings) -> Corpus:
         return self._load_corpus(settings.data.path, settings.data.candidates)
 
@@ -106,7 +115,7 @@ class Planner:
 
     def plan(self, entries: Entries) -> RunPlan:
         method = self.method(entries)
-        settings = resolve(entries, method)
+        settings = resolve(entries, method, self._preset_version)
         _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
             with blaming(entries, "data.path"):
@@ -136,7 +145,8 @@ class Planner:
         settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
         by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
         documents_hash = corpus.documents_hash if by_document else None
-        return RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
+        plan = RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
+        return replace(plan, preset_version=self._preset_version)
 
     def _bar_from_new_runs(self, mistake: str, method_hash: str | None) -> None:
         if not any(run.get("method_hash") == method_hash for run in self._begun_runs()):

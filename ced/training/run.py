@@ -21,6 +21,7 @@ from ced.data.tasks import (
     oracle_task,
     silver_task,
 )
+from ced.methods.confidence import calibrate
 from ced.model.source import Source
 from ced.runs import Json, RunFolder
 from ced.training.accelerator import accelerated
@@ -34,6 +35,7 @@ from ced.training.scoring import predict, score, score_by_type
 from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
 from ced.training.transfer_scores import transfer_metrics, transfer_scores
+from ced.updating.choice import prepare_for_updates
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +139,7 @@ class _Run:
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self._task(number), self.plan.settings
         learn_task(learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method)
-        learner.conventions = learner.conventions.after(self.corpus, task.train)
+        learner.conventions = learner.conventions.after(self.corpus, task)
 
         test = labelled_split(self.corpus, "test", learner.types)
         predictions = predict(learner.detector, self.source, test)
@@ -176,6 +178,9 @@ class _Run:
     def finish(self) -> Json:
         """Write all but the result."""
         self.tracker.mirror(self.history)
+        dev = labelled_split(self.corpus, "dev", self.learner.types)
+        calibrate(self.learner, self.source, dev)
+        prepare_for_updates(self.learner, self.plan.settings)
         save_model(self.folder.model, self.learner, self.plan.settings, self.plan.encoder)
         write_artifacts(self.folder, self.learner, self.corpus, self.source)
         result = {

@@ -10,6 +10,7 @@ class Background(Distillation):
     summary = "retain's"
     acts_if = (LATER_TASKS,)
     logits_for = (NEW, REPLAY)
+    relabels_na = True
 
     def objectives(self, problem: Problem) -> list[Objective]:
         def detection(view: View) -> Terms:
@@ -22,7 +23,10 @@ class Background(Distillation):
         def recall(view: View) -> Terms:
             output, batch = view[REPLAY]
             assert batch.teacher is not None
-            return {"loss/r": Term(losses.imitation(output.logits, batch.teacher))}
+            logits = output.logits
+            if problem.replays_na:
+                logits = losses.new_types_as_na(logits, batch.labels, problem.old_classes)
+            return {"loss/r": Term(losses.imitation(logits, batch.teacher))}
 
         return [
             Objective("ed", NEW, detection, True),

@@ -24,6 +24,8 @@ class Problem:
     event_weight: float = 1.0
     # Whether SAM also looks for a flat minimum of the objectives on replayed rows.
     perturbs_replay: bool = False
+    # Whether some replayed rows have the label NA. These are from before the new types, and may be of one.
+    replays_na: bool = False
 
 
 class Distillation(Component):
@@ -33,6 +35,8 @@ class Distillation(Component):
     hidden_for: ClassVar[tuple[str, ...]] = ()
     # Whether it adds objectives to `ed` and `r`.
     adds_objectives: ClassVar[bool] = False
+    # Whether the teacher's logits take the place of the label NA.
+    relabels_na: ClassVar[bool] = False
 
     def objectives(self, problem: Problem) -> list[Objective]:
         """Those of a task after the first. The caller drops any whose batch the task does not have."""

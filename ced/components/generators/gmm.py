@@ -77,6 +77,10 @@ class GaussianMixtures(BaseGenerator):
     def keep(self, name: str, mixture: Mixture) -> None:
         self.state |= {f"{part}/{name}": tensor for part, tensor in mixture._asdict().items()}
 
+    def drop(self, name: str) -> None:
+        for part in Mixture._fields:
+            self.state.pop(f"{part}/{name}", None)
+
 
 def fit_mixture(vectors: Tensor, components: int, summarises: bool = False) -> Mixture:
     """With `summarises`, drop components of under three mentions, which would store those almost exactly."""

@@ -1,0 +1,88 @@
+"""What the benchmarks of updates share: a first model that lacks some types, on cached features."""
+
+import argparse
+import copy
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from accelerate import Accelerator
+
+import ced
+from ced.data.tasks import TaskData, labelled_split
+from ced.methods.learner import Learner
+from ced.settings.entries import read_overrides
+from ced.training.loop import learn_task
+from ced.training.model_folder import load_model, read_manifest
+from ced.training.opening import open_backbone
+from ced.training.plan import Planner
+from ced.training.scoring import Score, predict, score_by_type
+
+TWELVE = (
+    *("Action", "Agree_or_refuse_to_act", "Arriving", "Causation", "Cause_to_be_included"),
+    *("Change_of_leadership", "Defending", "Getting", "Know", "Motion", "Preventing_or_letting", "Sending"),
+)
+_LEAST_MENTIONS = 50
+
+
+def arguments() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--types", type=int, help="hold out this many random types, and not MAVEN's twelve")
+    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--draws", type=int, default=3)
+    return parser
+
+
+class Bench:
+    def __init__(self, given: argparse.Namespace):
+        self.split, self.out, planner = given.split, given.out, Planner()
+        self.overrides = [
+            "method=retain",
+            f"data.path={given.corpus}",
+            "wandb.mode=disabled",
+            *given.overrides,
+        ]
+        self.plan = planner.plan(read_overrides([*self.overrides, "tasks.groups=1"]))
+        self.corpus = planner.corpus(self.plan.settings)
+        self.backbone, self._accelerator = open_backbone(self.plan, self.corpus), Accelerator()
+
+        mentions = self.corpus.mentions("train")
+        common = [name for name, count in mentions.items() if count >= _LEAST_MENTIONS]
+        drawn = np.random.default_rng(0).permutation(common)[: given.types].tolist()
+        self.new_types: Sequence[str] = drawn if given.types else TWELVE
+        self.old_types = [name for name, count in mentions.items() if count and name not in self.new_types]
+
+    @cached_property
+    def first_model(self) -> Path:
+        groups = f"tasks.groups={json.dumps([self.old_types])}"
+        ced.train(None, [*self.overrides, groups], out=self.out / "first")
+        return self.out / "first" / "model"
+
+    def load(self, model: Path) -> Learner:
+        learner = load_model(model, self.backbone.stored_detector(read_manifest(model).config))
+        learner.detector.to(self.backbone.device)
+        return learner
+
+    def learn(self, learner: Learner, task: TaskData, seed: int) -> None:
+        settings, method = self.plan.settings.replace({"seed": seed}), self.plan.method
+        own = method.load() if method else None
+        learn_task(learner, task, self.backbone, settings, self._accelerator, lambda _: None, own)
+
+    def after(self, learner: Learner, task: TaskData, seed: int) -> Learner:
+        self.learn(successor := copy.deepcopy(learner), task, seed)
+        return successor
+
+    def f1(self, learner: Learner) -> tuple[float, float]:
+        """On the old types and on the new."""
+        examples = labelled_split(self.corpus, self.split, learner.types)
+        predictions = predict(learner.detector, self.backbone.source(learner), examples)
+        scores = score_by_type(predictions, examples.labels, learner.types)
+        old, new = (
+            [scores[name] for name in own if name in scores] for own in (self.old_types, self.new_types)
+        )
+        return Score.total(old).f1, Score.total(new).f1

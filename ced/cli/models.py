@@ -1,0 +1,148 @@
+"""The commands that use or change a stored model."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ced
+from ced.cli import model_tables
+from ced.cli.running import Overrides, explaining
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL")]
+TextAndOverrides = Annotated[list[str] | None, typer.Argument(metavar="[FILE | -] [key=value ...]")]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="0..1", help="The least probability of an event's type. Lower finds more events."),
+]
+
+
+def predict(
+    model: Model,
+    arguments: TextAndOverrides = None,
+    submission: Annotated[
+        Path | None, typer.Option(metavar="ZIP", help="Write MAVEN's leaderboard file for its test FILE.")
+    ] = None,
+    threshold: Threshold = None,
+) -> None:
+    """Find the events in text, one document a line, or in a corpus. Writes a JSON line for each."""
+    file, overrides = _file_and_overrides(arguments)
+    with explaining():
+        if submission:
+            if threshold is not None:
+                raise ced.UserError("--submission gives the model's own decisions. Leave out --threshold.")
+            ced.write_submission(model, file or "-", overrides, out=submission)
+            return
+        for document in ced.predict(model, _source(file), overrides, threshold=threshold):
+            print(json.dumps(document), flush=True)
+
+
+def evaluate(
+    model: Model,
+    corpus: Annotated[Path, typer.Argument(metavar="CORPUS")],
+    overrides: Overrides = None,
+    mode: Annotated[
+        str | None,
+        typer.Option(metavar="candidates|text", help="By default candidates, if the corpus lists them."),
+    ] = None,
+    threshold: Threshold = None,
+    errors: Annotated[bool, typer.Option("--errors", help="List each wrong span in its sentence.")] = False,
+) -> None:
+    """Score a model by type, on a corpus's candidates or end to end from its text."""
+    with explaining():
+        result = ced.evaluate(model, corpus, overrides or [], mode=mode, threshold=threshold, errors=errors)
+        model_tables.print_evaluation(result)
+
+
+def learn(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="NEW_MODEL", help="The folder for the new model.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[CORPUS] [key=value ...]")] = None,
+    check: Annotated[
+        Path | None, typer.Option(metavar="CORPUS", help="Score the old types on this, before and after.")
+    ] = None,
+    fully_labelled: Annotated[
+        bool, typer.Option("--fully-labelled", help="Whatever the corpus does not label is no event.")
+    ] = False,
+    background: Annotated[
+        Path | None, typer.Option(metavar="TEXT", help="Unlabelled text for the model to remember.")
+    ] = None,
+) -> None:
+    """Teach a model new types, more of those it knows, and corrections. It needs none of the old data."""
+    corpus, overrides = _file_and_overrides(arguments)
+    with explaining():
+        learnt = ced.learn(
+            model,
+            corpus,
+            overrides,
+            out=out,
+            check=check,
+            background=background,
+            fully_labelled=fully_labelled,
+        )
+        model_tables.print_learnt(learnt)
+
+
+def types(
+    model: Model,
+    overrides: Overrides = None,
+    rename: Annotated[list[str] | None, typer.Option(metavar="TYPE=NAME", help="Repeatable.")] = None,
+    merge: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE=OTHER", help="Make TYPE a part of OTHER. Repeatable.")
+    ] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="TYPE", help="Repeatable.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="NEW_MODEL", help="The folder for the new model.")
+    ] = None,
+) -> None:
+    """List a model's types with their counts; or rename, merge and remove types, into a new model."""
+    with explaining():
+        known = list(ced.types(model, overrides or [])["types"]) if rename or merge else []
+        renamed, merged = _pairs("--rename", rename or [], known), _pairs("--merge", merge or [], known)
+        model_tables.print_types(
+            ced.types(model, overrides or [], rename=renamed, merge=merged, remove=remove or [], out=out)
+        )
+
+
+def suggest(
+    model: Model,
+    arguments: TextAndOverrides = None,
+    count: Annotated[int, typer.Option(metavar="N", help="The most sentences to pick.")] = 20,
+    type: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="Pick for this type alone.")
+    ] = None,
+) -> None:
+    """Pick the sentences of a text that are most worth labelling. Writes a JSON line for each."""
+    file, overrides = _file_and_overrides(arguments)
+    with explaining():
+        for sentence in ced.suggest(model, _source(file), overrides, count=count, type=type):
+            print(json.dumps(sentence))
+
+
+def _file_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+    overrides = list(arguments or [])
+    names_file = overrides and ("=" not in overrides[0] or Path(overrides[0]).exists())
+    return overrides.pop(0) if names_file else None, overrides
+
+
+def _source(file: str | None) -> Path | Iterator[str]:
+    from ced.serving.inputs import decode_lines
+
+    return Path(file) if file and file != "-" else decode_lines(sys.stdin.buffer, "standard input")
+
+
+def _pairs(option: str, given: list[str], known: list[str]) -> dict[str, str]:
+    """A type's own name may hold an equals sign."""
+    pairs: dict[str, str] = {}
+    for text in given:
+        if "=" not in text:
+            raise ced.UserError(f"{option} takes two names with = between them, as in {option} Hire=Employ.")
+        fitting = [name for name in known if text.startswith(f"{name}=")]
+        name = max(fitting, key=len, default=text.partition("=")[0])
+        if name.strip() in pairs:
+            raise ced.UserError(f"{option} is given twice for {name!r:.80}. Choose one.")
+        pairs[name.strip()] = text[len(name) + 1 :].strip()
+    return pairs

@@ -1,0 +1,129 @@
+"""What small updates add to a detector's logits: sums of similarities to stored spans."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_DIMENSIONS_PER_LAYER = 192
+# Times the mean variance. Without it, whitening would blow up the directions that are only noise.
+_WHITENING_RIDGE = 3
+
+
+def similarity(points: Tensor, anchors: Tensor) -> Tensor:
+    """[points, anchors]. Squaring leaves little of the cosines between unrelated spans."""
+    return (points @ anchors.T).relu().square()
+
+
+def averaged_halves(vectors: Tensor) -> Tensor:
+    first, last = vectors.chunk(2, dim=1)
+    return first.lerp(last, 0.5)
+
+
+def to_bytes(points: Tensor) -> Tensor:
+    """A point has the length 1, so its direction is all there is to store."""
+    return (127 * functional.normalize(points, p=torch.inf, dim=1)).round().to(torch.int8)
+
+
+def from_bytes(anchors: Tensor) -> Tensor:
+    return functional.normalize(anchors.float(), dim=1)
+
+
+class KernelTerm(NamedTuple):
+    """Adds similarity(z, anchors)·weights + z·direction + bias to the logit of one class."""
+
+    label: int
+    anchors: Tensor
+    weights: Tensor
+    direction: Tensor
+    bias: float = 0
+    # Set if the term is all that scores its type. Its anchors then begin with this many mentions, and this
+    # many spans that are known to be none.
+    examples: tuple[int, int] | None = None
+
+
+class Kernel(nn.Module):
+    """The space in which spans are compared, and the terms. A change makes a new one."""
+
+    centre: Tensor
+    projection: Tensor
+    anchors: Tensor
+    weights: Tensor
+    directions: Tensor
+    biases: Tensor
+    # For each term: its label, its number of anchors, and its `examples` or -1 twice.
+    layout: Tensor
+    _points: Tensor
+    _to_classes: Tensor
+
+    def __init__(self, tensors: Mapping[str, Tensor]):
+        super().__init__()
+        for name in ("centre", "projection", "anchors", "weights", "directions", "biases", "layout"):
+            self.register_buffer(name, tensors[name])
+        labels, sizes = self.layout[:, 0].cpu(), self.layout[:, 1].cpu()
+        # All the terms as one linear map of the similarities, the point and 1.
+        columns = torch.eye(1 + max(labels.tolist(), default=0))[labels].to(self.weights.device)
+        by_anchor = columns.repeat_interleave(sizes.to(columns.device), dim=0) * self.weights[:, None]
+        table = torch.cat([by_anchor, self.directions.T @ columns, self.biases[None] @ columns])
+        self.register_buffer("_points", from_bytes(self.anchors), persistent=False)
+        self.register_buffer("_to_classes", table, persistent=False)
+
+    @staticmethod
+    def fitted_to(vectors: Tensor, layers: int) -> "Kernel":
+        """One without terms, whose space whitens each layer's part of these span vectors."""
+        variances, means = torch.var_mean(rows := averaged_halves(vectors), dim=0, correction=0)
+        scales = variances.clamp(min=1e-4 * float(variances.mean()) or 1).rsqrt().view(layers, -1, 1)
+        parts = (rows - means).unflatten(1, (layers, -1)).permute(1, 2, 0) * scales
+        spreads, axes = torch.linalg.eigh(parts @ parts.mT / len(rows))
+        whitening = axes * (spreads[:, None] + _WHITENING_RIDGE).rsqrt()
+        projection = (scales * whitening)[:, :, -_DIMENSIONS_PER_LAYER:]
+        projection = projection / projection.abs().amax(dim=(1, 2), keepdim=True)
+        return Kernel._of(means, projection.half().contiguous(), [])
+
+    @property
+    def layers(self) -> int:
+        return len(self.projection)
+
+    @property
+    def terms(self) -> list[KernelTerm]:
+        """On the CPU."""
+        layout = self.layout.tolist()
+        sizes = [size for _, size, *_ in layout]
+        anchors, weights = self.anchors.cpu().split(sizes), self.weights.cpu().split(sizes)
+        parts = zip(layout, anchors, weights, self.directions.cpu(), self.biases.tolist(), strict=False)
+        return [KernelTerm(label, *own, None if m < 0 else (m, n)) for (label, _, m, n), *own in parts]
+
+    def with_terms(self, terms: Sequence[KernelTerm]) -> "Kernel":
+        return Kernel._of(self.centre.cpu(), self.projection.cpu(), terms).to(self.centre.device)
+
+    def place(self, vectors: Tensor) -> Tensor:
+        """Points of length 1, in which each layer has an equal share."""
+        parts = (averaged_halves(vectors) - self.centre).unflatten(1, (self.layers, -1)).transpose(0, 1)
+        points = functional.normalize(parts @ self.projection.float(), dim=2)
+        return points.transpose(0, 1).flatten(1) / self.layers**0.5
+
+    def forward(self, vectors: Tensor, logits: Tensor) -> Tensor:
+        if not len(self.layout):
+            return logits
+        points = self.place(vectors)
+        inputs = torch.cat([similarity(points, self._points), points], dim=1)
+        added = torch.addmm(self._to_classes[-1], inputs, self._to_classes[:-1])
+        return logits + functional.pad(added, (0, logits.shape[1] - added.shape[1]))
+
+    @staticmethod
+    def _of(centre: Tensor, projection: Tensor, terms: Sequence[KernelTerm]) -> "Kernel":
+        none = torch.empty(0, projection.shape[0] * projection.shape[2])
+        layout = [(term.label, len(term.anchors), *(term.examples or (-1, -1))) for term in terms]
+        return Kernel(
+            {
+                "centre": centre,
+                "projection": projection,
+                "anchors": torch.cat([none.to(torch.int8), *(term.anchors for term in terms)]),
+                "weights": torch.cat([none[:, 0], *(term.weights for term in terms)]),
+                "directions": torch.cat([none, *(term.direction[None] for term in terms)]),
+                "biases": torch.tensor([float(term.bias) for term in terms]),
+                "layout": torch.tensor(layout, dtype=torch.long).view(-1, 4),
+            }
+        )

@@ -1,0 +1,97 @@
+"""What `ced learn` makes of a corpus: its tasks, in the classes of the model that is to learn them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ced.backbones.base import Backbone
+from ced.data.corpus import Corpus, load_corpus, name_some
+from ced.data.groups import Groups, choose_groups
+from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_task, oracle_task
+from ced.errors import UserError
+from ced.methods.learner import Learner
+from ced.model.source import infer
+from ced.serving.naming import class_names
+from ced.settings.entries import Entries
+from ced.settings.resolve import blaming
+from ced.settings.schema import Settings
+from ced.training.model_folder import ModelManifest
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    corpus: Corpus
+    groups: Groups
+    as_in_a_run: bool
+    # The new classes that could not take their types' names.
+    shown_as: dict[str, str]
+    # How many the model will have.
+    classes: int
+
+    def task(
+        self, learner: Learner, new_types: tuple[str, ...], backbone: Backbone, settings: Settings
+    ) -> TaskData:
+        if not self.as_in_a_run:
+            task = labelled_task(self.corpus, learner.types, new_types)
+            return replace(task, train=_within_merged_types(task.train, learner, backbone))
+        if shots := settings.tasks.shots:
+            return few_shot_task(self.corpus, learner.types, new_types, shots, settings.seed)
+        return oracle_task(self.corpus, learner.types, new_types)
+
+
+def read_lesson(
+    path: Path, model: ModelManifest, settings: Settings, overrides: Entries, fully_labelled: bool
+) -> Lesson:
+    as_in_a_run = "tasks.groups" in overrides
+    if "tasks.shots" in overrides and not as_in_a_run:
+        raise UserError("tasks.shots needs the types to draw sentences for, as in tasks.groups=[[Hire]].")
+    if as_in_a_run and fully_labelled:
+        raise UserError("tasks.groups leaves out the known types' labels. Give it, or --fully-labelled.")
+    corpus = load_corpus(path, settings.data.candidates, None, as_in_a_run, fully_labelled)
+    classes = [name for task in model.tasks for name in task]
+    groups = _groups(corpus, list(model.conventions.labels_by_type(classes)), settings, overrides)
+
+    names = class_names(corpus.types, classes, model.conventions)
+    type_ids = {names[name]: number for name, number in corpus.type_ids.items() if name in names}
+    return Lesson(
+        replace(corpus, types=tuple(names.values()), type_ids=type_ids),
+        tuple(tuple(names[name] for name in group) for group in groups),
+        as_in_a_run,
+        {names[name]: name for group in groups for name in group if names[name] != name},
+        len(classes) + sum(map(len, groups)),
+    )
+
+
+def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides: Entries) -> Groups:
+    if "tasks.groups" in overrides:
+        with blaming(overrides, "tasks.groups"):
+            if not isinstance(settings.tasks.groups, tuple):
+                raise UserError("list the types to learn, as in tasks.groups=[[Hire, Travel]].")
+            groups = choose_groups(corpus, settings.tasks.groups, known)
+            if repeated := [name for group in groups for name in group if name in known]:
+                raise UserError(f"the model already knows {name_some(repeated)}. List only new types.")
+        left_out = sum(count for name, count in corpus.mentions("train").items() if name in known)
+        logger.info("%d mention(s) of known types are left out, as in a run's task.", left_out)
+        return groups
+    new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
+    if not new_types and settings.distillation.adds_objectives and not settings.keeps_background:
+        raise UserError(
+            f"the corpus has no new type. {settings.method} weighs labels by the share of new types, and "
+            "would learn nothing. `retain` can learn from known types alone."
+        )
+    return (new_types,)
+
+
+def _within_merged_types(examples: Examples, learner: Learner, backbone: Backbone) -> Examples:
+    """A merged type's mention goes to the class of that type which the model finds likeliest."""
+    labels, detector = examples.labels.copy(), learner.detector
+    for own in learner.conventions.labels_by_type(learner.types).values():
+        if len(own) > 1 and (rows := examples.rows[labels == own[0]]).size:
+            logits = infer(detector, backbone.source(learner).passes(rows), len(rows), lambda out: out.logits)
+            labels[labels == own[0]] = np.array(own)[logits[:, own].argmax(dim=1).cpu().numpy()]
+    return Examples(examples.rows, labels)
