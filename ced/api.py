@@ -198,7 +198,7 @@ def learn(
     Returns the `folder`, all `types`, the `new_types`, the training `mentions` of each type, the number of
     spans stated to be `no_events`, and how the old types' predictions `moved`. With `check`, a corpus that
     labels the old types, it also returns their scores before and after as `check`. `background` is a file of
-    unlabelled text for the model to remember. `fully_labelled` says that the corpus leaves no event unlabelled.
+    unlabelled text for the model to remember. `fully_labelled` says that the corpus labels all its events.
     """
     from ced.serving import learning
 

@@ -65,9 +65,10 @@ def print_types(result: Json) -> None:
 def _print_moves(moved: Json) -> None:
     text = "that the model remembers" if moved["measured_on"] == "background" else "of this corpus"
     print(
-        f"\nOf {moved['spans']:,} spans {text}, {moved['events']:,} had an old type. Now {moved['kept']:,} have "
-        f"the same type, {moved['to_new_type']:,} a new type, {moved['to_other_type']:,} another old type and "
-        f"{moved['lost']:,} none. Of the other spans, {moved['gained']:,} now have an old type."
+        f"\nOf {moved['spans']:,} spans {text}, {moved['events']:,} had an old type. "
+        f"Now {moved['kept']:,} have the same type, {moved['to_new_type']:,} a new type, "
+        f"{moved['to_other_type']:,} another old type and {moved['lost']:,} none. "
+        f"Of the other spans, {moved['gained']:,} now have an old type."
     )
 
 

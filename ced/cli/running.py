@@ -1,4 +1,4 @@
-"""What surrounds each command. It exits with 2 for a user's mistake, 1 for failed work, 128 + N for signal N."""
+"""What the commands share: their overrides, and how they end on a mistake or a signal."""
 
 import io
 import logging

@@ -93,7 +93,10 @@ class Kernel(nn.Module):
         sizes = [size for _, size, *_ in layout]
         anchors, weights = self.anchors.cpu().split(sizes), self.weights.cpu().split(sizes)
         parts = zip(layout, anchors, weights, self.directions.cpu(), self.biases.tolist(), strict=False)
-        return [KernelTerm(label, *own, None if m < 0 else (m, n)) for (label, _, m, n), *own in parts]
+        return [
+            KernelTerm(label, points, own_weights, direction, bias, None if m < 0 else (m, n))
+            for (label, _, m, n), points, own_weights, direction, bias in parts
+        ]
 
     def with_terms(self, terms: Sequence[KernelTerm]) -> "Kernel":
         return Kernel._of(self.centre.cpu(), self.projection.cpu(), terms).to(self.centre.device)

@@ -1,4 +1,4 @@
-"""Opening a stored model with the settings and the encoder of this machine, and a folder for its successor."""
+"""Opening a stored model with the settings and the encoder of this machine, and a folder for a new one."""
 
 import re
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from ced.data.corpus import unlabelled_corpus
 from ced.errors import UserError
 from ced.files import PARTIAL_SUFFIX
 from ced.methods.learner import Learner
-from ced.runs import locked
 from ced.model.encoder_spec import EncoderSpec, find_encoder
+from ced.runs import locked
 from ced.settings.entries import Entries, read_overrides
 from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import require_known, resolve

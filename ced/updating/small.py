@@ -1,4 +1,4 @@
-"""A task of a few sentences. Nothing is trained, so the old types' logits move only where they are corrected."""
+"""A task of a few sentences. Nothing is trained, so old types' logits move only where they are corrected."""
 
 import logging
 
