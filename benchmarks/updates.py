@@ -47,7 +47,7 @@ def main() -> None:
 
     for shots in given.shots:
         scores: dict[str, list[tuple[float, ...]]] = {}
-        for seed in range(given.draws):
+        for seed in range(bench.draws):
             started = time.perf_counter()
             learner, tasks = updated(bench, shots, seed)
             seconds = (time.perf_counter() - started) / len(tasks)

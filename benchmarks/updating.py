@@ -40,7 +40,7 @@ def arguments() -> argparse.ArgumentParser:
 
 class Bench:
     def __init__(self, given: argparse.Namespace):
-        self.split, self.out, planner = given.split, given.out, Planner()
+        self.split, self.out, self.draws, planner = given.split, given.out, given.draws, Planner()
         self.overrides = [
             "method=retain",
             f"data.path={given.corpus}",
@@ -51,6 +51,7 @@ class Bench:
         self.corpus = planner.corpus(self.plan.settings)
         self.backbone, self._accelerator = open_backbone(self.plan, self.corpus), Accelerator()
 
+        self.training_sentences = np.unique(self.corpus.spans[self.corpus.rows["train"], 0])
         mentions = self.corpus.mentions("train")
         common = [name for name, count in mentions.items() if count >= _LEAST_MENTIONS]
         drawn = np.random.default_rng(0).permutation(common)[: given.types].tolist()

@@ -1,4 +1,4 @@
-"""What the commands share: their overrides, and how they end on a mistake or a signal."""
+"""What surrounds each command. It exits with 2 for a mistake, 1 for failed work, and 128 + N for signal N."""
 
 import io
 import logging
