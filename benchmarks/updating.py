@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from accelerate import Accelerator
 
 import ced
 from ced.data.tasks import TaskData, labelled_split
 from ced.methods.learner import Learner
 from ced.settings.entries import read_overrides
+from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest
 from ced.training.opening import open_backbone
@@ -49,7 +49,7 @@ class Bench:
         ]
         self.plan = planner.plan(read_overrides([*self.overrides, "tasks.groups=1"]))
         self.corpus = planner.corpus(self.plan.settings)
-        self.backbone, self._accelerator = open_backbone(self.plan, self.corpus), Accelerator()
+        self.backbone = open_backbone(self.plan, self.corpus)
 
         self.training_sentences = np.unique(self.corpus.spans[self.corpus.rows["train"], 0])
         mentions = self.corpus.mentions("train")
@@ -72,7 +72,8 @@ class Bench:
     def learn(self, learner: Learner, task: TaskData, seed: int) -> None:
         settings, method = self.plan.settings.replace({"seed": seed}), self.plan.method
         own = method.load() if method else None
-        learn_task(learner, task, self.backbone, settings, self._accelerator, lambda _: None, own)
+        with accelerated(settings.train) as accelerator:
+            learn_task(learner, task, self.backbone, settings, accelerator, lambda _: None, own)
 
     def after(self, learner: Learner, task: TaskData, seed: int) -> Learner:
         self.learn(successor := copy.deepcopy(learner), task, seed)
