@@ -23,6 +23,8 @@ from ced.updating.surroundings import Surroundings, nearest
 
 _STATE = "rule"
 _MENTIONS = (1, 5, MOST_TYPICAL_MENTIONS)
+# For each of those. A model finds its own labels more easily than a real type, so rehearsal is too strict.
+_ALLOWANCE = (0.7, 0.7, 0.3)
 _EPISODES = 80
 _QUERIES = 200
 _SPANS_PER_SENTENCE = 12
@@ -65,6 +67,7 @@ class Rule:
         """Also returns the shift: what its bias has beyond the true log-odds, so as to give the best F1."""
         place, known = math.log(evidence.examples[0]), self.mentions.log().numpy()
         *blend, bias, shift = (float(np.interp(place, known, column)) for column in self.weights.T.numpy())
+        shift += float(np.interp(place, np.log(_MENTIONS), _ALLOWANCE))
         on_anchors, on_point = torch.tensor(blend).tensor_split([evidence.on_anchors.shape[1]])
         weights, direction = evidence.on_anchors @ on_anchors, evidence.on_point @ on_point
         anchors = to_bytes(evidence.anchors)
