@@ -50,6 +50,8 @@ def summary(run):
     """Two numbers for each weight: its norm, and its length along a fixed direction."""
     found = {}
     for name, weight in load_file(run / "model" / "weights.safetensors").items():
+        if name.startswith("kernel."):  # Small updates add to it, and a run's leaves the logits as they are.
+            continue
         flat = weight.flatten().double().nan_to_num()
         direction = torch.arange(len(flat)).double().sin()
         found[name] = [round(float(value), 5) for value in (flat.norm(), flat @ direction / direction.norm())]
@@ -64,7 +66,8 @@ def identities(folder, sweeps):
         mini.write_lines(folder / f"{split}.jsonl", records)
     corpus = read_overrides({"data.path": folder})
     with patch("ced.training.plan.find_encoder", lambda name, _: EncoderSpec(name, "fixed", 24, 1024, 512)):
-        planner = Planner()
+        # As in a folder that the release began, whose runs record no version of the presets.
+        planner = Planner(begun_runs=lambda: [{}])
         found = {
             case: planner.plan(corpus | read_overrides(settings_of(case))).identity
             for case in PRESETS + VARIANTS

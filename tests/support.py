@@ -8,11 +8,17 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from ced.training.packing import unpack
+
 ROOT = Path(__file__).parent.parent
 
 
 def weights(run):
     return load_file(run / "model" / "weights.safetensors")
+
+
+def stored_state(model):
+    return unpack(load_file(model / "state.safetensors"))
 
 
 def same_weights(first, second):

@@ -11,6 +11,7 @@ from ced.settings.presets import PRESETS
 from tests import mini
 from tests.stand_in import DEVICE, stand_in_device
 from tests.support import ROOT, read_json, read_lines, weights
+from tests.updating.sentences import few, labelled
 
 ON_DEVICE = {"train.device": "cuda"}
 # Few and small steps, as AdamW magnifies rounding. Dropout would draw other masks on the device.
@@ -98,6 +99,25 @@ def test_a_stored_model_predicts_scores_and_learns_on_a_device(short, corpus, tm
     assert expected
     assert (events, f1) == ([pytest.approx(event, abs=1e-3) for event in expected], expected_f1)
     torch.testing.assert_close(weights(tmp_path / "cuda"), weights(tmp_path / "cpu"), rtol=1e-2, atol=2e-4)
+
+
+def test_small_updates_and_corrections_work_on_a_device(train, corpus, tmp_path):
+    run = train("retain", mini.TO_CONVERGENCE | {"tasks.groups": mini.GROUPS[:2], "background.size": 0})
+    lessons = [
+        few("Hire"),
+        labelled("no event", ["raided"]),
+        few("Hire", 7),
+        read_lines(corpus / "dev.jsonl") * 7,
+    ]
+    texts = ["town hired late.", "crews raided roads town.", "town bombed late."]
+    with stand_in_device():
+        ced.learn(run, None, ON_DEVICE, out=(model := tmp_path / "given"), background=corpus / "train.jsonl")
+        for number, records in enumerate(lessons):
+            file = mini.write_lines(tmp_path / f"{number}.jsonl", records)
+            model = ced.learn(model, file, ON_DEVICE, out=tmp_path / str(number))["folder"]
+        documents = list(ced.predict(tmp_path / "2", texts, ON_DEVICE))
+    assert [[event["type"] for event in own["events"]] for own in documents] == [["Hire"], [], ["Attack"]]
+    assert ced.evaluate(model, corpus, {"train.device": "cpu"})["f1"] > 80
 
 
 def test_a_run_resumes_on_a_device_from_a_table_that_does_not_fit(short, stop_at, monkeypatch, tmp_path):

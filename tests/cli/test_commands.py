@@ -46,9 +46,9 @@ def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(conf
 
 
 def test_a_debug_run_stops_at_a_breakpoint_and_loads_neither_ray_nor_wandb(config, tmp_path):
-    pause = "import ced.training.loop as l; real = l.ComposedStrategy\n"
+    pause = "import ced.training.loop as l; real = l.choose_strategy\n"
     pause += "def strategy(context): breakpoint(); return real(context)\n"
-    pause += "l.ComposedStrategy = strategy"
+    pause += "l.choose_strategy = strategy"
     commands = "p context.task.new_types\ncontinue\n" * 3
     done = python("-c", pause + WITH_IMPORTS, "train", config, input=commands, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 import ced
@@ -9,7 +8,7 @@ from ced.data.corpus import load_corpus
 from ced.data.tasks import disjoint_task
 from ced.training import model_folder
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_lines
-from tests.support import read_json, read_lines, snapshot, weights
+from tests.support import read_json, read_lines, snapshot, stored_state, weights
 
 
 def only(types, lines):
@@ -18,10 +17,6 @@ def only(types, lines):
         line | {"event_mentions": [m for m in line["event_mentions"] if m["event_type"] in types]}
         for line in lines
     ]
-
-
-def state(model):
-    return load_file(model / "state.safetensors")
 
 
 @pytest.mark.parametrize(
@@ -80,7 +75,7 @@ def test_further_mentions_teach_a_known_type_a_new_word(trained, tmp_path):
         return [[e["type"] for e in d["events"]] for d in ced.predict(model, ["crews river .", "town met ."])]
 
     assert (types(trained()), types(tmp_path / "model")) == ([[], ["Meet"]], [["Meet"], ["Meet"]])
-    before, after = state(trained() / "model"), state(tmp_path / "model")
+    before, after = stored_state(trained() / "model"), stored_state(tmp_path / "model")
     assert after["mentions/count/Meet"] == before["mentions/count/Meet"] + 40
     changed = {key.rpartition("/")[2] for key in before if not torch.equal(before[key], after[key])}
     assert changed == {"Meet"}
@@ -114,7 +109,7 @@ def test_a_method_in_a_file_is_run_only_when_named(train, corpus, method_file, t
         ced.learn(run, corpus, out=tmp_path / "model")
     file.write_text(source)
     ced.learn(run, corpus, {"method": file}, out=tmp_path / "model")
-    assert {"own/state/Attack", "own/state/Hire"} <= state(tmp_path / "model").keys()
+    assert {"own/state/Attack", "own/state/Hire"} <= stored_state(tmp_path / "model").keys()
 
 
 def test_an_interrupted_command_leaves_no_model_and_can_be_given_again(train, corpus, stop_at, tmp_path):

@@ -52,7 +52,7 @@ def test_a_damaged_file_is_named(model, name, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format=3), "its format 3 is newer"),
+        (lambda manifest: manifest.update(format=4), "its format 4 is newer"),
         (lambda manifest: manifest.update(feature_version=0), "damaged at 'feature_version'"),
         (lambda manifest: manifest.pop("tasks"), "damaged at 'tasks'"),
         (lambda manifest: manifest["config"]["head"].update(unheard=1), "damaged at 'config.head.unheard'"),

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from ced.data.tasks import Examples, labelled_split, oracle_task
 from ced.model.detector import Detector
@@ -14,7 +13,7 @@ from ced.settings.relevance import ignored_keys
 from ced.settings.resolve import resolve
 from ced.training.step import Step
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
-from tests.support import read_json, read_lines, same_weights, weights
+from tests.support import read_json, read_lines, same_weights, stored_state, weights
 
 SHORT = {"train.min_steps": 0}
 
@@ -128,9 +127,9 @@ def test_without_exemplars_only_statistics_are_stored_for_rare_types_too(retain,
     ]
     write_lines(folder / "train.jsonl", read_lines(folder / "train.jsonl") + rare)
     groups = [GROUPS[0], ["one", "two"], GROUPS[1]]
-    run = retain({"data.path": folder, "tasks.groups": groups, "memory.size": 0})
-    state = load_file(run / "model" / "state.safetensors")
-    assert {key.partition("/")[0] for key in state} == {"mixtures", "mentions"}
+    run = retain({"data.path": folder, "tasks.groups": groups, "memory.size": 0, "background.size": 0})
+    state = stored_state(run / "model")
+    assert {key.partition("/")[0] for key in state} - {"confidence"} == {"mixtures", "mentions"}
     assert [state[f"mentions/count/{name}"] for name in ("Attack", "one", "two")] == [24, 1, 2]
     pooled = sum(state[f"mixtures/weights/{n}"] @ state[f"mixtures/variances/{n}"] for n in GROUPS[0]) / 2
     for name in ("one", "two"):
