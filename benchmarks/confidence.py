@@ -20,7 +20,7 @@ _BINS = 10
 
 
 def events(bench: Bench, seed: int) -> Tensor:
-    """For each predicted event: if its type is new, if it is right, its softmax probability, and its score."""
+    """For each predicted event: if its type is new, if it is right, its probability, and its score."""
     learner, _ = updated(bench, 5, seed)
     examples = labelled_split(bench.corpus, bench.split, learner.types)
     passes = bench.backbone.source(learner).passes(examples.rows)

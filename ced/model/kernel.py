@@ -10,6 +10,8 @@ from torch.nn import functional
 _DIMENSIONS_PER_LAYER = 192
 # Times the mean variance. Without it, whitening would blow up the directions that are only noise.
 _WHITENING_RIDGE = 3
+# A narrow term raises its similarities to this power, and so reaches only spans that are nearly its anchors.
+NARROW = 16
 
 
 def similarity(points: Tensor, anchors: Tensor) -> Tensor:
@@ -42,6 +44,7 @@ class KernelTerm(NamedTuple):
     # Set if the term is all that scores its type. Its anchors then begin with this many mentions, and this
     # many spans that are known to be none.
     examples: tuple[int, int] | None = None
+    is_narrow: bool = False
 
 
 class Kernel(nn.Module):
@@ -53,9 +56,10 @@ class Kernel(nn.Module):
     weights: Tensor
     directions: Tensor
     biases: Tensor
-    # For each term: its label, its number of anchors, and its `examples` or -1 twice.
+    # For each term: its label, its number of anchors, its `examples` or -1 twice, and if it is narrow.
     layout: Tensor
     _points: Tensor
+    _narrow: Tensor
     _to_classes: Tensor
 
     def __init__(self, tensors: Mapping[str, Tensor]):
@@ -68,6 +72,8 @@ class Kernel(nn.Module):
         by_anchor = columns.repeat_interleave(sizes.to(columns.device), dim=0) * self.weights[:, None]
         table = torch.cat([by_anchor, self.directions.T @ columns, self.biases[None] @ columns])
         self.register_buffer("_points", from_bytes(self.anchors), persistent=False)
+        narrow = self.layout[:, 4].cpu().repeat_interleave(sizes).nonzero()[:, 0]
+        self.register_buffer("_narrow", narrow.to(columns.device), persistent=False)
         self.register_buffer("_to_classes", table, persistent=False)
 
     @staticmethod
@@ -94,8 +100,8 @@ class Kernel(nn.Module):
         anchors, weights = self.anchors.cpu().split(sizes), self.weights.cpu().split(sizes)
         parts = zip(layout, anchors, weights, self.directions.cpu(), self.biases.tolist(), strict=False)
         return [
-            KernelTerm(label, points, own_weights, direction, bias, None if m < 0 else (m, n))
-            for (label, _, m, n), points, own_weights, direction, bias in parts
+            KernelTerm(label, points, own_weights, direction, bias, None if m < 0 else (m, n), bool(narrow))
+            for (label, _, m, n, narrow), points, own_weights, direction, bias in parts
         ]
 
     def with_terms(self, terms: Sequence[KernelTerm]) -> "Kernel":
@@ -112,13 +118,14 @@ class Kernel(nn.Module):
             return logits
         points = self.place(vectors)
         inputs = torch.cat([similarity(points, self._points), points], dim=1)
+        inputs = inputs.index_copy(1, self._narrow, inputs[:, self._narrow] ** NARROW)
         added = torch.addmm(self._to_classes[-1], inputs, self._to_classes[:-1])
         return logits + functional.pad(added, (0, logits.shape[1] - added.shape[1]))
 
     @staticmethod
     def _of(centre: Tensor, projection: Tensor, terms: Sequence[KernelTerm]) -> "Kernel":
         none = torch.empty(0, projection.shape[0] * projection.shape[2])
-        layout = [(term.label, len(term.anchors), *(term.examples or (-1, -1))) for term in terms]
+        layout = [(t.label, len(t.anchors), *(t.examples or (-1, -1)), t.is_narrow) for t in terms]
         return Kernel(
             {
                 "centre": centre,
@@ -127,6 +134,6 @@ class Kernel(nn.Module):
                 "weights": torch.cat([none[:, 0], *(term.weights for term in terms)]),
                 "directions": torch.cat([none, *(term.direction[None] for term in terms)]),
                 "biases": torch.tensor([float(term.bias) for term in terms]),
-                "layout": torch.tensor(layout, dtype=torch.long).view(-1, 4),
+                "layout": torch.tensor(layout, dtype=torch.long).view(-1, 5),
             }
         )

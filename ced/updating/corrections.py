@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ced.data.corpus import NA
 from ced.methods.learner import Learner
-from ced.model.kernel import KernelTerm, similarity, to_bytes
+from ced.model.kernel import NARROW, KernelTerm, similarity, to_bytes
 from ced.updating.surroundings import Surroundings
 
 logger = logging.getLogger(__name__)
@@ -16,9 +16,9 @@ logger = logging.getLogger(__name__)
 _STATE = "corrections"
 _MOST_KEPT = 512
 # A span whose logit leads by less than the first is moved until it leads by the second.
-_SETTLED, _AIM = 1.0, 4.0
-_NEIGHBOURS_PER_SPAN, _LEAST_NEIGHBOURS = 4, 48
-_RIDGE_OF_STATED, _RIDGE_OF_NEIGHBOURS = 0.02, 0.1
+_SETTLED, _AIM = 1.0, 2.0
+_NEIGHBOURS_PER_SPAN, _LEAST_NEIGHBOURS = 4, 16
+_RIDGE_OF_WIDE, _RIDGE_OF_NARROW = 0.5, 0.01
 _PASSES = 3
 _SAME_SPAN = 0.9999
 
@@ -36,67 +36,76 @@ class Corrections:
         if kept := learner.state.get(_STATE):
             learner.state[_STATE] = {name: rows[kept["labels"] != label] for name, rows in kept.items()}
 
-    def apply(self, vectors: Tensor, labels: Tensor, mentions: Tensor) -> None:
-        """Make these spans right, and all that were stated before.
-
-        `mentions` are the task's other labelled spans. Where a span is labelled anew, the new label holds.
-        """
+    def apply(self, vectors: Tensor, labels: Tensor, is_correction: Tensor) -> None:
+        """Make these spans right, and all earlier corrections. Of two labels for a span, the later holds."""
         surroundings, kept = self._surroundings, self._learner.state.pop(_STATE, None)
-        is_kept = _leads(surroundings.logits(vectors), labels) < _SETTLED if len(labels) else labels.bool()
+        is_kept = is_correction.clone()
+        if len(labels):
+            is_kept &= _leads(surroundings.logits(vectors), labels) < _SETTLED
         if kept:
-            anew = surroundings.place(torch.cat([vectors, mentions]))
-            holds = ~(surroundings.place(kept["inputs"]) @ anew.T > _SAME_SPAN).any(dim=1)
-            vectors, labels = (
-                torch.cat([kept["inputs"][holds], vectors]),
-                torch.cat([kept["labels"][holds], labels]),
-            )
-            is_kept = torch.cat([holds[holds], is_kept])
+            vectors, labels = torch.cat([kept["inputs"], vectors]), torch.cat([kept["labels"], labels])
+            is_kept = torch.cat([torch.ones(len(kept["labels"]), dtype=torch.bool), is_kept])
         if not len(labels):
             return
         points = surroundings.place(vectors)
-        # A span that has two types can be given only one.
         is_last = ~(points @ points.T > _SAME_SPAN).triu(diagonal=1).any(dim=1)
         self._bend(vectors[is_last], points[is_last], labels[is_last])
-        rows = (is_kept & is_last).nonzero()[-_MOST_KEPT:, 0]
-        if len(rows):
-            self._learner.state[_STATE] = {"inputs": vectors[rows], "labels": labels[rows]}
+        self._keep(vectors[is_kept & is_last], labels[is_kept & is_last])
+
+    def withdraw(self, mentions: Tensor) -> None:
+        """Forget the corrections of these spans, which have been labelled anew."""
+        if kept := self._learner.state.pop(_STATE, None):
+            place = self._surroundings.place
+            holds = ~(place(kept["inputs"]) @ place(mentions).T > _SAME_SPAN).any(dim=1)
+            self._keep(kept["inputs"][holds], kept["labels"][holds])
+
+    def _keep(self, vectors: Tensor, labels: Tensor) -> None:
+        if len(labels):
+            self._learner.state[_STATE] = {"inputs": vectors[-_MOST_KEPT:], "labels": labels[-_MOST_KEPT:]}
 
     def _bend(self, vectors: Tensor, points: Tensor, labels: Tensor) -> None:
+        """First a wide step, which goes far only where several spans agree. Narrow ones do the rest."""
         surroundings = self._surroundings
         logits = surroundings.logits(vectors)
-        unsettled = _leads(logits, labels) < _SETTLED
-        for _ in range(_PASSES):
-            if not unsettled.any():
+        for make_term in (self._wide_term, *[_narrow_term] * _PASSES):
+            if not (unsettled := _leads(logits, labels) < _SETTLED).any():
                 return
             moves = _moves(logits, labels) * unsettled[:, None]
-            terms = [self._term(c, points, moves[:, c]) for c in moves.any(dim=0).nonzero()[:, 0].tolist()]
+            terms = [make_term(c, points, moves[:, c]) for c in moves.any(dim=0).nonzero()[:, 0].tolist()]
             kernel = surroundings.kernel
             self._learner.detector.kernel = kernel.with_terms([*kernel.terms, *terms])
             logits = surroundings.logits(vectors)
-            unsettled = _leads(logits, labels) < _SETTLED
         if wrong := int((logits.argmax(dim=1) != labels).sum()):
             logger.warning(
                 "%d labelled span(s) are still wrong. Look for labels that contradict them.", wrong
             )
 
-    def _term(self, label: int, stated: Tensor, moves: Tensor) -> KernelTerm:
+    def _wide_term(self, label: int, stated: Tensor, moves: Tensor) -> KernelTerm:
         """A kernel regression of the moves. The most similar other spans are asked to stay where they are."""
         moved, others = stated[moves != 0], torch.cat([stated[moves == 0], self._remembered])
         closeness = (others @ moved.T).amax(dim=1)
         closeness[closeness > _SAME_SPAN - 0.001] = -1  # The background's copy of a span that moves.
         count = min(len(others), max(_LEAST_NEIGHBOURS, _NEIGHBOURS_PER_SPAN * len(moved)))
-        neighbours = closeness.topk(count).indices
-        anchors = torch.cat([moved, others[neighbours]])
-        ridge = torch.full([len(anchors)], _RIDGE_OF_STATED)
-        ridge[len(moved) :][neighbours >= len(stated) - len(moved)] = _RIDGE_OF_NEIGHBOURS
+        anchors = torch.cat([moved, others[closeness.topk(count).indices]])
         targets = torch.cat([moves[moves != 0], torch.zeros(count)])
-        weights = torch.linalg.solve(similarity(anchors, anchors) + ridge.diag(), targets)
+        weights = _regression(similarity(anchors, anchors), targets, _RIDGE_OF_WIDE)
         return KernelTerm(label, to_bytes(anchors), weights, torch.zeros(anchors.shape[1]))
 
     @cached_property
     def _remembered(self) -> Tensor:
         exemplars = map(self._surroundings.place, self._learner.exemplars.values())
         return torch.cat([self._surroundings.points, *exemplars])
+
+
+def _narrow_term(label: int, stated: Tensor, moves: Tensor) -> KernelTerm:
+    is_reached = (similarity(stated, stated[moves != 0]) ** NARROW).amax(dim=1) > _RIDGE_OF_NARROW
+    anchors = stated[is_reached]
+    weights = _regression(similarity(anchors, anchors) ** NARROW, moves[is_reached], _RIDGE_OF_NARROW)
+    return KernelTerm(label, to_bytes(anchors), weights, torch.zeros(anchors.shape[1]), is_narrow=True)
+
+
+def _regression(gram: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    return torch.linalg.solve(gram + ridge * torch.eye(len(gram)), targets)
 
 
 def _leads(logits: Tensor, labels: Tensor) -> Tensor:
@@ -109,6 +118,6 @@ def _moves(logits: Tensor, labels: Tensor) -> Tensor:
     """[rows, classes]: what to add, so that each row's own class leads. NA's logit cannot move."""
     own = labels[:, None]
     aim = torch.where(own == NA, 0, logits.gather(1, own).clamp(min=_AIM))
-    aims = torch.where(logits > aim - 2 * _SETTLED, aim - _AIM, logits).scatter(1, own, aim)
+    aims = logits.minimum(aim - _AIM).scatter(1, own, aim)
     aims[:, NA] = 0
     return aims - logits

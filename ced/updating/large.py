@@ -34,7 +34,8 @@ class LargeUpdate(ComposedStrategy):
                 for rows in (context.task.denied, train.rows[train.labels != NA])
             )
             corrections = Corrections(Surroundings(learner, len(context.settings.encoder.layers)))
-            corrections.apply(denied, torch.full([len(denied)], NA), mentions)
+            corrections.withdraw(mentions)
+            corrections.apply(denied, torch.full([len(denied)], NA), torch.full([len(denied)], True))
         Rule.discard(learner)
 
     def _ordinary_rows(self) -> OrdinaryRows | None:

@@ -44,9 +44,9 @@ class SmallUpdate:
         detector.grow(torch.zeros(len(new), detector.classifier.shape[1]))
         self._replace_terms(learnt, terms)
 
-        is_stated = torch.from_numpy(np.isin(task.train.rows, task.certain))
-        is_stated |= (labels != NA) & (labels < task.first_class)
-        Corrections(surroundings).apply(vectors[is_stated], labels[is_stated], vectors[labels != NA])
+        is_stated = torch.from_numpy(np.isin(task.train.rows, task.certain)) | (labels != NA)
+        vectors, labels = vectors[is_stated], labels[is_stated]
+        Corrections(surroundings).apply(vectors, labels, is_correction=labels < task.first_class)
 
     def prepare_to_predict(self) -> None: ...
 

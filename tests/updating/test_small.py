@@ -70,9 +70,9 @@ def test_a_type_from_a_few_sentences_survives_later_training(first, learn, corpu
 def test_a_few_shot_run_is_its_updates_one_by_one(train, corpus, tmp_path):
     model = train("retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:1]})
     for number, group in enumerate(GROUPS[1:]):
-        shots = {"tasks.groups": [group], "tasks.shots": 3, "train.device": "cpu"}
+        shots = {"tasks.groups": [group], "tasks.shots": 8, "train.device": "cpu"}
         ced.learn(model, corpus, shots, out=(model := tmp_path / str(number)))
-    whole = train("retain", TO_CONVERGENCE | {"tasks.shots": 3})
+    whole = train("retain", TO_CONVERGENCE | {"tasks.shots": 8})
     torch.testing.assert_close(stored_weights(model), stored_weights(whole / "model"), rtol=0, atol=0)
     assert len(stored_weights(model)["kernel.layout"]) == 4
     assert read_json(whole / "result.json")["test_f1"][-1] > 70
