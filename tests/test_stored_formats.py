@@ -5,12 +5,20 @@ import shutil
 import pytest
 
 import ced
-from tests.support import ROOT, read_json
+from tests.mini import write_lines
+from tests.support import ROOT, read_json, stored_state
+from tests.updating.sentences import few
+
+FIXTURES = ROOT / "tests" / "fixtures"
+HERE = {"encoder.name": str(FIXTURES / "format-1" / "encoder"), "train.device": "cpu"}
+# From before the preset had a background. It stopped after its first task.
+UNFINISHED_RETAIN = FIXTURES / "format-2" / "unfinished-retain"
+RETAINED_WITH = HERE | {"head.width": 16, "memory.size": 3, "generator.components": 1, "train.min_steps": 60}
 
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "stored")
+    return shutil.copytree(FIXTURES / "format-1", tmp_path / "stored")
 
 
 def test_a_stored_model_predicts_scores_and_learns(stored, corpus, tmp_path):
@@ -41,9 +49,8 @@ def test_a_stored_run_resumes(stored, train):
 
 
 def test_a_model_of_format_2_predicts_and_learns(corpus, tmp_path):
-    fixtures = ROOT / "tests" / "fixtures"
-    model = fixtures / "format-2" / "model"
-    here = {"encoder.name": fixtures / "format-1-modernbert" / "encoder", "train.device": "cpu"}
+    model = FIXTURES / "format-2" / "model"
+    here = {"encoder.name": FIXTURES / "format-1-modernbert" / "encoder", "train.device": "cpu"}
     (document,) = ced.predict(model, ["town bombed rain."], here)
     score = pytest.approx(0.6745, abs=2e-4)
     assert [(event["type"], event["score"]) for event in document["events"]] == [("Attack", score)]
@@ -52,10 +59,44 @@ def test_a_model_of_format_2_predicts_and_learns(corpus, tmp_path):
 
 @pytest.mark.parametrize(("name", "score"), [("tuned", 0.2962), ("tuned-once", 0.2743)])
 def test_a_model_of_format_2_with_a_trained_encoder_predicts_and_learns(corpus, tmp_path, name, score):
-    fixtures = ROOT / "tests" / "fixtures"
-    model = fixtures / "format-2" / name
-    here = {"encoder.name": fixtures / "format-1" / "encoder", "train.device": "cpu"}
-    (document,) = ced.predict(model, ["town bombed rain."], here)
+    model = FIXTURES / "format-2" / name
+    (document,) = ced.predict(model, ["town bombed rain."], HERE)
     assert [event["score"] for event in document["events"]] == [pytest.approx(score, abs=2e-4)]
-    learnt = ced.learn(model, corpus, here | {"train.epochs": 1}, out=tmp_path / "next")
+    learnt = ced.learn(model, corpus, HERE | {"train.epochs": 1}, out=tmp_path / "next")
     assert learnt["new_types"] == ["Hire", "Travel"]
+
+
+def test_a_stored_run_of_retain_resumes_with_the_preset_that_began_it(train, corpus, tmp_path):
+    run = shutil.copytree(UNFINISHED_RETAIN, tmp_path / "run")
+    (first_task,) = read_json(run / "progress.json")["tasks"]
+    result = read_json(train("retain", RETAINED_WITH, out=run) / "result.json")
+    assert result["tasks"][0] == first_task
+    assert result["test_f1"] == pytest.approx([66.67, 40.0, 37.29], abs=0.01)
+    assert "background/rows" not in stored_state(run / "model")
+    assert "background/rows" in stored_state(train("retain", RETAINED_WITH) / "model")
+
+    ced.learn(run, out=tmp_path / "given", background=corpus / "train.jsonl")
+    assert "background/rows" in stored_state(tmp_path / "given")
+
+
+def test_a_model_of_format_3_keeps_its_terms_corrections_and_names(tmp_path):
+    """It learnt Hire from five sentences, and that "raided" is no event. Then its types were edited."""
+    model, words = FIXTURES / "format-3" / "model", ("bombed", "scalded", "met", "hired", "paid")
+    texts = [*(f"town {word} rain." for word in words), "raided crews roads town ."]
+
+    def events(own):
+        return [[(e["type"], e["score"]) for e in d["events"]] for d in ced.predict(own, texts, HERE)]
+
+    scores = [("Attack", 0.9873), ("Attack", 0.991), ("Greet", 0.9702), ("Hire", 1.0)]
+    expected = [*([(name, pytest.approx(score, abs=2e-3))] for name, score in scores), [], []]
+    assert events(model) == expected
+    assert ced.types(model, {"encoder.name": HERE["encoder.name"]})["types"]["Attack"] == {
+        "mentions": 48,
+        "task": 1,
+        "learnt_as": ["Attack", "Injure"],
+    }
+    update = write_lines(tmp_path / "travel.jsonl", few("Travel"))
+    assert ced.learn(model, update, HERE, out=tmp_path / "next")["new_types"] == ["Travel"]
+    assert [[name for name, _ in own] for own in events(tmp_path / "next")] == [
+        [name for name, _ in own] for own in expected
+    ]

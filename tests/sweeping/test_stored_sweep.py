@@ -3,16 +3,33 @@ import shutil
 
 from tests.support import python, read_json
 from tests.test_feature_versions import EXPECTED, FIXTURE, TRAINED_WITH, scores
+from tests.test_stored_formats import RETAINED_WITH, UNFINISHED_RETAIN
+
+
+def sweep_that_began(run, out):
+    """Returns the folder of its one begun trial, and the task which that has finished."""
+    identity = read_json(run / "run.json")["identity"]
+    begun = shutil.copytree(run, out / "trials" / identity)
+    (out / "sweep.json").write_text(json.dumps({"format": 1, "trials": {identity: {}}}))
+    (first_task,) = read_json(begun / "progress.json")["tasks"]
+    return begun, first_task
 
 
 def test_a_first_release_sweep_goes_on_with_its_features_in_every_trial(sweep_file, tmp_path):
-    out, identity = tmp_path / "out", read_json(FIXTURE / "unfinished" / "run.json")["identity"]
-    begun = shutil.copytree(FIXTURE / "unfinished", out / "trials" / identity)
-    (first_task,) = read_json(begun / "progress.json")["tasks"]
-    (out / "sweep.json").write_text(json.dumps({"format": 1, "trials": {identity: {}}}))
+    begun, first_task = sweep_that_began(FIXTURE / "unfinished", out := tmp_path / "out")
     base = TRAINED_WITH | {"encoder.name": str(FIXTURE / "encoder"), "method": "kt"}
     sweep = python("-m", "ced", "sweep", sweep_file("grid: {seed: [2147483647, 1]}", **base), "--out", out)
     assert sweep.returncode == 0, sweep.stderr
     assert [read_json(path)["feature_version"] for path in out.glob("trials/*/result.json")] == [1, 1]
     assert read_json(begun / "result.json")["tasks"][0] == first_task
     assert scores(begun) == EXPECTED["unbroken"]["scores"]
+
+
+def test_a_stored_sweep_of_retain_keeps_its_preset_in_every_trial(sweep_file, tmp_path):
+    begun, first_task = sweep_that_began(UNFINISHED_RETAIN, out := tmp_path / "out")
+    file = sweep_file("grid: {seed: [2147483647, 1]}", **RETAINED_WITH, method="retain")
+    sweep = python("-m", "ced", "sweep", file, "--out", out)
+    assert sweep.returncode == 0, sweep.stderr
+    results = [read_json(path) for path in out.glob("trials/*/result.json")]
+    assert [result["config"]["background"]["size"] for result in results] == [0, 0]
+    assert read_json(begun / "result.json")["tasks"][0] == first_task
