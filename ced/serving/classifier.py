@@ -55,6 +55,8 @@ class Classifier:
         self._detector, self._confidence = learner.detector, Confidence(learner)
         labels = learner.conventions.labels_by_type(learner.types)
         self.types = list(labels)
+        shown_as = learner.conventions.shown_as
+        self.renamed = {old: new for old, new in shown_as.items() if new and old not in labels}
         # MAVEN's number for each type that has one.
         numbers = learner.conventions.type_ids
         self.type_ids = {

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
@@ -71,6 +72,7 @@ def _as_training_splits(path: Path) -> tuple[list[Sentence], str]:
 def evaluate(
     classifier: Classifier, sentences: list[Sentence], mode: str | None, threshold: float | None = None
 ) -> Json:
+    sentences = [_renamed(sentence, classifier.renamed) for sentence in sentences]
     lists_negatives = any(sentence.negatives for sentence in sentences)
     mode = mode or ("candidates" if lists_negatives else "text")
     rule = "all_words" if classifier.conventions.rule == "all_words" else "content_words"
@@ -100,6 +102,12 @@ def evaluate(
         "unknown_types": {name: count for name, count in gold.items() if name and name not in by_type},
         "errors": list(_errors(sentences, chosen, set(by_type))),
     }
+
+
+def _renamed(sentence: Sentence, names: dict[str, str]) -> Sentence:
+    """A corpus may be older than a change of the model's types."""
+    triggers = (t._replace(type=names.get(t.type, t.type)) for t in sentence.triggers)
+    return replace(sentence, triggers=tuple(dict.fromkeys(triggers)))
 
 
 def _by_type(by_sentence: Iterable[list[_Outcome]], types: Sequence[str]) -> dict[str, Score]:

@@ -44,7 +44,13 @@ def test_a_changed_model_is_scored_and_taught_under_the_new_names(first, learn, 
     assert found(model, "crews river .", "crews nurse .", *TEXTS[:3]) == [
         [name] for name in ("Talk", "Attack", "Attack", "Attack", "Talk")
     ]
-    assert set(ced.evaluate(model, corpus)["unknown_types"]) == {"Injure", "Meet", "Hire", "Travel"}
+    scores = ced.evaluate(model, corpus)
+    assert set(scores["unknown_types"]) == {"Hire", "Travel"}
+    assert {name: own["gold"] for name, own in scores["by_type"].items()} == {
+        "Attack": 16,
+        "Talk": 8,
+        "Pay": 8,
+    }
 
 
 @pytest.mark.parametrize("size", ["small", "large"])
