@@ -16,6 +16,8 @@ _LEAST_ROWS = 30
 _PULL_TO_IDENTITY = 3.0
 _LEAST_SLOPE = 0.05
 _EPSILON = 1e-7
+# Rehearsal on a model's own labels gives log-odds that are too steep and a little low for a real type.
+_REHEARSED_SLOPE, _REHEARSED_LIFT = 0.7, 0.35
 
 
 def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
@@ -41,7 +43,7 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
 
 
 def set_shift(learner: Learner, label: int, shift: float | None) -> None:
-    """For a class whose logit is its log-odds plus this shift. None makes it a trained class again."""
+    """For a class whose logit is its rehearsed log-odds plus this shift. None makes it a trained class again."""
     state = learner.state.setdefault(_STATE, {})
     state.pop(f"shift/{label}", None)
     if shift is not None:
@@ -54,7 +56,7 @@ class Confidence:
         self._lines = state.get("line", torch.tensor([1.0, 0.0])).repeat(1 + len(learner.types), 1)
         for label in range(len(self._lines)):
             if (shift := state.get(f"shift/{label}")) is not None:
-                self._lines[label] = torch.tensor([1, -float(shift)])
+                self._lines[label] = _REHEARSED_SLOPE * torch.tensor([1, _REHEARSED_LIFT - float(shift)])
         self._lines = self._lines.to(learner.detector.classifier.device)
 
     def __call__(self, probabilities: Tensor, labels: Tensor) -> Tensor:

@@ -46,4 +46,4 @@ def test_too_little_dev_data_changes_nothing(learner):
 def test_a_shifted_type_loses_its_shift_and_takes_no_part_in_the_fit(learner):
     set_shift(learner, 1, 1.5)
     score = calibrated(learner, ROWS)(torch.tensor([1.5]).sigmoid(), torch.tensor([1]))
-    assert score.item() == pytest.approx(0.5)
+    assert score.item() == pytest.approx(0.561, abs=1e-3)  # σ(0.7·0.35)
