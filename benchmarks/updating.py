@@ -33,6 +33,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("out", type=Path)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--types", type=int, help="hold out this many random types, and not MAVEN's twelve")
+    parser.add_argument("--first", nargs="+", default=[], help="overrides for the first model alone")
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--draws", type=int, default=3)
     return parser
@@ -47,6 +48,7 @@ class Bench:
             "wandb.mode=disabled",
             *given.overrides,
         ]
+        self._for_first = given.first
         self.plan = planner.plan(read_overrides([*self.overrides, "tasks.groups=1"]))
         self.corpus = planner.corpus(self.plan.settings)
         self.backbone = open_backbone(self.plan, self.corpus)
@@ -61,7 +63,7 @@ class Bench:
     @cached_property
     def first_model(self) -> Path:
         groups = f"tasks.groups={json.dumps([self.old_types])}"
-        ced.train(None, [*self.overrides, groups], out=self.out / "first")
+        ced.train(None, [*self.overrides, *self._for_first, groups], out=self.out / "first")
         return self.out / "first" / "model"
 
     def load(self, model: Path) -> Learner:
