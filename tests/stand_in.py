@@ -141,8 +141,9 @@ class _Constructors(TorchFunctionMode):
             return function(*arguments, **options | {"device": CPU}).to(DEVICE)
         if function is torch.Tensor.new_tensor and isinstance(arguments[0], DeviceTensor):
             return function(arguments[0].on_host, *arguments[1:], **options).to(DEVICE)
-        if function is torch.Tensor.__getitem__ and isinstance(arguments[1], list):
-            return arguments[0][torch.tensor(arguments[1])]
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and type(arguments[1]) is list:
+            indices = torch.tensor(arguments[1], dtype=None if arguments[1] else torch.long)
+            return function(arguments[0], indices, *arguments[2:])
         return function(*arguments, **options)
 
 

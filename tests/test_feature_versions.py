@@ -14,6 +14,7 @@ import transformers
 
 import ced
 from ced.data.records import Span
+from ced.methods.confidence import Confidence
 from ced.model.encoder import Encoder
 from ced.model.encoder_spec import find_encoder
 from ced.runs import RunFolder
@@ -37,6 +38,12 @@ def scores(model):
     question = (None, ["town", "bombed", "rain"], [Span(n, n + 1) for n in range(3)])
     ((_, verdicts),) = Classifier(model, read_overrides(HERE)).classify([question])
     return pytest.approx([verdict.score for verdict in verdicts], abs=2e-4)
+
+
+@pytest.fixture(autouse=True)
+def uncalibrated(monkeypatch):
+    """The expected scores are softmax probabilities."""
+    monkeypatch.setattr(Confidence, "__call__", lambda _, probabilities, labels: probabilities)
 
 
 @pytest.fixture
