@@ -43,7 +43,7 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
 
 
 def set_shift(learner: Learner, label: int, shift: float | None) -> None:
-    """For a class whose logit is its rehearsed log-odds plus this shift. None makes it a trained class again."""
+    """For a class whose logit is its rehearsed log-odds plus this shift. None marks it as trained again."""
     state = learner.state.setdefault(_STATE, {})
     state.pop(f"shift/{label}", None)
     if shift is not None:

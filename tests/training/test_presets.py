@@ -4,7 +4,6 @@ from functools import cache
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from ced import TrainingError
 from ced.methods.composed import ComposedStrategy
@@ -13,7 +12,7 @@ from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys
 from ced.settings.resolve import resolve
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
-from tests.support import read_json, read_lines, same_weights, weights
+from tests.support import read_json, read_lines, same_weights, stored_state, weights
 from tests.training.test_settings import OTHER_VALUES, PROMPT_VALUES
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -94,7 +93,7 @@ def test_rare_types_and_two_types_on_a_span(train, tmp_path):
     write_lines(folder / "train.jsonl", read_lines(folder / "train.jsonl") + records)
     write_lines(folder / "test.jsonl", [window("met", (0, 1, "Meet"), (0, 1, "unseen"))])
     run = train("esco-sharpseq", {"data.path": folder, "tasks.groups": [["unseen", *rare], *GROUPS]})
-    state = load_file(run / "model" / "state.safetensors")
+    state = stored_state(run / "model")
     assert [len(state[f"exemplars/inputs/{name}"]) for name in rare] == [20, 20, 20]
     assert [f"mixtures/means/{name}" in state for name in rare] == [False, False, True]
     assert read_json(run / "result.json")["tasks"][-1]["test"]["gold"] == 2

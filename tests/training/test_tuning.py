@@ -5,7 +5,6 @@ import pytest
 import torch
 import transformers
 from peft import LoraConfig, inject_adapter_in_model
-from safetensors.torch import load_file
 
 import ced
 from ced.components.contract import NEW, REPLAY
@@ -18,7 +17,7 @@ from ced.training.loop import new_learner
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner
 from tests import mini
-from tests.support import read_json, weights
+from tests.support import read_json, stored_state, weights
 
 SHORT = {"tasks.groups": mini.GROUPS[:2], "train.epochs": 3, "encoder.learning_rate": 3e-3}
 
@@ -98,11 +97,11 @@ def test_a_model_stores_what_was_trained_and_predicts_and_learns(
     run = train(method, SHORT | longer | tuned)
 
     def encoder_of(folder):
-        stored = weights(folder) | load_file(folder / "model" / "state.safetensors")
+        stored = weights(folder) | stored_state(folder / "model")
         return {name: tensor for name, tensor in stored.items() if name.startswith("encoder")}
 
     assert {"lora_" in name for name in encoder_of(run)} == {tuning == "lora"}
-    state = load_file(run / "model" / "state.safetensors")
+    state = stored_state(run / "model")
     assert not [name for name in state if name.startswith("moments") and "encoder" in name]
     f1 = read_json(run / "result.json")["test_f1"][-1]
     assert ced.evaluate(run, corpus, mode="candidates")["f1"] == f1 > 70
