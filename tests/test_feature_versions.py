@@ -6,6 +6,7 @@ That release wrote the fixture, and `expected.json` holds what it computed from 
 import json
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -35,15 +36,11 @@ TRAINED_WITH = {**HERE, "head.width": 16, "memory.size": 3}
 
 
 def scores(model):
+    """Before calibration, as the fixture's are."""
     question = (None, ["town", "bombed", "rain"], [Span(n, n + 1) for n in range(3)])
-    ((_, verdicts),) = Classifier(model, read_overrides(HERE)).classify([question])
+    with mock.patch.object(Confidence, "__call__", lambda _, probabilities, labels: probabilities):
+        ((_, verdicts),) = Classifier(model, read_overrides(HERE)).classify([question])
     return pytest.approx([verdict.score for verdict in verdicts], abs=2e-4)
-
-
-@pytest.fixture(autouse=True)
-def uncalibrated(monkeypatch):
-    """The expected scores are softmax probabilities."""
-    monkeypatch.setattr(Confidence, "__call__", lambda _, probabilities, labels: probabilities)
 
 
 @pytest.fixture

@@ -74,7 +74,8 @@ def test_a_few_shot_run_is_its_updates_one_by_one(train, corpus, tmp_path):
         ced.learn(model, corpus, shots, out=(model := tmp_path / str(number)))
     whole = train("retain", TO_CONVERGENCE | {"tasks.shots": 8})
     torch.testing.assert_close(stored_weights(model), stored_weights(whole / "model"), rtol=0, atol=0)
-    assert len(stored_weights(model)["kernel.layout"]) == 4
+    layout = stored_weights(model)["kernel.layout"].tolist()
+    assert [label for label, _, mentions, *_ in layout if mentions == 8] == [3, 4, 5, 6]
     assert read_json(whole / "result.json")["test_f1"][-1] > 70
 
 
