@@ -25,8 +25,7 @@ def choose_strategy(context: TaskContext) -> Strategy:
         return ComposedStrategy(context)
     if _is_small(context):
         surroundings = Surroundings(context.learner, len(settings.encoder.layers))
-        if rule := Rule.of(surroundings, settings.seed):
-            return SmallUpdate(context, surroundings, rule)
+        return SmallUpdate(context, surroundings, Rule.of(surroundings, settings.seed))
     return LargeUpdate(context)
 
 

@@ -1,7 +1,7 @@
 """How much each kind of evidence counts for a new type. A model finds that out by rehearsing on its old ones.
 
 In an episode, one old type is treated as unknown and is learnt from a few of its mentions. The background's
-spans that the model gives that type are the ones to be found.
+spans that the model gives that type are the ones to be found. A model with few types takes a standard rule.
 """
 
 import math
@@ -30,6 +30,15 @@ _QUERIES = 200
 _SPANS_PER_SENTENCE = 12
 _PENALTY = 10
 _SAME_SPAN = 0.999
+# Rehearsal on fewer types than this learns their quirks. Each needs some spans in the background.
+_LEAST_TYPES, _LEAST_SPANS = 10, 5
+# For each of _MENTIONS: the weights of the regression, the similarity to the mentions, that to the neighbours
+# and the cosine; the bias; and the whole shift. Fitted to real types in MAVEN's dev split, with two encoders.
+_STANDARD = (
+    (-3.6, -3.9, -2.0, 19.8, -7.1, 2.2),
+    (7.0, -13.0, 13.1, 16.6, -7.2, 1.7),
+    (8.4, -13.1, 10.1, 9.5, -6.9, 1.9),
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +50,12 @@ class Rule:
     weights: Tensor
 
     @staticmethod
-    def of(surroundings: Surroundings, seed: int) -> "Rule | None":
-        """The model's own, which is fitted if it has none. None if no type is fit to rehearse on."""
+    def of(surroundings: Surroundings, seed: int) -> "Rule":
+        """The model's own, which is fitted if it has none."""
         learner = surroundings.learner
         if not Rule.is_fitted(learner):
             rehearsal = _Rehearsal(surroundings, Randomness(seed, 0).rng("episodes"))
-            if not (fitted := {n: _fit(own) for n in _MENTIONS if (own := rehearsal.episodes(n))}):
-                return None
+            fitted = rehearsal.weights() or _standard(surroundings.kernel.layers)
             weights = torch.stack(list(fitted.values()))
             learner.state[_STATE] = vars(Rule(rehearsal.events(), torch.tensor(list(fitted)), weights))
         return Rule(**learner.state[_STATE])
@@ -72,6 +80,18 @@ class Rule:
         weights, direction = evidence.on_anchors @ on_anchors, evidence.on_point @ on_point
         anchors = to_bytes(evidence.anchors)
         return KernelTerm(label, anchors, weights, direction, bias + shift, evidence.examples), shift
+
+
+def _standard(layers: int) -> dict[int, Tensor]:
+    """It gives no weight to the evidence that depends on the old types."""
+    return {
+        count: torch.tensor(
+            [ridge, own, near, near, *[cosine / layers] * layers, *[0] * layers, bias, shift - more]
+        )
+        for count, more, (ridge, own, near, cosine, bias, shift) in zip(
+            _MENTIONS, _ALLOWANCE, _STANDARD, strict=True
+        )
+    }
 
 
 class _Episode(NamedTuple):
@@ -108,7 +128,13 @@ class _Rehearsal:
         own = 0 if but is None else self._points[self._labels == but].sum(dim=0)
         return centre(self._all_events - own, self._layers)
 
-    def episodes(self, mentions: int) -> list[_Episode]:
+    def weights(self) -> dict[int, Tensor]:
+        """By the number of mentions. Empty if too few types can be rehearsed."""
+        if sum(int((self._labels == label).sum()) >= _LEAST_SPANS for label in self._pools) < _LEAST_TYPES:
+            return {}
+        return {count: _fit(own) for count in _MENTIONS if (own := self._episodes(count))}
+
+    def _episodes(self, mentions: int) -> list[_Episode]:
         labels = [label for label, pool in self._pools.items() if len(pool) >= mentions]
         episodes = [self._episode(label, mentions) for label in islice(cycle(labels), _EPISODES)]
         return episodes if any(episode.is_mention.any() for episode in episodes) else []
