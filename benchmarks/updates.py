@@ -3,6 +3,7 @@
     python -m benchmarks.updates CORPUS OUT [key=value ...] [--shots 5 50] [--types N] [--retrain]
 
 With --retrain, a fresh model also learns the first model's data and all the drawn sentences as one task.
+The new types' other mentions count as no event, as they did for the first model, or else are left out.
 """
 
 import time
@@ -17,6 +18,8 @@ from ced.methods.learner import Learner
 from ced.training.loop import new_learner
 from ced.training.model_folder import save_model
 
+RETRAININGS = (("retrained", False), ("retrained without their other mentions", True))
+
 
 def updated(bench: Bench, shots: int, seed: int) -> tuple[Learner, list[TaskData]]:
     learner, tasks = bench.load(bench.first_model), []
@@ -26,14 +29,14 @@ def updated(bench: Bench, shots: int, seed: int) -> tuple[Learner, list[TaskData
     return learner, tasks
 
 
-def retrained(bench: Bench, tasks: list[TaskData], seed: int) -> Learner:
-    """The new types' other mentions count as no event, as they did for the first model."""
+def retrained(bench: Bench, tasks: list[TaskData], seed: int, leave_out: bool) -> Learner:
     everything = oracle_task(bench.corpus, [], (*bench.old_types, *bench.new_types))
     rows, labels = everything.train.rows, everything.train.labels
     drawn = np.concatenate([task.train.rows[task.train.labels != NA] for task in tasks])
-    shown = np.where((labels <= len(bench.old_types)) | np.isin(rows, drawn), labels, NA)
+    is_shown = (labels <= len(bench.old_types)) | np.isin(rows, drawn)
+    train = Examples(rows, np.where(is_shown, labels, NA))
     learner = new_learner(bench.backbone, bench.plan.settings)
-    bench.learn(learner, replace(everything, train=Examples(rows, shown)), seed)
+    bench.learn(learner, replace(everything, train=train[is_shown] if leave_out else train), seed)
     return learner
 
 
@@ -52,11 +55,11 @@ def main() -> None:
             learner, tasks = updated(bench, shots, seed)
             seconds = (time.perf_counter() - started) / len(tasks)
             scores.setdefault("updated", []).append((*bench.f1(learner), seconds))
-            if given.retrain:
+            for title, leave_out in RETRAININGS if given.retrain else ():
                 started = time.perf_counter()
-                fresh = retrained(bench, tasks, seed)
+                fresh = retrained(bench, tasks, seed, leave_out)
                 seconds = time.perf_counter() - started
-                scores.setdefault("retrained", []).append((*bench.f1(fresh), seconds))
+                scores.setdefault(title, []).append((*bench.f1(fresh), seconds))
         for name, draws in scores.items():
             old, new, seconds = np.mean(draws, axis=0)
             each = ", ".join(f"{draw[1]:.1f}" for draw in draws)

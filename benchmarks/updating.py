@@ -33,6 +33,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("out", type=Path)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--types", type=int, help="hold out this many random types, and not MAVEN's twelve")
+    parser.add_argument("--known", type=int, help="the first model learns only this many random types")
     parser.add_argument("--first", nargs="+", default=[], help="overrides for the first model alone")
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--draws", type=int, default=3)
@@ -59,6 +60,9 @@ class Bench:
         drawn = np.random.default_rng(0).permutation(common)[: given.types].tolist()
         self.new_types: Sequence[str] = drawn if given.types else TWELVE
         self.old_types = [name for name, count in mentions.items() if count and name not in self.new_types]
+        if given.known:
+            others = [name for name in common if name not in self.new_types]
+            self.old_types = np.random.default_rng(0).permutation(others)[: given.known].tolist()
 
     @cached_property
     def first_model(self) -> Path:

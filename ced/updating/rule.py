@@ -31,13 +31,15 @@ _SPANS_PER_SENTENCE = 12
 _PENALTY = 10
 _SAME_SPAN = 0.999
 # Rehearsal on fewer types than this learns their quirks. Each needs some spans in the background.
-_LEAST_TYPES, _LEAST_SPANS = 10, 5
+_LEAST_TYPES, _LEAST_SPANS = 20, 5
+# Those quirks are worth up to 0.4 in F1. A larger lead means that the standard rule does not suit the text.
+_CLEAR_LEAD = 0.5
 # For each of _MENTIONS: the weights of the regression, the similarity to the mentions, that to the neighbours
 # and the cosine; the bias; and the whole shift. Fitted to real types in MAVEN's dev split, with two encoders.
 _STANDARD = (
-    (-3.6, -3.9, -2.0, 19.8, -7.1, 2.2),
-    (7.0, -13.0, 13.1, 16.6, -7.2, 1.7),
-    (8.4, -13.1, 10.1, 9.5, -6.9, 1.9),
+    (-3.6, -3.9, -2.0, 14.0, -7.1, 2.2),
+    (7.0, -13.0, 13.1, 11.7, -7.2, 1.7),
+    (8.4, -13.1, 10.1, 6.7, -6.9, 1.9),
 )
 
 
@@ -55,7 +57,7 @@ class Rule:
         learner = surroundings.learner
         if not Rule.is_fitted(learner):
             rehearsal = _Rehearsal(surroundings, Randomness(seed, 0).rng("episodes"))
-            fitted = rehearsal.weights() or _standard(surroundings.kernel.layers)
+            fitted = rehearsal.weights()
             weights = torch.stack(list(fitted.values()))
             learner.state[_STATE] = vars(Rule(rehearsal.events(), torch.tensor(list(fitted)), weights))
         return Rule(**learner.state[_STATE])
@@ -86,7 +88,7 @@ def _standard(layers: int) -> dict[int, Tensor]:
     """It gives no weight to the evidence that depends on the old types."""
     return {
         count: torch.tensor(
-            [ridge, own, near, near, *[cosine / layers] * layers, *[0] * layers, bias, shift - more]
+            [ridge, own, near, near, *[cosine / layers**0.5] * layers, *[0] * layers, bias, shift - more]
         )
         for count, more, (ridge, own, near, cosine, bias, shift) in zip(
             _MENTIONS, _ALLOWANCE, _STANDARD, strict=True
@@ -129,10 +131,17 @@ class _Rehearsal:
         return centre(self._all_events - own, self._layers)
 
     def weights(self) -> dict[int, Tensor]:
-        """By the number of mentions. Empty if too few types can be rehearsed."""
-        if sum(int((self._labels == label).sum()) >= _LEAST_SPANS for label in self._pools) < _LEAST_TYPES:
-            return {}
-        return {count: _fit(own) for count in _MENTIONS if (own := self._episodes(count))}
+        """By the number of mentions."""
+        episodes = {count: own for count in _MENTIONS if (own := self._episodes(count))}
+        fitted, standard = {count: _fit(own) for count, own in episodes.items()}, _standard(self._layers)
+        types = sum(int((self._labels == label).sum()) >= _LEAST_SPANS for label in self._pools)
+        if types >= _LEAST_TYPES and fitted:
+            return fitted
+        few, allowance = _MENTIONS[1], _ALLOWANCE[1]
+        if not (own := episodes.get(few)):
+            return standard
+        lead = _f1(fitted[few], own) - _f1(standard[few], own, allowance)
+        return fitted if lead > _CLEAR_LEAD else standard
 
     def _episodes(self, mentions: int) -> list[_Episode]:
         labels = [label for label, pool in self._pools.items() if len(pool) >= mentions]
@@ -178,3 +187,9 @@ def _fit(episodes: list[_Episode]) -> Tensor:
     f1 = found @ is_mention.float() / (found.sum(dim=1) + sum(mentions))
     weights = fitted[:-1] / spreads
     return torch.cat([weights, torch.stack([fitted[-1] - weights @ means, shifts[f1.argmax()]])])
+
+
+def _f1(weights: Tensor, episodes: list[_Episode], allowance: float = 0) -> float:
+    found = [own.evidence @ weights[:-2] + weights[-2:].sum() + allowance > own.rival for own in episodes]
+    right = torch.cat(found) & torch.cat([own.is_mention for own in episodes])
+    return float(2 * right.sum() / (torch.cat(found).sum() + sum(own.mentions for own in episodes)))
