@@ -41,6 +41,8 @@ _STANDARD = (
     (7.0, -13.0, 13.1, 11.7, -7.2, 1.7),
     (8.4, -13.1, 10.1, 6.7, -6.9, 1.9),
 )
+# The weight of neighbours that have an old type, as rehearsal on many types finds it. It guards the old types.
+_CLAIMED = -30.0
 
 
 @dataclass(frozen=True)
@@ -85,10 +87,9 @@ class Rule:
 
 
 def _standard(layers: int) -> dict[int, Tensor]:
-    """It gives no weight to the evidence that depends on the old types."""
     return {
         count: torch.tensor(
-            [ridge, own, near, near, *[cosine / layers**0.5] * layers, *[0] * layers, bias, shift - more]
+            [ridge, own, near, _CLAIMED, *[cosine / layers**0.5] * layers, *[0] * layers, bias, shift - more]
         )
         for count, more, (ridge, own, near, cosine, bias, shift) in zip(
             _MENTIONS, _ALLOWANCE, _STANDARD, strict=True
