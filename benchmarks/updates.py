@@ -24,7 +24,7 @@ RETRAININGS = (("retrained", False), ("retrained without their other mentions", 
 def updated(bench: Bench, shots: int, seed: int) -> tuple[Learner, list[TaskData]]:
     learner, tasks = bench.load(bench.first_model), []
     for name in bench.new_types:
-        tasks.append(few_shot_task(bench.corpus, learner.types, (name,), shots, seed))
+        tasks.append(few_shot_task(bench.corpus, learner.types, bench.corpus.classes([name]), shots, seed))
         bench.learn(learner, tasks[-1], seed)
     return learner, tasks
 

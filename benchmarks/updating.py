@@ -18,7 +18,7 @@ from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner
-from ced.training.scoring import Score, predict, score_by_type
+from ced.training.scoring import Score, judge, score_by_type
 
 TWELVE = (
     *("Action", "Agree_or_refuse_to_act", "Arriving", "Causation", "Cause_to_be_included"),
@@ -88,8 +88,9 @@ class Bench:
     def f1(self, learner: Learner) -> tuple[float, float]:
         """On the old types and on the new."""
         examples = labelled_split(self.corpus, self.split, learner.types)
-        predictions = predict(learner.detector, self.backbone.source(learner), examples)
-        scores = score_by_type(predictions, examples.labels, learner.types)
+        found = judge(learner.detector, self.backbone.source(learner), examples)
+        types = [name for name in learner.types if name in self.corpus.types]
+        scores = score_by_type(found.predicted, found.gold, types)
         old, new = (
             [scores[name] for name in own if name in scores] for own in (self.old_types, self.new_types)
         )

@@ -168,7 +168,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model on a corpus folder's test split, or on all of one file.
 
-    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives.
+    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives, and the
+    model does not tag words.
     `threshold` is as in `predict`. With `errors`, the result lists each wrong span with its sentence.
     """
     _require_probability(threshold)

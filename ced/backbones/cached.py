@@ -11,7 +11,7 @@ from ced.methods.learner import Learner
 from ced.methods.replay import AnyReplay
 from ced.methods.samplers import NewRows, SpanSampler, TaskSampler
 from ced.model.detector import Detector
-from ced.model.features import cached_features, table_type
+from ced.model.features import cached_features, row_width, table_type
 from ced.model.source import Source, VectorSource, vector_source
 from ced.model.tuning import TunedWeights
 from ced.settings.schema import Settings
@@ -35,7 +35,7 @@ class CachedFeatures(Backbone):
 
         def read(corpus: Corpus) -> Source:
             table = np.empty((len(corpus.spans), self._width), table_type(self._settings.precision))
-            encoder.encode(corpus, table, shows_progress=False)
+            encoder.encode(corpus, table, shows_progress=False, neighbours=self._neighbours)
             return VectorSource(table, self.device)
 
         return read
@@ -55,14 +55,25 @@ class CachedFeatures(Backbone):
         return encoder
 
     @property
+    def _neighbours(self) -> bool:
+        return self._settings.neighbours is True
+
+    @property
     def _width(self) -> int:
-        return 2 * len(self._settings.layers) * self.spec.width
+        return row_width(self.spec, self._settings.layers, self._neighbours)
 
     @cached_property
     def _table(self) -> np.ndarray:
         layers, precision = self._settings.layers, self._settings.precision
         table = cached_features(
-            self.corpus, self.spec, layers, precision, self.device, self._corpus_name, self.tuned
+            self.corpus,
+            self.spec,
+            layers,
+            precision,
+            self.device,
+            self._corpus_name,
+            self.tuned,
+            self._neighbours,
         )
         return cast(np.ndarray, table)  # A source only indexes it, and asks for its shape, type and size.
 

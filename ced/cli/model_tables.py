@@ -21,7 +21,7 @@ def print_evaluation(result: Json) -> None:
     print()
     print_table(["threshold", *_COLUMNS], ([s["threshold"], *_cells(s)] for s in result["by_threshold"]))
     if result["mode"] == "candidates":
-        how = f"on given candidates: {RULES[result['candidates']]}"
+        how = f"by the papers' protocol, on given candidates: {RULES[result['candidates']]}"
     else:
         how = "end to end from raw text (the words, joined), where a trigger that is no candidate is a miss"
     print("\n" + printable(f"F1 {result['f1']:.2f} on {result['origin']}, scored {how}."))

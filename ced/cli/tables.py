@@ -8,7 +8,7 @@ from typing import Any
 from rich import filesize
 
 from ced.console import print_table, printable, show_value, stacked
-from ced.data.candidates import RULES
+from ced.data.candidates import RULES, scoring_note
 from ced.data.findings import FLAWS
 from ced.model.encoder_spec import FEATURE_VERSION
 
@@ -32,6 +32,7 @@ def print_run(result: Json) -> None:
     for key in ("backward_transfer", "forward_transfer"):
         if result[key] is not None:
             print(f"{key.replace('_', ' ').capitalize()}: {result[key]:+.2f}")
+    print(scoring_note(result["candidates"]))
 
 
 def print_trials(summary: Json) -> None:
@@ -63,6 +64,10 @@ def print_ranking(summary: Json) -> None:
         for rank, setting in enumerate(ranking, start=1)
     )
     print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
+    rules = list(dict.fromkeys(setting["candidates"] for setting in ranking))
+    for rule in rules:
+        ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]
+        print(f"Rank {', '.join(ranks)}: " * (len(rules) > 1) + scoring_note(rule))
     best = ranking[0]
     print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
     print("\n".join(f"  {folder}" for folder in best["folders"]))
@@ -83,9 +88,7 @@ def print_check(report: Json) -> None:
         )
         print_table(["split", *columns, "coverage"], rows)
         print(f"\nCandidates are {RULES[report['candidates']]}.")
-        print(
-            "Coverage is the share of gold triggers that are one word which the rule proposes in raw text.\n"
-        )
+        print("Coverage is the share of gold triggers that a model could find in raw text.\n")
         print_table(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
         print()
         if len(splits) < 3:

@@ -124,7 +124,7 @@ def _sentences(
         first = starts[index := bisect_right(starts, span.start) - 1]
         by_sentence[index].append(Trigger(Span(span.start - first, span.end - first), type_name))
     for start, end, own in zip(starts, [*starts[1:], len(texts)], by_sentence, strict=False):
-        yield Sentence(name, texts[start:end], tuple(own))
+        yield Sentence(name, texts[start:end], tuple(own), cuts=words.cut_words(start, end))
 
 
 def _as_counted(saved: str, marks: list[_Mark]) -> tuple[str, list[int]]:

@@ -6,6 +6,7 @@ RULES = {
     "listed": "the gold triggers and the corpus's own negatives",
     "content_words": "the gold triggers and every other word with a letter, English function words aside",
     "all_words": "the gold triggers and every other word",
+    "tags": "the words of the raw text, which are tagged: content words, and others that occur in triggers",
 }
 
 _DETERMINERS = "a an the this that these those no"
@@ -19,6 +20,15 @@ _CONNECTIVES = "and or but nor as than while then also"
 FUNCTION_WORDS = frozenset(
     f"{_DETERMINERS} {_PRONOUNS} {_RELATIVES} {_AUXILIARIES} {_PREPOSITIONS} {_CONNECTIVES}".split()
 )
+
+
+def scoring_note(rule: str) -> str:
+    """What is said beside every score."""
+    if rule == "tags":
+        return "Scores are from raw text, as `ced predict` reads it."
+    return (
+        f"Scores follow the papers' protocol, and may not hold on raw text: the candidates are {RULES[rule]}."
+    )
 
 
 def negative_spans(sentence: Sentence, rule: str) -> list[Span]:

@@ -1,15 +1,16 @@
 """What a model keeps of how its corpora mark events, and of what users call its types."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ced.data.candidates import proposes
 from ced.data.corpus import NA, Corpus
 from ced.data.records import Span
+from ced.data.tagging import INSIDE, type_of_class
 from ced.data.tasks import TaskData
-from ced.data.words import split_sentences
+from ced.data.words import Stretch, sentences_of, split_sentences
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Conventions:
     rule: str = "content_words"
     # The training triggers that raw text splits into several words, as those words in lower case.
     phrases: tuple[tuple[str, ...], ...] = ()
+    # Whether words are tagged, in place of those phrases; and which ones are, besides those of the rule.
+    tagged: bool = False
+    other_words: tuple[str, ...] = ()
     # MAVEN's number for each type, which its leaderboard wants.
     type_ids: dict[str, int] = field(default_factory=dict)
     # The training mentions of each class. Those from before format 3 have no count.
@@ -27,6 +31,7 @@ class Conventions:
 
     def after(self, corpus: Corpus, task: TaskData) -> "Conventions":
         rows = task.train.rows[task.train.labels != NA]
+        rows = rows[~corpus.is_inside[rows]]
         spans = corpus.spans[rows].tolist()
         triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
         phrases = {phrase for phrase in map(_lower_words, triggers) if len(phrase) > 1}
@@ -34,23 +39,29 @@ class Conventions:
         counts = dict.fromkeys(task.new_types, 0) | self.mentions
         return replace(
             self,
-            rule=corpus.rule,
-            phrases=tuple(sorted(phrases.union(self.phrases))),
+            rule="content_words" if corpus.tags else corpus.rule,
+            tagged=bool(corpus.tags),
+            other_words=corpus.tags.other_words if corpus.tags else (),
+            phrases=() if corpus.tags else tuple(sorted(phrases.union(self.phrases))),
             type_ids=corpus.type_ids | self.type_ids,
             mentions={name: count + added[name] for name, count in sorted(counts.items())},
         )
 
-    def labels_by_type(self, classes: Sequence[str]) -> dict[str, list[int]]:
+    def is_inside(self, name: str) -> bool:
+        return self.tagged and name.endswith(INSIDE)
+
+    def labels_by_type(self, classes: Sequence[str], with_insides: bool = False) -> dict[str, list[int]]:
         """The types as users know them, each with its classes' numbers. A merged type has several."""
         labels: dict[str, list[int]] = {}
         for label, name in enumerate(classes, start=1):
-            if (shown := self.shown_as.get(name, name)) is not None:
+            own = type_of_class(name) if self.is_inside(name) else name
+            if (shown := self.shown_as.get(own, own)) is not None and (with_insides or own == name):
                 labels.setdefault(shown, []).append(label)
         return labels
 
     def type_numbers(self, classes: Sequence[str]) -> list[int]:
         """For NA and each class, its type's place in `labels_by_type` from 1, or NA."""
-        by_type = enumerate(self.labels_by_type(classes).values(), start=1)
+        by_type = enumerate(self.labels_by_type(classes, with_insides=True).values(), start=1)
         numbers = {label: number for number, labels in by_type for label in labels}
         return [numbers.get(label, NA) for label in range(1 + len(classes))]
 
@@ -58,12 +69,19 @@ class Conventions:
         """Each word that the rule proposes, and each known phrase."""
         lower, spans = tuple(word.casefold() for word in words), []
         for start, word in enumerate(words):
-            if proposes(word, self.rule):
+            if proposes(word, self.rule) or lower[start] in self._other_words:
                 spans.append(Span(start, start + 1))
             for phrase in self._by_first_word.get(lower[start], ()):
                 if lower[start : start + len(phrase)] == phrase:
                     spans.append(Span(start, start + len(phrase)))
         return spans
+
+    def sentences(self, text: str) -> Iterator[tuple[list[Stretch], list[str]]]:
+        return sentences_of(text, by_character=self.tagged)
+
+    @cached_property
+    def _other_words(self) -> frozenset[str]:
+        return frozenset(self.other_words)
 
     @cached_property
     def _by_first_word(self) -> dict[str, list[tuple[str, ...]]]:

@@ -167,8 +167,10 @@ def parse_omnievent(record: Record, findings: Findings) -> list[Sentence]:
     for mention, stretch, name in gold:
         triggers.append(Trigger(place(stretch), name))
         findings.check_quote(mention.get("trigger_word"), triggers[-1].span.text(words))
-    negatives = tuple(map(place, listed))
-    return [Sentence(document, words, tuple(triggers), negatives if lists_negatives else None, labelled)]
+    negatives = tuple(map(place, listed)) if lists_negatives else None
+    return [
+        Sentence(document, words, tuple(triggers), negatives, labelled, cuts=cut.cut_words(0, len(words)))
+    ]
 
 
 def _field(record: Record, key: str, kind: type[T]) -> T:

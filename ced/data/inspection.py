@@ -4,8 +4,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ced.data.candidates import proposes
-from ced.data.corpus import SPLITS, Corpus, load_corpus
+from ced.data.corpus import SPLITS, Corpus, coverage, load_corpus
 from ced.data.findings import BROKEN, Findings
 from ced.data.records import Sentence
 from ced.data.splits import TooFewDocuments
@@ -15,7 +14,7 @@ from ced.errors import UserError
 def inspect_corpus(path: Path, rule: str, fills_splits: bool = True) -> dict[str, Any]:
     findings = Findings(keeps_going=True)
     try:
-        description = _describe(load_corpus(path, rule, findings, fills_splits), findings)
+        description = _describe(load_corpus(path, rule, findings, fills_splits, unlisted="tags"), findings)
     except TooFewDocuments:  # `ced learn` and `ced evaluate` can still use it.
         return inspect_corpus(path, rule, fills_splits=False)
     except UserError as error:
@@ -46,7 +45,7 @@ def _describe(corpus: Corpus, findings: Findings) -> dict[str, Any]:
                 "origin": findings.origins[split],
                 "documents": len(documents[split]),
                 "sentences": len(sentences[split]),
-                "coverage": _coverage(sentences[split], corpus.rule),
+                "coverage": 100 * coverage(corpus, split),
             }
             for split in documents
         },
@@ -68,12 +67,3 @@ def _shared(first: dict[str, int], second: dict[str, int]) -> list[str]:
     """By id or by words, as some formats have no ids."""
     texts = set(second.values())
     return [name for name, text in first.items() if name in second or text in texts]
-
-
-def _coverage(sentences: list[Sentence], rule: str) -> float:
-    found = [
-        span.end - span.start == 1 and proposes(sentence.words[span.start], rule)
-        for sentence in sentences
-        for span, _ in sentence.triggers
-    ]
-    return 100 * sum(found) / max(1, len(found))

@@ -1,7 +1,7 @@
 """The one record type that every reader produces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -31,3 +31,18 @@ class Sentence:
     # The spans that are marked as no event, and whether that holds for every span without a trigger.
     denied: tuple[Span, ...] = ()
     fully_labelled: bool = False
+    # The words that are one word with the one before, and were parted only to fit a label.
+    cuts: tuple[int, ...] = field(default=(), compare=False)
+
+    @property
+    def text(self) -> str:
+        """The words, joined by spaces."""
+        return "".join(word if n in (0, *self.cuts) else f" {word}" for n, word in enumerate(self.words))
+
+    def stretch(self, span: Span) -> tuple[int, int]:
+        """Its characters in `text`."""
+
+        def start(index: int) -> int:
+            return sum(map(len, self.words[:index])) + index - sum(cut <= index for cut in self.cuts)
+
+        return start(span.start), start(span.end - 1) + len(self.words[span.end - 1])

@@ -6,7 +6,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ced.data.corpus import NA, Corpus
+from ced.data.tagging import INSIDE, type_of_class
 from ced.files import digest
+
+
+@dataclass(frozen=True)
+class AnswerKey:
+    """What the words of a tagged split are scored against."""
+
+    # Each row's sentence, and its word's number there.
+    places: np.ndarray
+    # As in a corpus, but only those of known types, which are numbered in the order of learning.
+    triggers: np.ndarray
+    # For NA and each class.
+    type_of_class: list[int]
+    is_inside: list[bool]
 
 
 @dataclass(frozen=True)
@@ -15,6 +29,8 @@ class Examples:
 
     rows: np.ndarray
     labels: np.ndarray
+    # Set for a whole split of tagged words.
+    key: AnswerKey | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,7 +65,23 @@ def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Ex
     class_of = {name: label for label, name in enumerate(known_types, start=1)}
     classes = np.array([NA, *(class_of.get(name, NA) for name in corpus.types)])
     rows = np.arange(corpus.rows[split].start, corpus.rows[split].stop)
-    return Examples(rows, classes[corpus.labels[rows]])
+    if not corpus.tags:
+        return Examples(rows, classes[corpus.labels[rows]])
+    insides = np.array([NA, *(class_of.get(name + INSIDE, NA) for name in corpus.types)])
+    labels = np.where(corpus.is_inside[rows], insides[corpus.labels[rows]], classes[corpus.labels[rows]])
+    return Examples(rows, labels, _answer_key(corpus, split, known_types))
+
+
+def _answer_key(corpus: Corpus, split: str, classes: Sequence[str]) -> AnswerKey:
+    number_of = {name: n for n, name in enumerate(dict.fromkeys(map(type_of_class, classes)), start=1)}
+    triggers = corpus.triggers(split)
+    triggers[:, 3] = np.array([NA, *(number_of.get(name, NA) for name in corpus.types)])[triggers[:, 3]]
+    return AnswerKey(
+        corpus.spans[corpus.rows[split], :2],
+        triggers[triggers[:, 3] != NA],
+        [NA, *(number_of[type_of_class(name)] for name in classes)],
+        [False, *(name.endswith(INSIDE) for name in classes)],
+    )
 
 
 def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
@@ -91,8 +123,9 @@ def few_shot_task(
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     sentence_of, drawn = corpus.spans[train.rows, 0], []
     for label, name in enumerate(new_types, start=1 + len(old_types)):
-        rng = np.random.default_rng([seed, int(digest(name), 16)])
-        drawn.append(rng.permutation(np.unique(sentence_of[train.labels == label]))[:shots])
+        if name in corpus.types:
+            rng = np.random.default_rng([seed, int(digest(name), 16)])
+            drawn.append(rng.permutation(np.unique(sentence_of[train.labels == label]))[:shots])
     relabelled = Examples(train.rows, np.where(train.labels > len(old_types), train.labels, NA))
     return _task(corpus, old_types, new_types, relabelled[np.isin(sentence_of, np.concatenate(drawn))])
 

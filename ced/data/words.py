@@ -13,15 +13,31 @@ from ced.data.records import Span
 _LOCALE = "en@ss=standard"
 _CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
 _SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
-_LETTERS_AND_SPACES = re.compile("[A-Za-z ]*")
+_CHARACTER_OR_REST = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^{_CHINESE_OR_JAPANESE}]+")
+_PLAIN_WORDS = re.compile(r"[A-Za-z ]*(?: \.)?")
+# Text without punctuation is one sentence however long, and no encoder would read that as one.
+_MAX_WORDS = 2000
 
 # A start and an exclusive end, in characters.
 Stretch = tuple[int, int]
 
 
+def sentences_of(text: str, by_character: bool = False) -> Iterator[tuple[list[Stretch], list[str]]]:
+    """Each one's words as a model reads them: as places in the text, and as strings.
+
+    `by_character` parts Chinese and Japanese words, so that a trigger need not be a word of ICU's dictionary.
+    """
+    for sentence in split_sentences(text):
+        if by_character and not text.isascii():
+            sentence = [part.span() for word in sentence for part in _CHARACTER_OR_REST.finditer(text, *word)]
+        for first in range(0, len(sentence), _MAX_WORDS):
+            stretches = sentence[first : first + _MAX_WORDS]
+            yield stretches, [text[start:end] for start, end in stretches]
+
+
 def split_sentences(text: str) -> Iterator[list[Stretch]]:
     """The words of each sentence of raw text. A line break ends a sentence."""
-    if _LETTERS_AND_SPACES.fullmatch(text):  # As most triggers are, so training on them needs no ICU.
+    if _PLAIN_WORDS.fullmatch(text):  # As in the mini stream, so that `ced doctor` needs no ICU.
         return iter([words] if (words := split_at_spaces(text)) else [])
     return _split_by_icu(text)
 
@@ -61,6 +77,10 @@ class Words:
             stretches += pairwise([start, *inner, end])
             cuts.update(inner)
         return Words(stretches, cuts)
+
+    def cut_words(self, first: int, end: int) -> tuple[int, ...]:
+        """Among these words, those that begin at a cut, counted from the first."""
+        return tuple(n for n, (start, _) in enumerate(self.stretches[first:end]) if n and start in self.cuts)
 
     def span(self, marked: Stretch) -> Span:
         """The words that a marked stretch holds."""

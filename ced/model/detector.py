@@ -151,11 +151,15 @@ class Detector(nn.Module):
 
     def decide(self, output: Output) -> Tensor:
         """The class of each row. By the logits, it is an event exactly when some type's is above 0."""
+        return self.preferences(output).argmax(dim=1)
+
+    def preferences(self, output: Output) -> Tensor:
+        """[rows, classes], of which the highest wins."""
         if self.class_means is None:
-            return output.logits.argmax(dim=1)
+            return output.logits
         distances = self.class_means.square().sum(dim=1) - 2 * output.hidden @ self.class_means.T
         # A class with no example has no mean.
-        return distances.nan_to_num(nan=torch.inf).argmin(dim=1)
+        return -distances.nan_to_num(nan=torch.inf)
 
     def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
         """Open a class for each row and type of the last task. An earlier optimizer misses them."""

@@ -30,6 +30,8 @@ class _Window:
     rows: np.ndarray
     halves: np.ndarray
     positions: np.ndarray
+    # For each of those, the positions just before and after its span.
+    around: np.ndarray
 
 
 class Encoder:
@@ -45,8 +47,13 @@ class Encoder:
         self.room = min(positions, self.tokenizer.model_max_length) - 2
 
     @torch.inference_mode()
-    def encode(self, corpus: Corpus, table: np.ndarray, shows_progress: bool = True) -> None:
-        """Fill each row of `table` with the outputs at its span's first piece and at its last piece."""
+    def encode(
+        self, corpus: Corpus, table: np.ndarray, shows_progress: bool = True, neighbours: bool = False
+    ) -> None:
+        """Fill each row of `table` with the outputs at its span's first piece and at its last piece.
+
+        With `neighbours`, both halves end with the last chosen layer's outputs before and after the span.
+        """
         halves = table.reshape(len(table), 2, -1)
         windows = sorted(self._windows(corpus), key=lambda window: -len(window.pieces))
         with progress_bar(shows_progress) as progress:
@@ -57,6 +64,9 @@ class Encoder:
                 states = self._forward(batch).to("cpu", getattr(torch, table.dtype.name))
                 for window, state in zip(batch, states.numpy(), strict=True):
                     vectors = state[window.positions]
+                    if neighbours:
+                        beside = state[window.around, -self.width // len(self.layers) :]
+                        vectors = np.hstack([vectors, beside[:, 0], beside[:, 1]])
                     if not np.isfinite(vectors).all():
                         raise UserError(
                             f"the encoder's output is not finite in {table.dtype.name}. "
@@ -135,7 +145,9 @@ class Encoder:
                 start, end = part[0], part[-1] + 1
                 rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
                 sequence = [self.recipe.start, *pieces[start:end], self.recipe.end]
-                yield _Window(sequence, own_rows.start + rows, halves, span_ends[rows, halves] - start + 1)
+                positions = span_ends[rows, halves] - start + 1
+                around = (span_ends[rows] - start + [0, 2]).clip(0, len(sequence) - 1)
+                yield _Window(sequence, own_rows.start + rows, halves, positions, around)
 
 
 def batches_within(budget: int, longest_first: Sequence[int]) -> Iterator[slice]:

@@ -32,6 +32,10 @@ def table_type(precision: str) -> type[np.floating]:
     return np.float32 if precision == "float32" else np.float16
 
 
+def row_width(spec: EncoderSpec, layers: tuple[int, ...], neighbours: bool) -> int:
+    return 2 * (len(layers) + 2 * neighbours) * spec.width
+
+
 def cached_features(
     corpus: Corpus,
     spec: EncoderSpec,
@@ -40,11 +44,20 @@ def cached_features(
     device: torch.device,
     corpus_name: str | None = None,
     tuned: TunedWeights | None = None,
+    neighbours: bool = False,
 ) -> CheckedTable:
     """A read-only table with one vector for each of the corpus's rows. `ced cache` shows `corpus_name`."""
     computed_in = "bfloat16" if uses_bfloat16(precision, device) else "float32"
     entry = _Entry(
-        corpus, corpus_name, spec, layers, computed_in, np.dtype(table_type(precision)), device, tuned
+        corpus,
+        corpus_name,
+        spec,
+        layers,
+        computed_in,
+        np.dtype(table_type(precision)),
+        device,
+        tuned,
+        neighbours,
     )
     try:
         file = entry.open(entry.path)
@@ -68,11 +81,13 @@ class _Entry:
     stored_in: np.dtype
     device: torch.device
     tuned: TunedWeights | None
+    neighbours: bool
 
     @cached_property
     def path(self) -> Path:
         encoder = [self.spec.revision, self.spec.feature_version, self.layers]
         encoder += [self.tuned.hash] if self.tuned else []
+        encoder += ["neighbours"] if self.neighbours else []
         precision = [self.computed_in, self.stored_in.name]
         return table_path(digest([_CACHE_VERSION, self.corpus.text_hash, encoder, precision]))
 
@@ -139,12 +154,12 @@ class _Entry:
         if self.tuned:
             self.tuned.load_into(encoder)
         logger.info("Encoding with %s, layers %s, into %s", self.spec.name, list(self.layers), path)
-        shape = (len(self.corpus.labels), 2 * encoder.width)
+        shape = (len(self.corpus.labels), row_width(self.spec, self.layers, self.neighbours))
         description = {
             "key": self.path.stem,
             "corpus": self.corpus_name,
             "spans": shape[0],
-            "encoder": self.spec.name + (", tuned" if self.tuned else ""),
+            "encoder": self.spec.name + (", tuned" if self.tuned else "") + ", neighbours" * self.neighbours,
             "revision": self.spec.revision,
             "layers": self.layers,
             "precision": f"{self.computed_in}, stored as {self.stored_in.name}",
@@ -153,7 +168,7 @@ class _Entry:
         with replacing(path) as partial:  # It overwrites a killed writer's partial file.
             table = np.lib.format.open_memmap(partial, mode="w+", dtype=self.stored_in, shape=shape)
             _reserve_space(partial)
-            encoder.encode(self.corpus, table)
+            encoder.encode(self.corpus, table, neighbours=self.neighbours)
             table.flush()
             append_trailer(partial, table, description)
 

@@ -77,9 +77,13 @@ class Kernel(nn.Module):
         self.register_buffer("_to_classes", table, persistent=False)
 
     @staticmethod
-    def fitted_to(vectors: Tensor, layers: int) -> "Kernel":
-        """One without terms, whose space whitens each layer's part of these span vectors."""
-        variances, means = torch.var_mean(rows := averaged_halves(vectors), dim=0, correction=0)
+    def fitted_to(vectors: Tensor, layers: int, left_out: int = 0) -> "Kernel":
+        """One without terms, whose space whitens each layer's part of these span vectors.
+
+        It ignores the last `left_out` parts, which describe a span's neighbours.
+        """
+        rows = averaged_halves(vectors).unflatten(1, (layers + left_out, -1))[:, :layers].flatten(1)
+        variances, means = torch.var_mean(rows, dim=0, correction=0)
         scales = variances.clamp(min=1e-4 * float(variances.mean()) or 1).rsqrt().view(layers, -1, 1)
         parts = (rows - means).unflatten(1, (layers, -1)).permute(1, 2, 0) * scales
         spreads, axes = torch.linalg.eigh(parts @ parts.mT / len(rows))
@@ -109,7 +113,8 @@ class Kernel(nn.Module):
 
     def place(self, vectors: Tensor) -> Tensor:
         """Points of length 1, in which each layer has an equal share."""
-        parts = (averaged_halves(vectors) - self.centre).unflatten(1, (self.layers, -1)).transpose(0, 1)
+        rows = averaged_halves(vectors)[:, : len(self.centre)]
+        parts = (rows - self.centre).unflatten(1, (self.layers, -1)).transpose(0, 1)
         points = functional.normalize(parts @ self.projection.float(), dim=2)
         return points.transpose(0, 1).flatten(1) / self.layers**0.5
 

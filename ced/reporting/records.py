@@ -58,7 +58,7 @@ class Result(RunManifest):
     backward_transfer: float | None
     forward_transfer: float | None
     seconds: float
-    candidates: Literal["listed", "content_words", "all_words"]
+    candidates: Literal["listed", "tags", "content_words", "all_words"]
     counts: dict[Literal["train", "dev", "test"], _Counts] = Field(min_length=3)
     tasks: list[_Task] = Field(min_length=1)
 

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from ced.data.candidates import RULES
+from ced.data.candidates import scoring_note
 from ced.reporting.comparison import Comparison
 from ced.reporting.document import Number, Row, counted
 from ced.reporting.naming import ENCODER
@@ -42,7 +42,7 @@ def description(comparison: Comparison) -> str:
     if manifest.config.data.path is None:
         sentences.append("The demo corpus is model-labelled.")
     if comparison.scored:
-        sentences.append(f"Candidates are {RULES[comparison.scored[0].results[0].candidates]}.")
+        sentences.append(scoring_note(comparison.scored[0].results[0].candidates))
     if ENCODER in facts:
         sentences.append(f"The encoder is {facts[ENCODER]}.")
     return " ".join(sentences)

@@ -14,7 +14,6 @@ from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.model.source import infer
 from ced.randomness import Randomness
-from ced.serving.events import sentences_of
 from ced.serving.inputs import read_documents
 from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys
@@ -37,7 +36,9 @@ def with_background(settings: Settings) -> Settings:
 def sample_text(path: Path, conventions: Conventions, settings: Settings) -> Corpus:
     """Random sentences, and just enough of them to fill the background."""
     texts = (document["text"] for document in read_documents(path))
-    sentences = list(dict.fromkeys(tuple(words) for text in texts for _, words in sentences_of(text)))
+    sentences = list(
+        dict.fromkeys(tuple(words) for text in texts for _, words in conventions.sentences(text))
+    )
     chosen, spans = [], 0
     for number in np.random.default_rng(settings.seed).permutation(len(sentences)):
         chosen.append((sentences[number], conventions.candidates(sentences[number])))

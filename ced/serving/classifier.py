@@ -16,7 +16,8 @@ from ced.methods.confidence import Confidence
 from ced.model.detector import Output
 from ced.model.hardware import choose_device
 from ced.model.source import infer
-from ced.serving.stored import open_model
+from ced.model.tagger import Tagger
+from ced.serving.stored import open_model, require_same_reading
 from ced.settings.entries import Entries
 
 T = TypeVar("T")
@@ -66,8 +67,18 @@ class Classifier:
         self._first_class = torch.tensor([NA, *(own[0] for own in labels.values())], device=device)
         self._read = backbone.reader(learner)
         self.conventions, self.rule = learner.conventions, settings.data.candidates
-        if self.rule != "auto":
+        require_same_reading(self.conventions, settings)
+        if self.rule not in ("auto", "tags"):
             self.conventions = replace(self.conventions, rule=self.rule)
+        is_inside = [False, *map(self.conventions.is_inside, learner.types)]
+        self._tagger = Tagger(self._type_of.tolist(), is_inside)
+
+    def read(self, sentences: Iterable[tuple[T, Sequence[str]]]) -> Iterator[tuple[T, list[Prediction]]]:
+        """The model finds the spans by itself, as it must in raw text."""
+        inputs = ((tag, words, self.conventions.candidates(words)) for tag, words in sentences)
+        if not self.conventions.tagged:
+            return self.classify(inputs)
+        return (answer for chunk in _rounds(inputs) for answer in self._tag(chunk))
 
     def classify(self, inputs: Iterable[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
         names = [None, *self.types]
@@ -76,6 +87,37 @@ class Classifier:
             for tag, _, spans in chunk:
                 own = zip(spans, islice(answers, len(spans)), strict=True)
                 yield tag, [Prediction(s, names[int(a[0])], a[1], names[int(a[2])], a[3]) for s, a in own]
+
+    def _tag(self, chunk: list[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
+        """A longer trigger takes the place of its words, and is as sure as the least sure of them."""
+        corpus, tagger = unlabelled_corpus([(words, spans) for _, words, spans in chunk]), self._tagger
+        found: list[list[Prediction]] = [[] for _ in chunk]
+        if rows := len(corpus.spans):
+            passes = self._read(corpus).passes(np.arange(rows))
+            deciding, chances = (
+                infer(self._detector, passes, rows, self._tag_chances).cpu().numpy().swapaxes(0, 1)
+            )
+            tags = tagger.decode(deciding, corpus.spans[:, :2])
+            first = np.flatnonzero(tags < tagger.openings)
+            likeliest = np.where(tags == NA, 1 + chances[:, 1 : tagger.openings].argmax(axis=1), tags)
+            columns = np.stack([tags, likeliest], axis=1)
+            least = np.minimum.reduceat(np.take_along_axis(chances, columns, axis=1), first)
+            types = torch.from_numpy(columns[first]).to(self._first_class.device)
+            scores = self._confidence(torch.from_numpy(least).to(types.device), self._first_class[types])
+            names, lengths = [None, *self.types], np.diff(first, append=rows)
+            parts = (corpus.spans[first], lengths, types, scores)
+            for (number, start, _), length, (own, best), (score, chance) in zip(
+                *(part.tolist() for part in parts), strict=True
+            ):
+                found[number].append(
+                    Prediction(Span(start, start + length), names[own], score, names[best], chance)
+                )
+        return zip((tag for tag, *_ in chunk), found, strict=True)
+
+    def _tag_chances(self, output: Output) -> Tensor:
+        """Those that decide, and those of the logits. They differ if the nearest class mean decides."""
+        both = (self._detector.preferences(output), output.logits)
+        return torch.stack(list(map(self._tagger.chances, both)), dim=1)
 
     def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
         """For each candidate, its class and its most probable type, each followed by its probability."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ced.data.candidates import negative_spans
 from ced.data.findings import Findings
 from ced.data.reader import read_sentences
-from ced.data.records import Sentence, Span
+from ced.data.records import Sentence
 from ced.data.splits import corpus_files, read_splits
 from ced.errors import UserError
 from ced.runs import Json
@@ -74,9 +74,9 @@ def evaluate(
 ) -> Json:
     sentences = [_renamed(sentence, classifier.renamed) for sentence in sentences]
     lists_negatives = any(sentence.negatives for sentence in sentences)
-    mode = mode or ("candidates" if lists_negatives else "text")
+    mode = mode or ("candidates" if lists_negatives and not classifier.conventions.tagged else "text")
     rule = "all_words" if classifier.conventions.rule == "all_words" else "content_words"
-    if mode == "candidates" and lists_negatives and classifier.rule == "auto":
+    if mode == "candidates" and lists_negatives and classifier.rule in ("auto", "tags"):
         rule = "listed"
     thresholds = (threshold, *_THRESHOLDS)
     found = (
@@ -90,7 +90,7 @@ def evaluate(
     present = [score.f1 for score in by_type.values() if score.gold or score.predicted]
     return {
         "mode": mode,
-        "candidates": rule,
+        "candidates": "tags" if mode == "text" and classifier.conventions.tagged else rule,
         "threshold": threshold,
         **Score.total(by_type.values()).as_dict(),
         "macro_f1": fmean(present or [0]),
@@ -121,7 +121,7 @@ def _errors(
     sentences: list[Sentence], by_sentence: Iterable[list[_Outcome]], known: set[str]
 ) -> Iterator[Json]:
     for number, (sentence, outcomes) in enumerate(zip(sentences, by_sentence, strict=True)):
-        text = " ".join(sentence.words)
+        text = sentence.text
         for outcome in sorted(outcomes, key=lambda outcome: (outcome.start, outcome.end)):
             if outcome.predicted != (outcome.gold if outcome.gold in known else None):
                 place = {"document": sentence.document, "sentence": number, "text": text}
@@ -140,14 +140,14 @@ def _by_candidate(
 
 def _outcome(sentence: Sentence, guess: Prediction, gold: str | None) -> _Outcome:
     score = round(guess.score, 4) if guess.type else None
-    return _Outcome(*_characters(sentence, guess.span), gold, guess.type, score)
+    return _Outcome(*sentence.stretch(guess.span), gold, guess.type, score)
 
 
 def _by_text(classifier: Classifier, sentences: list[Sentence], thresholds: Thresholds) -> Iterator[Outcomes]:
     """A gold trigger that no candidate matches is a miss."""
-    found = events_by_threshold(classifier, ({"text": " ".join(s.words)} for s in sentences), thresholds)
+    found = events_by_threshold(classifier, ({"text": s.text} for s in sentences), thresholds)
     for sentence, (_, by_threshold) in zip(sentences, found, strict=True):
-        gold = sorted({(*_characters(sentence, span), name) for span, name in sentence.triggers})
+        gold = sorted({(*sentence.stretch(span), name) for span, name in sentence.triggers})
         yield [_matched(gold, events) for events in by_threshold]
 
 
@@ -162,8 +162,3 @@ def _matched(gold: list[tuple[int, int, str]], events: list[Json]) -> list[_Outc
             missed.remove((*place, name))
         outcomes.append(_Outcome(*place, name, event["type"], event["score"]))
     return outcomes + [_Outcome(*trigger, None, None) for trigger in missed]
-
-
-def _characters(sentence: Sentence, span: Span) -> tuple[int, int]:
-    start = sum(len(word) + 1 for word in sentence.words[: span.start])
-    return start, start + len(span.text(sentence.words))

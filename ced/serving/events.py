@@ -4,12 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ced.data.words import Stretch, split_sentences
+from ced.data.words import Stretch
 from ced.runs import Json
-from ced.serving.classifier import Classifier, Input, Prediction
-
-# Text without punctuation is one sentence however long, and no encoder would read that as one.
-_MAX_WORDS = 2000
+from ced.serving.classifier import Classifier, Prediction
 
 
 class _Place(NamedTuple):
@@ -30,7 +27,7 @@ def events_by_threshold(
     classifier: Classifier, documents: Iterable[Json], thresholds: Sequence[float | None]
 ) -> Iterator[tuple[Json, list[list[Json]]]]:
     """Each document with its events at each threshold, from one pass through the encoder."""
-    answered = classifier.classify(_questions(classifier, documents))
+    answered = classifier.read(_questions(classifier, documents))
     for _, sentences in groupby(answered, key=lambda answer: answer[0].number):
         found: list[list[Json]] = [[] for _ in thresholds]
         for place, predictions in sentences:
@@ -57,17 +54,9 @@ def without_overlaps(predictions: list[Prediction]) -> list[Prediction]:
     return sorted(kept)
 
 
-def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Input[_Place]]:
+def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[tuple[_Place, list[str]]]:
     for number, document in enumerate(documents):
         text = document["text"]
-        yield _Place(number, document, []), (), ()  # So that a text without words is answered too.
-        for stretches, words in sentences_of(text):
-            yield _Place(number, document, stretches), words, classifier.conventions.candidates(words)
-
-
-def sentences_of(text: str) -> Iterator[tuple[list[Stretch], list[str]]]:
-    """Each one's words, as places in the text and as strings."""
-    for sentence in split_sentences(text):
-        for first in range(0, len(sentence), _MAX_WORDS):
-            stretches = sentence[first : first + _MAX_WORDS]
-            yield stretches, [text[start:end] for start, end in stretches]
+        yield _Place(number, document, []), []  # So that a text without words is answered too.
+        for stretches, words in classifier.conventions.sentences(text):
+            yield _Place(number, document, stretches), words

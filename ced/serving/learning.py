@@ -108,7 +108,8 @@ def _teach(
         learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
         learner.conventions = learner.conventions.after(lesson.corpus, task)
         for name, count in task.train.mentions(learner.types).items():
-            mentions[learner.conventions.shown_as.get(name) or name] += count
+            if not learner.conventions.is_inside(name):
+                mentions[learner.conventions.shown_as.get(name) or name] += count
         no_events += int(np.isin(task.train.rows[task.train.labels == NA], task.certain).sum())
     calibrate(learner, backbone.source(learner), task.dev)
     return {"mentions": dict(mentions), "no_events": no_events, "moved": drift.after()}

@@ -15,6 +15,7 @@ from ced.errors import UserError
 from ced.methods.learner import Learner
 from ced.model.source import infer
 from ced.serving.naming import class_names
+from ced.serving.stored import require_same_reading
 from ced.settings.entries import Entries
 from ced.settings.resolve import blaming
 from ced.settings.schema import Settings
@@ -36,6 +37,7 @@ class Lesson:
     def task(
         self, learner: Learner, new_types: tuple[str, ...], backbone: Backbone, settings: Settings
     ) -> TaskData:
+        new_types = self.corpus.classes(new_types, () if self.as_in_a_run else learner.types)
         if not self.as_in_a_run:
             task = labelled_task(self.corpus, learner.types, new_types)
             return replace(task, train=_within_merged_types(task.train, learner, backbone))
@@ -52,18 +54,22 @@ def read_lesson(
         raise UserError("tasks.shots needs the types to draw sentences for, as in tasks.groups=[[Hire]].")
     if as_in_a_run and fully_labelled:
         raise UserError("tasks.groups leaves out the known types' labels. Give it, or --fully-labelled.")
-    corpus = load_corpus(path, settings.data.candidates, None, as_in_a_run, fully_labelled)
+    conventions = model.conventions
+    require_same_reading(conventions, settings)
+    rule = "tags" if conventions.tagged else settings.data.candidates
+    corpus = load_corpus(path, rule, None, as_in_a_run, fully_labelled, other_words=conventions.other_words)
     classes = [name for task in model.tasks for name in task]
     groups = _groups(corpus, list(model.conventions.labels_by_type(classes)), settings, overrides)
 
     names = class_names(corpus.types, classes, model.conventions)
     type_ids = {names[name]: number for name, number in corpus.type_ids.items() if name in names}
+    corpus = replace(corpus, types=tuple(names.values()), type_ids=type_ids)
     return Lesson(
-        replace(corpus, types=tuple(names.values()), type_ids=type_ids),
+        corpus,
         tuple(tuple(names[name] for name in group) for group in groups),
         as_in_a_run,
         {names[name]: name for group in groups for name in group if names[name] != name},
-        len(classes) + sum(map(len, groups)),
+        len(classes) + len(corpus.classes([names[name] for group in groups for name in group], classes)),
     )
 
 

@@ -40,11 +40,12 @@ def edit_types(
     learner, _ = stored.load(torch.device("cpu"))
     if out is not None:
         labels = learner.conventions.labels_by_type(learner.types)
+        with_insides = learner.conventions.labels_by_type(learner.types, with_insides=True)
         shown = _new_names(list(labels), rename, merge, remove)
         _show_as(
             learner, {learner.types[label - 1]: shown[name] for name in labels for label in labels[name]}
         )
-        for label in (label for name in remove for label in labels[name]):
+        for label in (label for name in remove for label in with_insides[name]):
             remove_class(learner, label)
         with new_folder(out, stored.folder):
             save_model(out, learner, stored.settings, stored.encoder)

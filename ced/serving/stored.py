@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from ced.backbones.base import Backbone, new_backbone
+from ced.data.conventions import Conventions
 from ced.data.corpus import unlabelled_corpus
 from ced.errors import UserError
 from ced.files import PARTIAL_SUFFIX
@@ -58,6 +59,14 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()
     return StoredModel(folder, settings, encoder)
+
+
+def require_same_reading(conventions: Conventions, settings: Settings) -> None:
+    if settings.data.candidates == "tags" and not conventions.tagged:
+        raise UserError(
+            "this model classifies candidate spans, and cannot tag words. Leave out data.candidates=tags, "
+            "or train a new model with it."
+        )
 
 
 @contextmanager

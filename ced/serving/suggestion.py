@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from ced.errors import UserError, suggestion
 from ced.runs import Json
-from ced.serving.classifier import Classifier, Input, Prediction
-from ced.serving.events import sentences_of, without_overlaps
+from ced.serving.classifier import Classifier, Prediction
+from ced.serving.events import without_overlaps
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def suggest(classifier: Classifier, documents: Iterable[Json], count: int, only:
     """Each is a TextEE record with the model's own events as its labels, to be corrected and learnt."""
     if only is not None and only not in classifier.types:
         raise UserError(f"the model has no type {only!r:.80}.{suggestion(str(only), classifier.types)}")
-    answered = classifier.classify(_questions(classifier, documents))
+    answered = classifier.read(_questions(classifier, documents))
     judged = (((record, answers), doubts(record["tokens"], answers, only)) for record, answers in answered)
     return [_labelled(record, answers, only) for record, answers in pick(judged, count)]
 
@@ -64,15 +64,15 @@ def pick(sentences: Iterable[tuple[T, list[Doubt]]], count: int) -> list[T]:
     return chosen
 
 
-def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[Input[Json]]:
+def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[tuple[Json, list[str]]]:
     seen = set[int]()
     for number, document in enumerate(documents, start=1):
-        for stretches, words in sentences_of(document["text"]):
+        for stretches, words in classifier.conventions.sentences(document["text"]):
             if (key := hash(tuple(words))) not in seen:
                 seen.add(key)
                 text = document["text"][stretches[0][0] : stretches[-1][1]]
                 record = {"doc_id": str(document.get("document", number)), "text": text, "tokens": words}
-                yield record, words, classifier.conventions.candidates(words)
+                yield record, words
 
 
 def _labelled(record: Json, predictions: list[Prediction], only: str | None) -> Json:

@@ -20,6 +20,7 @@ _PROTOTYPES = {"separation.enabled": True, "calibration.enabled": True}
 _PROMPTS = {"prompts.enabled": True, "train.epochs": 20}
 _RETAIN = {
     "encoder.layers": [0, "2/3"],
+    "encoder.neighbours": "auto",
     "head.depth": 1,
     "head.pooling": "mean",
     "head.input_dropout": 0.3,
@@ -68,7 +69,9 @@ PRESETS |= {
 # Raise this when a preset changes, and record below what it was. A folder keeps the version that began it.
 PRESET_VERSION = 2
 # For each earlier version, the values in which a preset differed from the next version's.
-_EARLIER: dict[int, dict[str, dict[str, Any]]] = {1: {"retain": {"background.size": 0}}}
+_EARLIER: dict[int, dict[str, dict[str, Any]]] = {
+    1: {"retain": {"background.size": 0, "encoder.neighbours": False}}
+}
 
 
 def preset(name: str, version: int = PRESET_VERSION) -> dict[str, Any]:
@@ -76,6 +79,11 @@ def preset(name: str, version: int = PRESET_VERSION) -> dict[str, Any]:
     for earlier in reversed(range(version, PRESET_VERSION)):
         values = values | _EARLIER[earlier].get(name, {})
     return values
+
+
+def rule_without_negatives(version: int) -> str:
+    """What data.candidates=auto comes to for a corpus that lists none."""
+    return "tags" if version > 1 else "content_words"
 
 
 # These apply when no data.path is set. The papers' rate would need many more steps than that corpus gives.

@@ -73,6 +73,15 @@ _WHOLE_SENTENCES = Requires(
         ("tasks.negatives",),
     )
 )
+_CACHED_ONLY = Requires(
+    Need(
+        lambda s: s.encoder.neighbours == "auto" or s.caches_from_the_start,
+        "here the encoder runs in each step",
+        "a frozen encoder without prompts",
+        "Set encoder.neighbours=false.",
+        ("prompts.enabled", "encoder.tuning"),
+    )
+)
 
 
 def _no_prompts(what: str, otherwise: str, fix: str) -> Requires:
@@ -90,8 +99,8 @@ def _with_options(registry: Registry) -> Callable[[S], S]:
 
 class Data(Section):
     path: Path | None = Field(None, description="a folder of splits or one file; null for the demo corpus")
-    candidates: Literal["auto", "content_words", "all_words"] = Field(
-        "auto", description="auto (listed negatives, or else content words), content_words or all_words"
+    candidates: Literal["auto", "tags", "content_words", "all_words"] = Field(
+        "auto", description="auto (listed negatives, or else tags), tags, content_words or all_words"
     )
 
 
@@ -124,6 +133,9 @@ class Encoder(Section):
         description="the layers to join: 0 is the embeddings, -1 the last, and 1/3 a third of the way up",
     )
     precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    neighbours: Annotated[bool | Literal["auto"], _CACHED_ONLY] = Field(
+        False, description="true to see the adjacent words too, or auto to do so where many triggers are long"
+    )
     tuning: Annotated[
         Literal["none", "lora", "full"],
         _no_prompts("an encoder to train", "prompts are trained through a frozen one", "Use one of the two."),
@@ -353,6 +365,10 @@ class Settings(Section):
     @property
     def backbone(self) -> BackboneKind:
         return backbone_kind(self)
+
+    @property
+    def caches_from_the_start(self) -> bool:
+        return self.encoder.tuning == "none" and not self.prompts.enabled
 
     @property
     def distillation(self) -> type[Distillation]:

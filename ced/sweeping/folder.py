@@ -106,7 +106,7 @@ class SweepFolder:
         """A trial's `status` and `folder`, with its scores if it is finished or stopped, or its `error`."""
         run = self.storage.finished_run(identity)
         if run and (result := self._read(f"{run}/result.json", RUN_FORMAT)):
-            scores = {key: result[key] for key in ("dev_f1", "test_f1")}
+            scores = {key: result[key] for key in ("dev_f1", "test_f1", "candidates")}
             return {"folder": self.storage.location(run), "status": "finished", **scores}
         outcome = {"folder": self.storage.location(f"trials/{identity}"), "status": "pending"}
         if stop := self._read(_stop_file(identity), SWEEP_FORMAT):

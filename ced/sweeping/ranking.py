@@ -8,7 +8,10 @@ from ced.sweeping.grid import REPEATS
 
 
 def rank(trials: list[Json]) -> list[Json]:
-    """Best first. A setting with an unfinished order or seed is left out: its mean would not compare."""
+    """Best first. A setting with an unfinished order or seed is left out: its mean would not compare.
+
+    Scores from raw text come before those of the papers' protocol, which would win without being better.
+    """
     by_setting = defaultdict(list)
     for trial in trials:
         by_setting[repr(_setting(trial))].append(trial)
@@ -17,12 +20,15 @@ def rank(trials: list[Json]) -> list[Json]:
             "values": _setting(runs[0]),
             "dev_f1": fmean(run["dev_f1"][-1] for run in runs),
             "test_f1": fmean(run["test_f1"][-1] for run in runs),
+            "candidates": runs[0]["candidates"],
             "folders": [run["folder"] for run in runs],
         }
         for runs in by_setting.values()
         if all(run["status"] == "finished" for run in runs)
     ]
-    return sorted(ranking, key=lambda setting: setting["dev_f1"], reverse=True)
+    return sorted(
+        ranking, key=lambda setting: (setting["candidates"] == "tags", setting["dev_f1"]), reverse=True
+    )
 
 
 def best_model(ranking: list[Json], trials: list[Json]) -> str | None:

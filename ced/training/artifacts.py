@@ -12,33 +12,35 @@ from ced.files import write_bytes
 from ced.methods.learner import Learner
 from ced.model.source import Source, infer
 from ced.runs import Json, RunFolder
-from ced.training.scoring import predict
+from ced.training.scoring import judge
 
 _REPRESENTATIONS_PER_CLASS = 10
 
 
 def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
     test = labelled_split(corpus, "test", learner.types)
-    predictions = predict(learner.detector, source, test)
-    folder.write_lines("predictions.jsonl", events_by_sentence(corpus, test, predictions, learner.types))
+    folder.write_lines("predictions.jsonl", events_by_sentence(learner, corpus, source))
 
-    sample = _sample_of_each_class(test)
+    sample = _sample_of_each_class(test[~corpus.is_inside[test.rows]])
     vectors = infer(learner.detector, source.passes(sample.rows), len(sample), lambda out: out.representation)
-    labels = vectors.new_tensor(sample.labels).int()
+    labels = vectors.new_tensor(
+        np.array(learner.conventions.type_numbers(learner.types))[sample.labels]
+    ).int()
     write_bytes(
         folder.path / "representations.safetensors", save({"vectors": vectors.half(), "labels": labels})
     )
 
 
-def events_by_sentence(
-    corpus: Corpus, test: Examples, predictions: np.ndarray, types: list[str]
-) -> Iterator[Json]:
+def events_by_sentence(learner: Learner, corpus: Corpus, source: Source) -> Iterator[Json]:
     """Each test sentence that has a gold or a predicted event."""
-    names = [None, *types]
+    test = labelled_split(corpus, "test", learner.types)
+    outcomes = judge(learner.detector, source, test)
+    places = corpus.spans[test.rows] if outcomes.spans is None else outcomes.spans
+    names = [None, *learner.conventions.labels_by_type(learner.types)]
     spans = defaultdict(list)
-    for index in np.flatnonzero((test.labels != NA) | (predictions != NA)):
-        sentence, start, end = corpus.spans[test.rows[index]].tolist()
-        gold, predicted = names[test.labels[index]], names[predictions[index]]
+    for index in np.flatnonzero((outcomes.gold != NA) | (outcomes.predicted != NA)):
+        sentence, start, end = places[index].tolist()
+        gold, predicted = names[outcomes.gold[index]], names[outcomes.predicted[index]]
         spans[sentence].append({"start": start, "end": end, "gold": gold, "predicted": predicted})
     for number, found in spans.items():
         sentence = corpus.sentences[number]

@@ -20,7 +20,7 @@ from ced.settings.schema import Settings
 from ced.training.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
-from ced.training.scoring import predict, score
+from ced.training.scoring import judge
 from ced.training.totals import EpochTotals, Metrics
 from ced.updating.choice import choose_strategy
 
@@ -95,7 +95,7 @@ class _Loop:
                 metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
 
                 self.strategy.prepare_to_predict()
-                f1 = ranks.broadcast(score(predict(detector, self.context.source, dev), dev.labels).f1)
+                f1 = ranks.broadcast(judge(detector, self.context.source, dev).score.f1)
                 self.on_epoch({"task_epoch": self.epochs_done, **metrics, "train/dev_f1": f1})
                 if f1 > best_f1 or not stops_early:
                     best_f1, best_epoch = f1, epoch

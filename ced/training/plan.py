@@ -15,12 +15,14 @@ from ced.runs import Json
 from ced.settings.entries import Entries
 from ced.settings.method_code import parts_in_use
 from ced.settings.method_definition import MethodDefinition, from_file
-from ced.settings.presets import PRESET_VERSION
+from ced.settings.presets import PRESET_VERSION, rule_without_negatives
 from ced.settings.resolve import blaming, find_method, resolve
 from ced.settings.schema import Settings, flatten
 from ced.training.identity import fingerprint, stored_fingerprint
 
 logger = logging.getLogger(__name__)
+
+_MANY_LONG_TRIGGERS = 0.2
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Planner:
         self._find_encoder = cache(find_encoder)
         self._as_begun = cache(lambda encoder: as_begun(encoder, begun_runs()))
         self._choose_groups = cache(choose_groups)
+        self._needs_neighbours = cache(_needs_neighbours)
         self._read_method = cache(from_file)
         self._begun_runs = begun_runs
         self._check_mistake = cache(self._bar_from_new_runs)
@@ -104,7 +107,8 @@ class Planner:
         return PRESET_VERSION if first is None else first.get("preset_version", 1)
 
     def corpus(self, settings: Settings) -> Corpus:
-        return self._load_corpus(settings.data.path, settings.data.candidates)
+        unlisted = rule_without_negatives(self._preset_version)
+        return self._load_corpus(settings.data.path, settings.data.candidates, unlisted=unlisted)
 
     def method(self, entries: Entries) -> MethodDefinition | None:
         method = find_method(entries, self._read_method)
@@ -141,7 +145,11 @@ class Planner:
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
         with blaming(entries, "prompts.enabled", "method"):
-            encoder.require_room_for(settings.backbone.positions_per_type * sum(map(len, task_types)))
+            classes = sum(len(corpus.classes(group)) for group in task_types)
+            encoder.require_room_for(settings.backbone.positions_per_type * classes)
+        if settings.encoder.neighbours == "auto":
+            sees = settings.caches_from_the_start and self._needs_neighbours(corpus)
+            settings = settings.replace({"encoder.neighbours": sees})
         settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
         by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
         documents_hash = corpus.documents_hash if by_document else None
@@ -152,6 +160,18 @@ class Planner:
         if not any(run.get("method_hash") == method_hash for run in self._begun_runs()):
             raise UserError(mistake)
         logger.warning("%s", mistake)
+
+
+def _needs_neighbours(corpus: Corpus) -> bool:
+    """A tagger tells from the adjacent words where a long trigger begins and ends."""
+    _, starts, ends, *_ = corpus.triggers("train").T
+    if not corpus.tags or (share := (ends - starts > 1).mean()) < _MANY_LONG_TRIGGERS:
+        return False
+    logger.info(
+        "%.0f%% of the triggers have several words, so the tagger also sees each word's neighbours.",
+        100 * share,
+    )
+    return True
 
 
 def _require_what_only_code_brings(

@@ -31,7 +31,7 @@ from ced.training.model_folder import load_model, save_model
 from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
-from ced.training.scoring import predict, score, score_by_type
+from ced.training.scoring import judge, score_by_type
 from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
 from ced.training.transfer_scores import transfer_metrics, transfer_scores
@@ -141,17 +141,17 @@ class _Run:
         learn_task(learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method)
         learner.conventions = learner.conventions.after(self.corpus, task)
 
-        test = labelled_split(self.corpus, "test", learner.types)
-        predictions = predict(learner.detector, self.source, test)
+        test = judge(learner.detector, self.source, labelled_split(self.corpus, "test", learner.types))
         scores = {
-            "dev": score(predict(learner.detector, self.source, task.dev), task.dev.labels).as_dict(),
-            "test": score(predictions, test.labels).as_dict(),
+            "dev": judge(learner.detector, self.source, task.dev).score.as_dict(),
+            "test": test.score.as_dict(),
         }
-        by_type = score_by_type(predictions, test.labels, learner.types)
+        types = [name for group in self.plan.task_types[:number] for name in group]
+        by_type = score_by_type(test.predicted, test.gold, types)
         self.tasks.append(
             {
                 "task": number,
-                "types": task.new_types,
+                "types": self.plan.task_types[number - 1],
                 "training_rows": len(task.train),
                 "epochs": sum(row["task"] == number for row in self.history),
                 "seconds": time.perf_counter() - started,
@@ -199,7 +199,7 @@ class _Run:
         return result
 
     def _task(self, number: int) -> TaskData:
-        groups, settings = self.plan.task_types, self.plan.settings
+        groups, settings = list(map(self.corpus.classes, self.plan.task_types)), self.plan.settings
         if shots := settings.tasks.shots if number > 1 else settings.tasks.first_shots:
             return few_shot_task(self.corpus, self.learner.types, groups[number - 1], shots, settings.seed)
         if settings.tasks.negatives != "oracle" and len(groups) > 1:
@@ -215,7 +215,7 @@ class _Run:
         task = alone(self.corpus, task)
         learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
-        return score(predict(learner.detector, self.backbone.source(learner), test), test.labels).as_dict()
+        return judge(learner.detector, self.backbone.source(learner), test).score.as_dict()
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

@@ -1,14 +1,16 @@
-"""The papers' score: micro-F1 over the known types, with the counts behind it."""
+"""The score: micro-F1 over the known types, with the counts behind it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ced.data.corpus import NA
-from ced.data.tasks import Examples
+from ced.data.tasks import AnswerKey, Examples
 from ced.model.detector import Detector
 from ced.model.source import Source, infer
+from ced.model.tagger import Tagger
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,43 @@ class Score:
 
     def as_dict(self) -> dict[str, float]:
         return {"f1": self.f1, "precision": self.precision, "recall": self.recall, **asdict(self)}
+
+
+class Outcomes(NamedTuple):
+    """Spans with their predicted and their gold types, which are numbered in the order of learning."""
+
+    predicted: np.ndarray
+    gold: np.ndarray
+    # Each one's sentence, first word and end. None if they are the examples' own rows.
+    spans: np.ndarray | None = None
+
+    @property
+    def score(self) -> Score:
+        return score(self.predicted, self.gold)
+
+
+def judge(detector: Detector, source: Source, split: Examples) -> Outcomes:
+    if not (key := split.key):
+        return Outcomes(predict(detector, source, split), split.labels)
+    if not len(split):
+        return _matched(key, {})
+    tagger = Tagger(key.type_of_class, key.is_inside)
+    passes = source.passes(split.rows)
+    chances = infer(detector, passes, len(split), lambda out: tagger.chances(detector.preferences(out)))
+    tags = tagger.decode(chances.cpu().numpy(), key.places)
+    first, end = tagger.triggers(tags).T
+    spans = np.column_stack([key.places[first], key.places[end - 1, 1] + 1])
+    return _matched(key, dict(zip(map(tuple, spans.tolist()), tags[first].tolist(), strict=True)))
+
+
+def _matched(key: AnswerKey, found: dict[tuple[int, ...], int]) -> Outcomes:
+    """A prediction goes with a gold trigger at its place: that of its own type, if the span has several."""
+    gold = [(tuple(span), label, is_exact) for *span, label, is_exact in key.triggers.tolist()]
+    gold.sort(key=lambda trigger: found.get(trigger[0]) != trigger[1])
+    rows = [(*span, found.pop(span, NA) if is_exact else NA, label) for span, label, is_exact in gold]
+    rows += [(*span, label, NA) for span, label in found.items()]
+    table = np.array(sorted(rows), dtype=np.int64).reshape(-1, 5)
+    return Outcomes(table[:, 3], table[:, 4], table[:, :3])
 
 
 def predict(detector: Detector, source: Source, examples: Examples) -> np.ndarray:

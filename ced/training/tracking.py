@@ -91,7 +91,7 @@ class Tracker:
         """Only a finished run gets final scores, so no panel can rank a stopped one by an early task's F1."""
         self._is_finished = True
         scores = {FINAL_DEV_F1: result["dev_f1"][-1], FINAL_TEST_F1: result["test_f1"][-1]}
-        self._update_summary({STATUS: "finished", **scores})
+        self._update_summary({STATUS: "finished", "candidates": result["candidates"], **scores})
 
     def _update_summary(self, values: Json) -> None:
         if self._run:

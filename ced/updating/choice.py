@@ -24,7 +24,7 @@ def choose_strategy(context: TaskContext) -> Strategy:
     if not settings.keeps_background:
         return ComposedStrategy(context)
     if _is_small(context):
-        surroundings = Surroundings(context.learner, len(settings.encoder.layers))
+        surroundings = Surroundings(context.learner, settings.encoder)
         return SmallUpdate(context, surroundings, Rule.of(surroundings, settings.seed))
     return LargeUpdate(context)
 
@@ -32,7 +32,7 @@ def choose_strategy(context: TaskContext) -> Strategy:
 def prepare_for_updates(learner: Learner, settings: Settings) -> None:
     """Fit the rule before a model is stored, so that its first small update is as quick as any."""
     if len(Background(learner)) and not Rule.is_fitted(learner):
-        Rule.of(Surroundings(learner, len(settings.encoder.layers)), settings.seed)
+        Rule.of(Surroundings(learner, settings.encoder), settings.seed)
 
 
 def _is_small(context: TaskContext) -> bool:

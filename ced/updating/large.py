@@ -33,7 +33,7 @@ class LargeUpdate(ComposedStrategy):
                 context.source.inputs(rows).cpu()
                 for rows in (context.task.denied, train.rows[train.labels != NA])
             )
-            corrections = Corrections(Surroundings(learner, len(context.settings.encoder.layers)))
+            corrections = Corrections(Surroundings(learner, context.settings.encoder))
             corrections.withdraw(mentions)
             corrections.apply(denied, torch.full([len(denied)], NA), torch.full([len(denied)], True))
         Rule.discard(learner)

@@ -41,7 +41,7 @@ _STANDARD = (
     (7.0, -13.0, 13.1, 11.7, -7.2, 1.7),
     (8.4, -13.1, 10.1, 6.7, -6.9, 1.9),
 )
-# The weight of neighbours that have an old type, as rehearsal on many types finds it. It guards the old types.
+# The weight of neighbours that have an old type, as rehearsal on many types finds it. It guards old types.
 _CLAIMED = -30.0
 
 
@@ -139,9 +139,9 @@ class _Rehearsal:
         if types >= _LEAST_TYPES and fitted:
             return fitted
         few, allowance = _MENTIONS[1], _ALLOWANCE[1]
-        if not (own := episodes.get(few)):
+        if few not in episodes:
             return standard
-        lead = _f1(fitted[few], own) - _f1(standard[few], own, allowance)
+        lead = _f1(fitted[few], episodes[few]) - _f1(standard[few], episodes[few], allowance)
         return fitted if lead > _CLEAR_LEAD else standard
 
     def _episodes(self, mentions: int) -> list[_Episode]:

@@ -9,16 +9,18 @@ from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.model.kernel import Kernel
 from ced.model.source import ROWS_PER_PASS, infer
+from ced.settings.schema import Encoder
 
 
 class Surroundings:
     """All that it returns is on the CPU. Making it gives the detector a kernel, if that has none."""
 
-    def __init__(self, learner: Learner, layers: int):
+    def __init__(self, learner: Learner, encoder: Encoder):
         self.learner, self.background = learner, Background(learner)
         self._device = learner.detector.classifier.device
         if learner.detector.kernel is None:
-            learner.detector.kernel = Kernel.fitted_to(self.background.vectors(), layers).to(self._device)
+            parts = len(encoder.layers), 2 * (encoder.neighbours is True)
+            learner.detector.kernel = Kernel.fitted_to(self.background.vectors(), *parts).to(self._device)
 
     @property
     def kernel(self) -> Kernel:

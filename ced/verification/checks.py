@@ -14,7 +14,6 @@ from safetensors.torch import load_file
 
 from ced.console import logging_at
 from ced.data.corpus import Corpus
-from ced.data.tasks import labelled_split
 from ced.files import read_text
 from ced.runs import Json, RunFolder
 from ced.settings.entries import Entries, read_overrides
@@ -27,7 +26,6 @@ from ced.training.model_folder import load_model
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner, RunPlan
 from ced.training.run import execute, task_by_task
-from ced.training.scoring import predict
 from ced.verification import mini
 from ced.verification.muted import muted
 
@@ -132,9 +130,8 @@ def _changed_by_loading(plan: RunPlan, corpus: Corpus, run: RunFolder) -> str | 
     backbone = open_backbone(plan, corpus)
     learner = load_model(run.model, backbone.stored_detector(plan.settings))
     source = backbone.source(learner)
-    test = labelled_split(corpus, "test", learner.types)
-    predictions = predict(learner.detector.to(source.device), source, test)
-    now = [json.dumps(line) for line in events_by_sentence(corpus, test, predictions, learner.types)]
+    learner.detector.to(source.device)
+    now = [json.dumps(line) for line in events_by_sentence(learner, corpus, source)]
     if now == read_text(run.path / "predictions.jsonl").splitlines():
         return None
     return "the loaded model predicts other events than the trained one did."

@@ -1,0 +1,86 @@
+"""A corpus for tagging: its words as raw text gives them, each with a tag.
+
+A word that opens a trigger has that type's class, and each further word has the type's *inside* class. To a
+method, these are classes like any other.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ced.data.candidates import proposes
+from ced.data.records import Sentence, Span, Trigger
+from ced.data.words import Stretch, sentences_of
+
+INSIDE = " (inside)"
+
+
+@dataclass(frozen=True, eq=False)
+class Tags:
+    # For each row, whether it continues a trigger.
+    is_inside: np.ndarray
+    # For each trigger: its sentence, first word, end and label, and whether raw text has just those words.
+    triggers: np.ndarray
+    # The words that are tagged besides the content words, in lower case.
+    other_words: tuple[str, ...]
+
+
+class Retold(NamedTuple):
+    """A sentence of raw text. A trigger that is part of a word has that whole word."""
+
+    sentence: Sentence
+    is_exact: list[bool]
+
+
+def type_of_class(name: str) -> str:
+    return name.removesuffix(INSIDE)
+
+
+def as_raw_text(sentence: Sentence) -> Iterator[Retold]:
+    """Split it anew as `ced predict` would, so that scores hold there."""
+    triggers = sorted({(sentence.stretch(span), name) for span, name in sentence.triggers})
+    denials = [sentence.stretch(span) for span in sentence.denied]
+    placed = 0
+    for stretches, words in sentences_of(sentence.text, by_character=True):
+        own, is_exact = [], []
+        while placed < len(triggers) and triggers[placed][0][0] < stretches[-1][1]:
+            (stretch, name), placed = triggers[placed], placed + 1
+            own.append(Trigger(span := _covering(stretches, stretch), name))
+            is_exact.append((stretches[span.start][0], stretches[span.end - 1][1]) == stretch)
+        within = (s for s in denials if stretches[0][0] < s[1] and s[0] < stretches[-1][1])
+        denied = {index for stretch in within for index in range(*_covering(stretches, stretch))}
+        denied -= {index for span, _ in own for index in range(*span)}
+        spans = tuple(Span(index, index + 1) for index in sorted(denied))
+        told = replace(
+            sentence, words=tuple(words), triggers=tuple(own), negatives=None, denied=spans, cuts=()
+        )
+        yield Retold(told, is_exact)
+
+
+def other_words_in_triggers(sentences: Iterable[Sentence]) -> set[str]:
+    """No other function word or mark could be learnt as a trigger, so tagging them would only cost time."""
+    words = (word for s in sentences for span, _ in s.triggers for word in s.words[span.start : span.end])
+    return {word.casefold() for word in words if not proposes(word, "content_words")}
+
+
+def tagged_words(
+    sentence: Sentence, other_words: Collection[str], is_training: bool
+) -> Iterator[tuple[int, str | None, bool]]:
+    """Each row's word, type, and whether it is inside. In training, a word has a row for each of its tags."""
+    tags: dict[int, dict[tuple[str | None, bool], None]] = {}
+    for span, name in sentence.triggers:
+        for index in range(*span):
+            tags.setdefault(index, {})[name, index > span.start] = None
+    denied = {span.start for span in sentence.denied if is_training}
+    for index, word in enumerate(sentence.words):
+        if proposes(word, "content_words") or word.casefold() in other_words or index in denied:
+            own = sorted(tags.get(index, [(None, False)]))
+            yield from ((index, *tag) for tag in (own if is_training else own[:1]))
+
+
+def _covering(words: Sequence[Stretch], stretch: Stretch) -> Span:
+    first = min(bisect_right(words, stretch[0], key=lambda word: word[1]), len(words) - 1)
+    return Span(first, max(first + 1, bisect_left(words, stretch[1], key=lambda word: word[0])))
