@@ -4,6 +4,7 @@ import argparse
 import copy
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -78,6 +79,8 @@ class Bench:
     def learn(self, learner: Learner, task: TaskData, seed: int) -> None:
         settings, method = self.plan.settings.replace({"seed": seed}), self.plan.method
         own = method.load() if method else None
+        if not settings.train.early_stopping:  # Scoring dev after each epoch would only fill the log.
+            task = replace(task, dev=task.dev[np.arange(1)])
         with accelerated(settings.train) as accelerator:
             learn_task(learner, task, self.backbone, settings, accelerator, lambda _: None, own)
 

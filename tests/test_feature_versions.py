@@ -67,7 +67,7 @@ def test_a_stored_run_ends_as_it_would_have_and_a_new_one_gets_other_features(tr
 
 
 def test_a_run_keeps_its_features_whatever_planned_it(mini_settings, unfinished):
-    planner = Planner()
+    planner = Planner(lambda: [{}])  # It knows the presets' version, and nothing of the features.
     plan = planner.plan(read_overrides({**mini_settings, "method": "kt", **TRAINED_WITH}))
     execute(plan, planner.corpus(plan.settings), RunFolder(unfinished), "run")
     assert scores(unfinished) == EXPECTED["unbroken"]["scores"]

@@ -34,7 +34,7 @@ class Tagger:
         if not (continued := self.type_of_tag[self.openings :]).size or not len(chances):
             return tags
         # All scores are relative to the word's best tag that needs no predecessor.
-        free = np.log(chances[np.arange(len(tags)), tags, None])
+        free = np.log(chances[np.arange(len(tags)), tags, None].clip(min=_LEAST_CHANCE))
         opening, inside = (
             np.log(part.clip(min=_LEAST_CHANCE)) - free
             for part in (chances[:, continued], chances[:, self.openings :])
