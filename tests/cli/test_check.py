@@ -26,19 +26,20 @@ def write_corpus(folder, name="Closure"):
 
 def test_it_counts_splits_types_coverage_and_shared_documents(tmp_path):
     report = ced.check(write_corpus(tmp_path))
-    counts = {"documents": 1, "sentences": 2, "mentions": 4, "negatives": 2, "coverage": 50}
+    counts = {"documents": 1, "sentences": 2, "mentions": 4, "negatives": 2, "coverage": 100}
     assert report["splits"]["train"] == {"origin": str(tmp_path / "train.json"), **counts}
     assert report["types"]["Weather"] == {"train": 1, "dev": 1, "test": 0}
     assert report["shared_documents"] == [
         {"splits": ["train", "dev"], "documents": ["d1"]},
         {"splits": ["dev", "test"], "documents": ["d1"]},
     ]
-    assert ced.check(tmp_path, ["data.candidates=all_words"])["splits"]["train"]["coverage"] == 75
+    for rule, coverage in (("content_words", 75), ("all_words", 100)):
+        assert ced.check(tmp_path, [f"data.candidates={rule}"])["splits"]["train"]["coverage"] == coverage
 
     shown = check(tmp_path)
     assert shown.exit_code == 0
-    assert ["train", "1", "2", "4", "2", "50.0%"] in map(str.split, shown.stdout.splitlines())
-    for part in ("Format: TextEE", "English function words", "train and dev share 1 document(s): d1"):
+    assert ["train", "1", "2", "4", "2", "100.0%"] in map(str.split, shown.stdout.splitlines())
+    for part in ("Format: TextEE", "which are tagged", "train and dev share 1 document(s): d1"):
         assert part in shown.stdout
     assert f"{tmp_path}/train.json:2: retyped: 'rain' also has the type 'Cause'" in shown.stdout
 

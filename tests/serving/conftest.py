@@ -32,6 +32,7 @@ def phrased(corpus, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained(train, phrased):
-    """A run that has learnt that corpus well."""
+    """A run that has learnt that corpus well. It classifies spans, and so needs its known phrases."""
     settings = TO_CONVERGENCE | {"data.path": phrased, "tasks.groups": [[*GROUPS[0], "Close"], GROUPS[1]]}
+    settings |= {"data.candidates": "content_words"}
     return cache(lambda method="retain": train(method, settings))

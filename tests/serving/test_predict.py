@@ -37,7 +37,7 @@ def test_offsets_count_characters_of_the_text_as_given(trained, method):
 
 @pytest.mark.parametrize("method", FAMILIES)
 def test_a_text_far_past_the_encoders_window_is_read_to_its_end(trained, monkeypatch, method):
-    monkeypatch.setattr(events, "_MAX_WORDS", 90)
+    monkeypatch.setattr("ced.data.words._MAX_WORDS", 90)
     monkeypatch.setattr(classifier, "_WORDS_PER_ROUND", 100)
     (every,) = found(trained(method), "rain town bombed " * 100)
     assert [start for name, _, start in every if name == "Attack"] == list(range(10, 1700, 17))

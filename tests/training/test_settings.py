@@ -26,6 +26,7 @@ SIX_AXES = {
 OTHER_VALUES = SIX_AXES | {
     "seed": 1,
     "tasks.order": 1,
+    "encoder.neighbours": True,
     "head.init": "uniform",
     "head.dropout": 0,
     "head.depth": 1,
