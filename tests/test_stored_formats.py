@@ -100,3 +100,15 @@ def test_a_model_of_format_3_keeps_its_terms_corrections_and_names(tmp_path):
     assert [[name for name, _ in own] for own in events(tmp_path / "next")] == [
         [name for name, _ in own] for own in expected
     ]
+
+
+def test_a_tagger_of_format_3_predicts_and_learns(tmp_path):
+    """It sees its words' neighbours."""
+    model = FIXTURES / "format-3" / "tagger"
+    (document,) = ced.predict(model, ["crews sailed the river rain the town."], HERE)
+    assert [(event["trigger"], event["type"], event["score"]) for event in document["events"]] == [
+        ("sailed the river", "Travel", pytest.approx(0.985, abs=2e-3)),
+        ("the", "Cause", pytest.approx(0.9967, abs=2e-3)),
+    ]
+    update = write_lines(tmp_path / "hire.jsonl", few("Hire"))
+    assert ced.learn(model, update, HERE, out=tmp_path / "next")["new_types"] == ["Hire"]

@@ -5,6 +5,8 @@ from typing import Any
 from ced.components.registry import METHODS
 from ced.settings.method_code import own_parts
 
+# It acts only on tagged words, and so never in the papers' protocol.
+_EVERY_PRESET = {"encoder.neighbours": "auto"}
 _REPLAY = {"memory.size": 20, "loss.distillation": "plain"}
 _KT = _REPLAY | {"loss.distillation": "transfer", "head.init": "transfer"}
 _FOUR_OBJECTIVES = _KT | {
@@ -20,7 +22,6 @@ _PROTOTYPES = {"separation.enabled": True, "calibration.enabled": True}
 _PROMPTS = {"prompts.enabled": True, "train.epochs": 20}
 _RETAIN = {
     "encoder.layers": [0, "2/3"],
-    "encoder.neighbours": "auto",
     "head.depth": 1,
     "head.pooling": "mean",
     "head.input_dropout": 0.3,
@@ -69,13 +70,11 @@ PRESETS |= {
 # Raise this when a preset changes, and record below what it was. A folder keeps the version that began it.
 PRESET_VERSION = 2
 # For each earlier version, the values in which a preset differed from the next version's.
-_EARLIER: dict[int, dict[str, dict[str, Any]]] = {
-    1: {"retain": {"background.size": 0, "encoder.neighbours": False}}
-}
+_EARLIER: dict[int, dict[str, dict[str, Any]]] = {1: {"retain": {"background.size": 0}}}
 
 
 def preset(name: str, version: int = PRESET_VERSION) -> dict[str, Any]:
-    values = PRESETS[name]
+    values = _EVERY_PRESET | PRESETS[name]
     for earlier in reversed(range(version, PRESET_VERSION)):
         values = values | _EARLIER[earlier].get(name, {})
     return values

@@ -86,7 +86,7 @@ def test_learning_group_after_group_gives_the_run(tag, phrases, tmp_path, more):
     assert same_weights(tmp_path, tag("retain", more))
 
 
-def test_retain_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):
+def test_a_run_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):
     def sees(run):
         return read_json(run / "run.json")["config"]["encoder"]["neighbours"], weights(run)[
             "standardisation"
@@ -94,8 +94,9 @@ def test_retain_sees_neighbours_where_many_triggers_are_long(tagger, train, tag)
 
     short = train("retain", {"train.min_steps": 0})
     assert (sees(tagger), sees(short)) == ((True, 128), (False, 64))
-    with pytest.raises(ced.UserError, match="neighbours=false"):
-        tag("emp", {"encoder.neighbours": True})
+    for method in ("emp", "ledot"):
+        with pytest.raises(ced.UserError, match="neighbours=false"):
+            tag(method, {"encoder.neighbours": True})
 
 
 def test_neighbours_are_the_upper_layer_of_the_adjacent_words(encoder):

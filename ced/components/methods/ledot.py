@@ -26,12 +26,14 @@ _FIRST_DEVIATION = 0.01
 
 class Ledot(Method):
     base = "generated-replay"
-    settings: ClassVar[Mapping[str, Any]] = {"generator.ratio": 20}
+    settings: ClassVar[Mapping[str, Any]] = {"generator.ratio": 20, "encoder.neighbours": False}
     options: Mapping[str, Any] = {"transport": 0.2, "anchor": 0.2, "words": 5400, "iterations": 10}
 
     def begin_task(self, task: Task) -> None:
         if min(self.options["words"], self.options["iterations"]) < 1:
             raise UserError("ledot needs options.words and options.iterations of 1 or more.")
+        if task.settings["encoder.neighbours"]:
+            raise UserError("ledot reads each span's own last layer. Set encoder.neighbours=false.")
         tokenizer, model = task.masked_language_model()
         classifier, self._width = task.parameters["classifier"], model.config.hidden_size
         if "pieces" not in self.state:
