@@ -131,7 +131,7 @@ def test_a_helper_process_that_does_not_end_holds_nothing_up(monkeypatch):
 
 
 HISTORY = [{"task": task, "eval/dev_f1": 90.0 - 10 * task} for task in (1, 2, 3)]
-RESULT = {"dev_f1": [80.0, 70.0, 60.0], "test_f1": [75.0, 65.0, 55.0]}
+RESULT = {"candidates": "tags", "dev_f1": [80.0, 70.0, 60.0], "test_f1": [75.0, 65.0, 55.0]}
 FINISHED = {"status": "finished", "final/dev_f1": 60.0, "final/test_f1": 55.0}
 
 
