@@ -23,6 +23,9 @@ def protocol(comparison: Comparison) -> Row:
         facts["shots"] = f"{tasks.first_shots or 'all'} sentences a type first, then {tasks.shots or 'all'}"
     if ENCODER not in comparison.keys:
         facts[ENCODER] = str(comparison.settings[0].values[ENCODER])
+    if comparison.scored:
+        is_tagged = comparison.scored[0].results[0].candidates == "tags"
+        facts["scored on"] = "raw text" if is_tagged else "given candidates"
     return facts
 
 
@@ -33,6 +36,8 @@ def title(comparison: Comparison) -> str:
     )
     if "shots" in facts:
         how = f"{facts['tasks']} tasks, {facts['shots']}"
+    if "scored on" in facts:
+        how += f", scored on {facts['scored on']}"
     return f"{facts['corpus']}: {how}"
 
 

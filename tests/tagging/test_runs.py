@@ -113,6 +113,10 @@ def test_the_papers_protocol_is_labelled_and_never_averaged_with_raw_text(tag, t
     papers = tag("retain", TO_CONVERGENCE | {"data.candidates": "content_words", "seed": 1})
     report = " ".join(ced.report(tagger, papers, format="markdown", only=["scores"]).split())
     assert report.count("Scores are from raw text") == report.count("Scores follow the papers") == 1
+    for format in ("csv", "latex"):
+        lines = ced.report(tagger, papers, format=format, only=["scores"]).splitlines()
+        shown = "".join(line for line in lines if not line.startswith("%"))
+        assert shown.count("raw text") == shown.count("given candidates") == 1
     with pytest.raises(ced.UserError, match="cannot tag words"):
         ced.predict(papers, ["rain"], ["data.candidates=tags"])
 
