@@ -4,8 +4,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from ced.data.corpus import SPLITS, Corpus, coverage, load_corpus
+from ced.data.corpus import SPLITS, Corpus
+from ced.data.coverage import coverage
 from ced.data.findings import BROKEN, Findings
+from ced.data.loading import load_corpus
 from ced.data.records import Sentence
 from ced.data.splits import TooFewDocuments
 from ced.errors import UserError

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ced.backbones.base import Backbone
-from ced.data.corpus import Corpus, load_corpus, name_some
+from ced.data.corpus import Corpus, name_some
 from ced.data.groups import Groups, choose_groups
+from ced.data.loading import load_corpus
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_task, oracle_task
 from ced.errors import UserError
 from ced.methods.learner import Learner

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from ced.components.base import OWN
-from ced.data.corpus import Corpus, load_corpus
+from ced.data.corpus import Corpus
 from ced.data.groups import Groups, choose_groups, in_order
+from ced.data.loading import load_corpus
 from ced.data.splits import corpus_files
 from ced.errors import UserError
 from ced.model.encoder_spec import EncoderSpec, find_encoder

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from ced import UserError
-from ced.data.corpus import load_corpus
+from ced.data.loading import load_corpus
 from tests.mini import maven_document, window, write_lines
 
 TEXT = "The crews shut down 3 roads ."

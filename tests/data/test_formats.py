@@ -10,9 +10,9 @@ import ced
 from benchmarks.corpus_writers import WRITERS
 from ced import UserError
 from ced.data import limits
-from ced.data.corpus import load_corpus
 from ced.data.findings import Findings
 from ced.data.groups import choose_groups, published_groups
+from ced.data.loading import load_corpus
 from ced.data.reader import read_sentences
 from tests.mini import window, write_lines
 

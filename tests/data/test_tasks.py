@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ced import UserError
-from ced.data.corpus import load_corpus
 from ced.data.groups import balanced_groups, choose_groups, in_order, published_groups
+from ced.data.loading import load_corpus
 from ced.data.tasks import disjoint_task, few_shot_task, oracle_task, silver_task
 from tests.mini import window, write_lines
 

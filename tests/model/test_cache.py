@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.data.corpus import load_corpus
+from ced.data.loading import load_corpus
 from ced.model import features, table_file
 from ced.model.cache import cache_folder, writers_lock
 from ced.model.encoder import Encoder
@@ -47,7 +47,7 @@ def table(corpus, encoder):
 @pytest.fixture
 def encodings(monkeypatch):
     calls, encode = [], Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *arguments: calls.append(encode(*arguments)))
+    monkeypatch.setattr(Encoder, "encode", lambda *given, **options: calls.append(encode(*given, **options)))
     return calls
 
 

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from ced import UserError
-from ced.data.corpus import load_corpus
+from ced.data.loading import load_corpus
 from ced.model.cache import cache_folder
 from ced.model.encoder import Encoder
 from ced.model.encoder_spec import find_encoder
@@ -99,7 +99,7 @@ def test_the_cache_is_keyed_by_text_encoder_and_layers(tmp_path, corpus, encoder
 
 def test_parallel_trials_encode_once(corpus, encoder, monkeypatch):
     corpus, spec, calls, encode = load_corpus(corpus), find_encoder(str(encoder)), [], Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *arguments: calls.append(encode(*arguments)))
+    monkeypatch.setattr(Encoder, "encode", lambda *given, **options: calls.append(encode(*given, **options)))
     with ThreadPoolExecutor(4) as pool:
         tables = list(pool.map(lambda _: cached_features(corpus, spec, (2,), "float32", CPU), range(4)))
     assert len(calls) == 1

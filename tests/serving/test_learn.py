@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.data.corpus import load_corpus
+from ced.data.loading import load_corpus
 from ced.data.tasks import disjoint_task
 from ced.training import model_folder
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_lines

@@ -97,7 +97,7 @@ def test_what_acts_between_tasks_is_not_swept_over_one_task(sweep_file):
 
 def test_settings_are_ranked_by_mean_final_dev_f1_alone():
     def trial(rho, seed, dev, test, status="finished"):
-        scores = {"dev_f1": [100 - dev, dev], "test_f1": [0, test]}
+        scores = {"dev_f1": [100 - dev, dev], "test_f1": [0, test], "candidates": "tags"}
         return {
             "values": {"sam.rho": rho, "seed": seed},
             "status": status,
@@ -107,8 +107,20 @@ def test_settings_are_ranked_by_mean_final_dev_f1_alone():
 
     trials = [trial(1, 0, 70, 90), trial(1, 1, 40, 90), trial(2, 0, 60, 10), trial(2, 1, 60, 20)]
     assert rank([*trials, trial(3, 0, 99, 99), trial(3, 1, 0, 0, "failed")]) == [
-        {"values": {"sam.rho": 2}, "dev_f1": 60, "test_f1": 15, "folders": ["2-0", "2-1"]},
-        {"values": {"sam.rho": 1}, "dev_f1": 55, "test_f1": 90, "folders": ["1-0", "1-1"]},
+        {
+            "values": {"sam.rho": 2},
+            "dev_f1": 60,
+            "test_f1": 15,
+            "candidates": "tags",
+            "folders": ["2-0", "2-1"],
+        },
+        {
+            "values": {"sam.rho": 1},
+            "dev_f1": 55,
+            "test_f1": 90,
+            "candidates": "tags",
+            "folders": ["1-0", "1-1"],
+        },
     ]
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 import ced
-from ced.data.corpus import coverage, load_corpus
+from ced.data.coverage import coverage
+from ced.data.loading import load_corpus
 from tests.mini import window, write_lines
 
 

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.data.corpus import load_corpus
+from ced.data.loading import load_corpus
 from ced.data.tasks import labelled_split
 from ced.model.detector import Output
 from ced.model.tagger import Tagger

@@ -121,9 +121,8 @@ def test_a_checkpoint_that_cannot_be_read_is_named(train, stop_at, tmp_path, nam
 
 def test_identities_are_those_of_stored_runs():
     """If this fails, users' folders no longer resume and their sweeps run again from the start."""
-    overrides = [
-        {"method": method, "data.path": "c"} for method in ("finetune", "kt", "sharpseq", "esco-sharpseq")
-    ]
+    planned = {"data.path": "c", "encoder.neighbours": False}  # A planner makes this of "auto".
+    overrides = [{"method": method, **planned} for method in ("finetune", "kt", "sharpseq", "esco-sharpseq")]
     identities = [
         RunPlan(resolve(read_overrides(keys)), (("A",),), None, "hash").identity for keys in overrides
     ]
