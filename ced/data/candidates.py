@@ -1,5 +1,7 @@
 """Which spans of a sentence are put to the classifier as non-events."""
 
+from collections.abc import Container
+
 from ced.data.records import Sentence, Span
 
 RULES = {
@@ -48,6 +50,11 @@ def _by_rule(sentence: Sentence, rule: str) -> list[Span]:
     ]
 
 
-def proposes(word: str, rule: str) -> bool:
-    """Whether a word is a candidate with no label or list to go by. Raw text lists none: content words."""
+def proposes(word: str, rule: str, other_words: Container[str] = ()) -> bool:
+    """Whether a word is a candidate with no label or list to go by. Raw text lists none: content words.
+
+    `other_words` are those that a tagger reads besides, in lower case.
+    """
+    if word.casefold() in other_words:
+        return True
     return rule == "all_words" or (word.lower() not in FUNCTION_WORDS and any(map(str.isalpha, word)))

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from ced.data.candidates import proposes
 from ced.data.corpus import NA, Corpus
 from ced.data.records import Span
@@ -32,9 +34,6 @@ class Conventions:
     def after(self, corpus: Corpus, task: TaskData) -> "Conventions":
         rows = task.train.rows[task.train.labels != NA]
         rows = rows[~corpus.is_inside[rows]]
-        spans = corpus.spans[rows].tolist()
-        triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
-        phrases = {phrase for phrase in map(_lower_words, triggers) if len(phrase) > 1}
         added = Counter(corpus.types[label - 1] for label in corpus.labels[rows].tolist())
         counts = dict.fromkeys(task.new_types, 0) | self.mentions
         return replace(
@@ -42,7 +41,7 @@ class Conventions:
             rule="content_words" if corpus.tags else corpus.rule,
             tagged=bool(corpus.tags),
             other_words=corpus.tags.other_words if corpus.tags else (),
-            phrases=() if corpus.tags else tuple(sorted(phrases.union(self.phrases))),
+            phrases=() if corpus.tags else tuple(sorted(_phrases(corpus, rows).union(self.phrases))),
             type_ids=corpus.type_ids | self.type_ids,
             mentions={name: count + added[name] for name, count in sorted(counts.items())},
         )
@@ -69,7 +68,7 @@ class Conventions:
         """Each word that the rule proposes, and each known phrase."""
         lower, spans = tuple(word.casefold() for word in words), []
         for start, word in enumerate(words):
-            if proposes(word, self.rule) or lower[start] in self._other_words:
+            if proposes(word, self.rule, self._other_words):
                 spans.append(Span(start, start + 1))
             for phrase in self._by_first_word.get(lower[start], ()):
                 if lower[start : start + len(phrase)] == phrase:
@@ -89,6 +88,12 @@ class Conventions:
         for phrase in self.phrases:
             index.setdefault(phrase[0], []).append(phrase)
         return index
+
+
+def _phrases(corpus: Corpus, rows: np.ndarray) -> set[tuple[str, ...]]:
+    spans = corpus.spans[rows].tolist()
+    triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
+    return {phrase for phrase in map(_lower_words, triggers) if len(phrase) > 1}
 
 
 def _lower_words(text: str) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ def coverage(corpus: Corpus, split: str) -> float:
     triggers = corpus.triggers(split)
     if corpus.tags:
         others = set(corpus.tags.other_words)
-        found = [all(proposes(w, corpus.rule) or w in others for w in words) for words in words_of(triggers)]
+        found = [all(proposes(w, corpus.rule, others) for w in words) for words in words_of(triggers)]
     else:
         phrases = set(words_of(corpus.triggers("train")))
         found = [own in phrases if own[1:] else proposes(own[0], corpus.rule) for own in words_of(triggers)]

@@ -76,7 +76,7 @@ def tagged_words(
             tags.setdefault(index, {})[name, index > span.start] = None
     denied = {span.start for span in sentence.denied if is_training}
     for index, word in enumerate(sentence.words):
-        if proposes(word, "content_words") or word.casefold() in other_words or index in denied:
+        if proposes(word, "content_words", other_words) or index in denied:
             own = sorted(tags.get(index, [(None, False)]))
             yield from ((index, *tag) for tag in (own if is_training else own[:1]))
 
