@@ -13,7 +13,7 @@ from benchmarks.updates import updated
 from benchmarks.updating import Bench, arguments
 from ced.data.corpus import NA
 from ced.data.tasks import labelled_split
-from ced.methods.confidence import Confidence
+from ced.methods.confidence import confidence_of
 from ced.model.source import infer
 
 _BINS = 10
@@ -25,7 +25,8 @@ def events(bench: Bench, seed: int) -> Tensor:
     examples = labelled_split(bench.corpus, bench.split, learner.types)
     passes = bench.backbone.source(learner).passes(examples.rows)
     chances, labels = infer(learner.detector, passes, len(examples), lambda out: out.logits).softmax(1).max(1)
-    is_right, scores = labels.cpu() == torch.from_numpy(examples.labels), Confidence(learner)(chances, labels)
+    is_right = labels.cpu() == torch.from_numpy(examples.labels)
+    scores = torch.from_numpy(confidence_of(learner)(chances.cpu().numpy(), labels.cpu().numpy()))
     columns = (labels > len(bench.old_types), is_right, chances, scores)
     return torch.stack([column.cpu() for column in columns], dim=1)[labels.cpu() != NA]
 

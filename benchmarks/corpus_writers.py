@@ -1,5 +1,7 @@
 """Writing one corpus in every format. A document is a list of (words, [(start, end, type), ...])."""
 
+import csv
+import json
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -80,34 +82,96 @@ def dygie(path: Path, documents: Documents) -> Path:
     return write_lines(path.with_suffix(".json"), (record(*document) for document in documents.items()))
 
 
+def bio_tags(words: list[str], triggers: list[tuple[int, int, str]]) -> list[str]:
+    tags = ["O"] * len(words)
+    for start, end, kind in triggers:
+        tags[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
+    return tags
+
+
+def hugging_face(path: Path, documents: Documents) -> Path:
+    records = (
+        {"id": name, "tokens": words, "ner_tags": bio_tags(words, triggers)}
+        for name, sentences in documents.items()
+        for words, triggers in sentences
+    )
+    return write_lines(path.with_suffix(".jsonl"), records)
+
+
 def conll(path: Path, documents: Documents) -> Path:
     lines = []
     for name, sentences in documents.items():
         lines.append(f"# doc_id = {name}")
         for words, triggers in sentences:
-            tags = ["O"] * len(words)
-            for start, end, kind in triggers:
-                tags[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
-            lines += [*map("\t".join, zip(words, tags, strict=True)), ""]
+            lines += [*map("\t".join, zip(words, bio_tags(words, triggers), strict=True)), ""]
     path.with_suffix(".conll").write_text("\n".join(lines), "utf-8")
     return path.with_suffix(".conll")
 
 
-def brat(path: Path, documents: Documents) -> Path:
-    path.mkdir()
+def marked(documents: Documents) -> Iterator[tuple[str, str, list[tuple[int, int, str]]]]:
+    """Each document's name, its text with a sentence on each line, and its triggers by character."""
     for name, sentences in documents.items():
-        text, lines = "", list[str]()
+        text, spans = "", []
         for words, triggers in sentences:
             for start, end, kind in triggers:
-                number, (first, last) = len(lines), characters(words, start, end, len(text))
-                lines += [
-                    f"E{number}\t{kind}:T{number}",
-                    f"T{number}\t{kind} {first} {last}\t{' '.join(words[start:end])}",
-                ]
+                first, last = characters(words, start, end, len(text))
+                spans.append((first, last, kind))
             text += " ".join(words) + "\n"
+        yield name, text, spans
+
+
+def brat(path: Path, documents: Documents) -> Path:
+    path.mkdir()
+    for name, text, spans in marked(documents):
+        lines = (
+            f"E{n}\t{kind}:T{n}\nT{n}\t{kind} {start} {end}\t{text[start:end]}"
+            for n, (start, end, kind) in enumerate(spans)
+        )
         (path / f"{name}.txt").write_bytes(text.encode())
         (path / f"{name}.ann").write_text("\n".join(lines), "utf-8")
     return path
+
+
+def label_studio(path: Path, documents: Documents) -> Path:
+    def region(text: str, start: int, end: int, kind: str) -> dict[str, Any]:
+        return {
+            "type": "labels",
+            "value": {"start": start, "end": end, "text": text[start:end], "labels": [kind]},
+        }
+
+    tasks = [
+        {"id": name, "data": {"text": text}, "annotations": [{"result": [region(text, *s) for s in spans]}]}
+        for name, text, spans in marked(documents)
+    ]
+    path.with_suffix(".json").write_text(json.dumps(tasks))
+    return path.with_suffix(".json")
+
+
+def doccano(path: Path, documents: Documents) -> Path:
+    records = ({"id": name, "text": text, "label": spans} for name, text, spans in marked(documents))
+    return write_lines(path.with_suffix(".jsonl"), records)
+
+
+def prodigy(path: Path, documents: Documents) -> Path:
+    records = (
+        {
+            "id": name,
+            "text": text,
+            "spans": [{"start": start, "end": end, "label": kind} for start, end, kind in spans],
+            "answer": "accept",
+        }
+        for name, text, spans in marked(documents)
+    )
+    return write_lines(path.with_suffix(".jsonl"), records)
+
+
+def spreadsheet(path: Path, documents: Documents) -> Path:
+    rows: list[list[Any]] = [["id", "text", "trigger", "type", "start"]]
+    for name, text, spans in marked(documents):
+        rows += [[name, text, text[start:end], kind, start] for start, end, kind in spans] or [[name, text]]
+    with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+    return path.with_suffix(".csv")
 
 
 WRITERS: dict[str, Callable[[Path, Documents], Path]] = {
@@ -118,4 +182,9 @@ WRITERS: dict[str, Callable[[Path, Documents], Path]] = {
     "DyGIE++": dygie,
     "CoNLL BIO": conll,
     "brat": brat,
+    "Label Studio": label_studio,
+    "doccano": doccano,
+    "Prodigy": prodigy,
+    "Hugging Face": hugging_face,
+    "spreadsheet": spreadsheet,
 }

@@ -1,14 +1,15 @@
-"""Sentences per second of `ced.predict` with `retain`, and of a Transformers pipeline on the same encoder.
+"""How fast a model and its export predict, beside a Transformers pipeline on the same encoder.
 
-    python -m benchmarks.predict [SENTENCES]
+    python -m benchmarks.predict MODEL CORPUS [SENTENCES]
 
-The encoder has bert-base's shape and random weights. Both sides use one precision, and leave loading out. The
-pipeline gets its best batch size. Exits with 1 if ours is under twice as fast.
+The texts are a sample of the corpus's test sentences. The pipeline has the model's precision and threads, and
+its best batch size. Rates leave loading out. F1 is from the raw text of the whole test split. Exits with 1 if
+a target is missed.
 """
 
-import os
 import random
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,62 +21,86 @@ import torch
 import transformers
 
 import ced
-from benchmarks.prompt_task import write_bert
-from ced.model.hardware import choose_device, uses_bfloat16
-from ced.serving.classifier import Classifier
-from ced.serving.events import find_events
-from ced.verification import mini
+from ced.model.encoder import Encoder
+from ced.model.hardware import uses_bfloat16
+from ced.serving.evaluation import sentences_to_score
+from ced.serving.stored import open_model
 
-TARGET, ROUNDS, BATCH_SIZES = 2.0, 3, (8, 32)
+MIN_SPEEDUP, MAX_F1_LOST, MAX_START_SECONDS, MAX_OVER_ENCODER = 3.0, 0.5, 1.5, 1.3
+ROUNDS, BATCH_SIZES, CPU = 3, (1, 4, 8, 32), torch.device("cpu")
 
 
-def rate(work: Callable[[], list], sentences: int) -> float:
-    started = time.perf_counter()
-    if len(work()) != sentences:
-        raise RuntimeError("a sentence went unanswered")
-    return sentences / (time.perf_counter() - started)
+def median_seconds(sides: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """The sides take turns, so that a change in the machine's load falls on all of them."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    rounds = [{name: seconds(work) for name, work in sides.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(found[name] for found in rounds) for name in sides}
+
+
+def speedup(model: Path, exported: Path, texts: list[str]) -> float:
+    settings, detector = open_model(model, {}, ()).settings.encoder, ced.load(model, {"train.device": "cpu"})
+    dtype = torch.bfloat16 if uses_bfloat16(settings.precision, CPU) else torch.float32
+    whole = transformers.AutoModelForTokenClassification.from_pretrained(
+        settings.name, num_labels=1 + len(detector.types), dtype=dtype
+    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name)
+    pipeline = transformers.pipeline("token-classification", model=whole, tokenizer=tokenizer, device=CPU)
+    sides: dict[str, Callable[[], object]] = {
+        "the export": partial(ced.load(exported), texts),
+        "the model": partial(detector, texts),
+        **{f"pipeline, batches of {size}": partial(pipeline, texts, batch_size=size) for size in BATCH_SIZES},
+    }
+    print(f"{dtype}, {torch.get_num_threads()} thread(s); sentences per second")
+    rates = {name: len(texts) / seconds for name, seconds in median_seconds(sides).items()}
+    for name, rate in rates.items():
+        print(f"{rate:8.1f}  {name}")
+    return rates["the export"] / max(rate for name, rate in rates.items() if "pipeline" in name)
+
+
+def over_encoder(model: Path, texts: list[str]) -> float:
+    """A call for each sentence, against the cut encoder's pass over pieces that are ready."""
+    stored, detector = open_model(model, {}, ()), ced.load(model, {"train.device": "cpu"})
+    encoder = Encoder(stored.encoder, stored.settings.encoder.layers, stored.settings.encoder.precision, CPU)
+    inputs = [encoder.tokenizer(text, return_tensors="pt").input_ids for text in texts]
+    with torch.inference_mode():
+        seconds = median_seconds(
+            {
+                "calls": lambda: [detector(text) for text in texts],
+                "passes": lambda: [encoder.model(ids) for ids in inputs],
+            }
+        )
+    return seconds["calls"] / seconds["passes"]
+
+
+def start_seconds(exported: Path, text: str) -> float:
+    command = [sys.executable, "-m", "ced", "predict", str(exported)]
+    run = partial(subprocess.run, command, input=text.encode(), capture_output=True, check=True)
+    return median_seconds({"start": run})["start"]
 
 
 def main() -> int:
-    rng, count = random.Random(0), int(sys.argv[1]) if sys.argv[1:] else 256
-    # About half of English words are function words, which are no candidates.
-    words = [*mini.FILLERS, *mini.TRIGGERS["Attack"], *["the"] * 12]
-    texts = [" ".join(rng.choices(words, k=rng.randint(10, 50))) + "." for _ in range(count)]
-    device = choose_device("auto")
-    dtype = torch.bfloat16 if uses_bfloat16("auto", device) else torch.float32
+    model, corpus, count = Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]) if sys.argv[3:] else 96
+    sentences, _ = sentences_to_score(corpus, None)
+    texts = [sentence.text for sentence in random.Random(0).sample(sentences, min(count, len(sentences)))]
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CED_CACHE"] = scratch
-        encoder, corpus = (
-            write_bert(Path(scratch, "bert"), 768, 12),
-            mini.write_corpus(Path(scratch, "corpus")),
+        print(ced.export(model, out=(exported := Path(scratch, "export"))))
+        ratio, overhead = speedup(model, exported, texts), over_encoder(model, texts[:32])
+        start = start_seconds(exported, texts[0])
+        print(f"The export is {ratio:.2f} times as fast as the pipeline (target {MIN_SPEEDUP}).")
+        print(f"One sentence costs {overhead:.2f} encoder passes (target {MAX_OVER_ENCODER}).")
+        print(
+            f"The export's command answers and ends in {start:.2f} s (target {MAX_START_SECONDS}).",
+            flush=True,
         )
-        keys = {"data.path": corpus, "encoder.name": encoder, "tasks.groups": 1, "wandb.mode": "disabled"}
-        ced.train(None, keys | {"method": "retain", "train.min_steps": 30}, out=Path(scratch, "run"))
-        classifier = Classifier(Path(scratch, "run"), {})
-        labels = 1 + len(classifier.types)
-        model = transformers.AutoModelForTokenClassification.from_pretrained(
-            encoder, num_labels=labels, dtype=dtype
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
-        pipeline = transformers.pipeline(
-            "token-classification", model=model, tokenizer=tokenizer, device=device
-        )
-
-        sides: dict[str, Callable[[], list]] = {
-            "ours": lambda: list(find_events(classifier, ({"text": text} for text in texts))),
-            **{
-                f"pipeline, batches of {size}": partial(pipeline, texts, batch_size=size)
-                for size in BATCH_SIZES
-            },
-        }
-        rounds = [{name: rate(work, count) for name, work in sides.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(found[name] for found in rounds) for name in sides}
-    print(f"{device.type}, {dtype}, {torch.get_num_threads()} thread(s); sentences per second")
-    for name, median in medians.items():
-        print(f"{median:8.1f}  {name}")
-    speedup = medians.pop("ours") / max(medians.values())
-    print(f"ours / pipeline {speedup:.2f} (target {TARGET})")
-    return int(speedup < TARGET)
+        before, after = (ced.evaluate(folder, corpus, mode="text")["f1"] for folder in (model, exported))
+        print(f"F1 goes from {before:.2f} to {after:.2f} (target: {MAX_F1_LOST} lost at most).")
+    misses = (ratio < MIN_SPEEDUP, overhead > MAX_OVER_ENCODER, start > MAX_START_SECONDS)
+    return int(any(misses) or before - after > MAX_F1_LOST)
 
 
 if __name__ == "__main__":

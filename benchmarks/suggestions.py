@@ -15,7 +15,7 @@ from benchmarks.updating import Bench, arguments
 from ced.data.corpus import NA
 from ced.data.records import Span
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_split, labelled_task
-from ced.methods.confidence import Confidence, calibrate
+from ced.methods.confidence import calibrate, confidence_of
 from ced.methods.learner import Learner
 from ced.model.source import infer
 from ced.serving.classifier import Prediction
@@ -33,7 +33,7 @@ def answers(bench: Bench, learner: Learner, pool: np.ndarray) -> Answers:
     passes = bench.backbone.source(learner).passes(rows)
     chances = infer(learner.detector, passes, len(rows), lambda output: output.logits.softmax(dim=1))
     best = 1 + chances[:, 1:].argmax(dim=1)
-    scores = Confidence(learner)(chances[torch.arange(len(rows)), best], best)
+    scores = confidence_of(learner)(chances[torch.arange(len(rows)), best].cpu().numpy(), best.cpu().numpy())
     found: Answers = {}
     names = [None, *learner.types]
     columns = (bench.corpus.spans[rows], chances.argmax(dim=1), best, scores)

@@ -8,8 +8,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from ced.data.groups import Groups, in_order
-from ced.files import digest, json_bytes
-from ced.runs import RUN_FORMAT, Json, RunFolder
+from ced.files import Json, digest, json_bytes
+from ced.runs import RUN_FORMAT, RunFolder
 from ced.settings.presets import PRESETS
 from ced.settings.schema import Settings
 from ced.sweeping.folder import SWEEP_FORMAT

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import ced
+from ced.data.score import Score
 from ced.data.tasks import TaskData, labelled_split
 from ced.methods.learner import Learner
 from ced.settings.entries import read_overrides
@@ -19,7 +20,7 @@ from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner
-from ced.training.scoring import Score, judge, score_by_type
+from ced.training.scoring import judge, score_by_type
 
 TWELVE = (
     *("Action", "Agree_or_refuse_to_act", "Arriving", "Causation", "Cause_to_be_included"),

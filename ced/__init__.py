@@ -1,26 +1,14 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api import (
-    cache,
-    check,
-    dashboard,
-    doctor,
-    evaluate,
-    learn,
-    predict,
-    report,
-    suggest,
-    sweep,
-    train,
-    types,
-    verify,
-    write_submission,
-)
+from ced.api.detector import Detector
+from ced.api.experiments import cache, check, dashboard, doctor, report, sweep, train, verify
+from ced.api.models import evaluate, export, learn, load, predict, serve, suggest, types, write_submission
 from ced.errors import TrainingError, UserError
 from ced.extension import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
 
 __all__ = [
     "Combiner",
+    "Detector",
     "Generator",
     "Method",
     "Rows",
@@ -34,10 +22,13 @@ __all__ = [
     "dashboard",
     "doctor",
     "evaluate",
+    "export",
     "learn",
+    "load",
     "objective",
     "predict",
     "report",
+    "serve",
     "suggest",
     "sweep",
     "train",

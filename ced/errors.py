@@ -6,10 +6,17 @@ import re
 from collections.abc import Iterable
 
 _NO_MEMORY = re.compile(r"can't allocate memory|_STATUS_ALLOC_FAILED|CUDA.{0,15}: out of memory")
+_MAX_MESSAGE = 1500
 
 
 class UserError(Exception):
     """A mistake in the user's settings or files. The message says where it is and how to fix it."""
+
+    def __init__(self, message: object = "", *more: object):
+        # It may quote a value of any length. The place comes first and the fix last, so both ends are kept.
+        if isinstance(message, str) and len(message) > _MAX_MESSAGE:
+            message = f"{message[: _MAX_MESSAGE // 2]} […] {message[-_MAX_MESSAGE // 2 :]}"
+        super().__init__(message, *more)
 
 
 class TrainingError(Exception):
@@ -29,6 +36,11 @@ def explanation(error: BaseException) -> str | None:
             where = f" while writing {error.filename}" if error.filename else ""
             return f"the disk became full{where}. Nothing stored is lost: free some space, and resume."
         return f"{error}. Check the path, its permissions, and any server that holds it."
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"this needs the package '{error.name}', which is not installed. A light install only runs "
+            "exported models. For anything else, install ced with its dependencies."
+        )
     # By name, as torch and Ray each have such a class. The CPU's allocator and CUDA's libraries have none.
     if type(error).__name__ in ("MemoryError", "OutOfMemoryError") or _NO_MEMORY.search(str(error)):
         return (

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import reprlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,9 @@ from typing import Any
 from ced.errors import UserError, is_disk_full
 
 PARTIAL_SUFFIX = ".partial"
+_MAX_NAME = 255
+
+Json = dict[str, Any]
 
 
 def read_text(path: Path, verbatim: bool = False) -> str:
@@ -22,6 +26,12 @@ def read_text(path: Path, verbatim: bool = False) -> str:
         raise UserError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+def visible_files(folder: Path, *suffixes: str) -> list[Path]:
+    """At any depth. Editors keep stale copies in hidden files and folders."""
+    files = (file for file in folder.rglob("*") if file.suffix.lower() in suffixes and file.is_file())
+    return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(folder).parts))
 
 
 @contextmanager
@@ -83,6 +93,13 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def as_path(given: object) -> Path:
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not isinstance(name, str) or "\0" in name or any(len(part) > _MAX_NAME for part in name.split("/")):
+        raise UserError(f"{reprlib.repr(given)} is no path. Give a string or a pathlib.Path.")
+    return Path(name)
+
+
 def absolute(path: str | os.PathLike[str], relative_to: Path = Path()) -> Path:
     # Unlike Path.expanduser, this leaves "~name" alone if there is no such user.
-    return (relative_to / os.path.expanduser(path)).resolve()  # noqa: PTH111
+    return (relative_to / os.path.expanduser(as_path(path))).resolve()  # noqa: PTH111

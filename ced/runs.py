@@ -8,17 +8,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ced.errors import UserError, is_disk_full
-from ced.files import PARTIAL_SUFFIX, read_text, read_versioned, write_bytes, write_json
+from ced.files import PARTIAL_SUFFIX, Json, read_text, read_versioned, write_bytes, write_json
 from ced.settings.relevance import is_bookkeeping
 from ced.settings.schema import flatten
 
 RUN_FORMAT = 1
-Json = dict[str, Any]
 
 _LOCK = ".lock"
 # What file managers leave in a folder that its owner would call empty.

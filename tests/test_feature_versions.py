@@ -15,7 +15,7 @@ import transformers
 
 import ced
 from ced.data.records import Span
-from ced.methods.confidence import Confidence
+from ced.model.confidence import Confidence
 from ced.model.encoder import Encoder
 from ced.model.encoder_spec import find_encoder
 from ced.runs import RunFolder

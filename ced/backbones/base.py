@@ -53,6 +53,10 @@ class Backbone(ABC):
         self, learner: Learner, new: NewRows, replay: AnyReplay | None, settings: Settings
     ) -> TaskSampler: ...
 
+    def frozen(self, learner: Learner) -> tuple["Encoder", Detector]:
+        """The encoder with all that it has learnt, and what reads its outputs. The backbone is used up."""
+        return self.encoder, learner.detector
+
     def spans(self, rows: np.ndarray) -> list[Span] | None:
         sentences = self.corpus.sentences
         return [Span(sentences[n].words, start, end) for n, start, end in self.corpus.spans[rows].tolist()]

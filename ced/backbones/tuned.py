@@ -32,6 +32,13 @@ class TunedEncoder(SentenceBackbone):
         assert replay is None or isinstance(replay, Replay)
         return GroupedSpanSampler(new, replay, settings.train, settings.encoder.replay_rows)
 
+    def frozen(self, learner: Learner) -> tuple[Encoder, Detector]:
+        tuned, encoder = learner.detector, super()._load_encoder()
+        assert isinstance(tuned, TunedDetector)
+        with torch.no_grad():
+            TunedWeights(self._settings, tuned.encoder_weights()).load_into(encoder)
+        return encoder, tuned.head_alone()
+
     def _load_encoder(self) -> Encoder:
         make_tunable(encoder := super()._load_encoder(), self._settings)
         return encoder
@@ -61,6 +68,10 @@ class TunedOnce(TunedEncoder):
     ) -> TaskSampler:
         cached = self._after_tuning(learner)
         return (cached.sampler if cached else super().sampler)(learner, new, replay, settings)
+
+    def frozen(self, learner: Learner) -> tuple[Encoder, Detector]:
+        cached = self._after_tuning(learner)
+        return (cached.frozen if cached else super().frozen)(learner)
 
     def end_training(self, learner: Learner) -> None:
         if isinstance(tuned := learner.detector, TunedDetector):

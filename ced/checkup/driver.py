@@ -8,7 +8,7 @@ from typing import Any
 from ced.checkup.findings import Finding
 from ced.checkup.folders import marked
 from ced.checkup.machine import check_machine
-from ced.runs import Json
+from ced.files import Json
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder
 from ced.sweeping.ray_session import joins_cluster, ray_session

@@ -1,11 +1,13 @@
 """The `ced` command: thin wrappers over the Python calls."""
 
-from ced.cli import models, upkeep
+from ced.cli import deploying, models, upkeep
 from ced.cli.commands import app
 
-for command in (models.predict, models.evaluate, models.learn, models.types, models.suggest):
+_COMMANDS = (
+    *(models.predict, models.evaluate, models.learn, models.types, models.suggest),
+    *(deploying.export, deploying.serve, upkeep.doctor, upkeep.cache),
+)
+for command in _COMMANDS:
     app.command()(command)
-app.command()(upkeep.doctor)
-app.command()(upkeep.cache)
 
 __all__ = ["app"]

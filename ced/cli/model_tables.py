@@ -1,11 +1,10 @@
-"""The tables that `ced evaluate`, `ced learn` and `ced types` end with."""
+"""The tables that `ced evaluate`, `ced learn`, `ced types` and `ced export` end with."""
 
 from typing import Any
 
 from ced.console import print_table, printable
 from ced.data.candidates import RULES
-
-Json = dict[str, Any]
+from ced.files import Json
 
 _COLUMNS = ["gold", "predicted", "correct", "P", "R", "F1"]
 
@@ -60,6 +59,20 @@ def print_types(result: Json) -> None:
     rows = (row(name, own) for name, own in result["types"].items())
     print_table(["type", "mentions", "task", "learnt as"], rows, left=[0, 3])
     print(printable(f"The model in {result['folder']} knows {len(result['types'])} types."))
+
+
+def print_export(result: Json) -> None:
+    moved, megabytes = result["moved"], result["bytes"] / 1e6
+    print(
+        printable(
+            f"The model in {result['folder']} is in {result['precision']}, and takes {megabytes:,.0f} MB."
+        )
+    )
+    print(
+        printable(f"In {moved['documents']:,} text(s) from {moved['measured_on']}, ")
+        + f"the original finds {moved['events']:,} event(s). The export finds {moved['kept']:,} of them, and "
+        f"{moved['gained']:,} more. Their scores moved by {moved['mean_score_change']:.3f} on average."
+    )
 
 
 def _print_moves(moved: Json) -> None:

@@ -2,21 +2,34 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
 import ced
 from ced.cli import model_tables
 from ced.cli.running import Overrides, explaining
+from ced.files import Json
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL")]
 TextAndOverrides = Annotated[list[str] | None, typer.Argument(metavar="[FILE | -] [key=value ...]")]
 Threshold = Annotated[
     float | None,
     typer.Option(metavar="0..1", help="The least probability of an event's type. Lower finds more events."),
+]
+TextField = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The column of a table, or the key of JSON lines, that holds the text."
+    ),
+]
+Paragraphs = Annotated[
+    bool, typer.Option("--paragraphs", help="The text is hard-wrapped: only a blank line ends a paragraph.")
+]
+Format = Annotated[
+    str, typer.Option(metavar="jsonl|label-studio", help="label-studio writes tasks with pre-annotations.")
 ]
 
 
@@ -27,8 +40,11 @@ def predict(
         Path | None, typer.Option(metavar="ZIP", help="Write MAVEN's leaderboard file for its test FILE.")
     ] = None,
     threshold: Threshold = None,
+    text_field: TextField = None,
+    paragraphs: Paragraphs = False,
+    format: Format = "jsonl",
 ) -> None:
-    """Find the events in text, one document a line, or in a corpus. Writes a JSON line for each."""
+    """Find the events in lines of text, a table, a folder or a corpus. Writes a JSON line for each."""
     file, overrides = _file_and_overrides(arguments)
     with explaining():
         if submission:
@@ -36,8 +52,8 @@ def predict(
                 raise ced.UserError("--submission gives the model's own decisions. Leave out --threshold.")
             ced.write_submission(model, file or "-", overrides, out=submission)
             return
-        for document in ced.predict(model, _source(file), overrides, threshold=threshold):
-            print(json.dumps(document), flush=True)
+        options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
+        _write(ced.predict(model, _source(file), overrides, threshold=threshold, **options), format)
 
 
 def evaluate(
@@ -114,12 +130,30 @@ def suggest(
     type: Annotated[
         str | None, typer.Option("--type", metavar="TYPE", help="Pick for this type alone.")
     ] = None,
+    text_field: TextField = None,
+    paragraphs: Paragraphs = False,
+    format: Format = "jsonl",
 ) -> None:
     """Pick the sentences of a text that are most worth labelling. Writes a JSON line for each."""
     file, overrides = _file_and_overrides(arguments)
     with explaining():
-        for sentence in ced.suggest(model, _source(file), overrides, count=count, type=type):
-            print(json.dumps(sentence))
+        options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
+        _write(ced.suggest(model, _source(file), overrides, count=count, type=type, **options), format)
+
+
+def _write(records: Iterable[Json], format: str) -> None:
+    """Label Studio imports one array. It is closed after an error too, so that what came can be used."""
+    lines = (json.dumps(record, default=str) for record in records)
+    if format == "jsonl":
+        for line in lines:
+            print(line, flush=True)
+        return
+    print("[")
+    try:
+        for number, line in enumerate(lines):
+            print("," * bool(number) + line, flush=True)
+    finally:
+        print("]")
 
 
 def _file_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[str]]:
@@ -128,10 +162,8 @@ def _file_and_overrides(arguments: list[str] | None) -> tuple[str | None, list[s
     return overrides.pop(0) if names_file else None, overrides
 
 
-def _source(file: str | None) -> Path | Iterator[str]:
-    from ced.serving.inputs import decode_lines
-
-    return Path(file) if file and file != "-" else decode_lines(sys.stdin.buffer, "standard input")
+def _source(file: str | None) -> Path | BinaryIO:
+    return Path(file) if file and file != "-" else sys.stdin.buffer
 
 
 def _pairs(option: str, given: list[str], known: list[str]) -> dict[str, str]:

@@ -3,16 +3,14 @@
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from rich import filesize
 
 from ced.console import print_table, printable, show_value, stacked
 from ced.data.candidates import RULES, scoring_note
 from ced.data.findings import FLAWS
+from ced.files import Json
 from ced.model.encoder_spec import FEATURE_VERSION
-
-Json = dict[str, Any]
 
 _CACHE_STATES = {
     "outdated": "from an earlier release, and no longer used",
@@ -78,6 +76,11 @@ def print_check(report: Json) -> None:
     from ced.data.corpus import name_some  # Not for `ced --help`, as it loads NumPy.
 
     print(f"Format: {', '.join(report['formats']) or 'unknown'}")
+    for reading in report["readings"]:
+        print(printable("{file}: {reading}".format(**reading)))
+    if sample := report["sample"]:
+        events = ", ".join("{trigger!r} is {type}".format(**event) for event in sample["events"])
+        print(printable(f"A sentence as it is read: {sample['text']:.300} ({events:.300})"))
     if splits := report["splits"]:
         for name, split in splits.items():
             print(printable(f"{name}: {split['origin']}"))
@@ -91,8 +94,8 @@ def print_check(report: Json) -> None:
         print("Coverage is the share of gold triggers that a model could find in raw text.\n")
         print_table(["type", *splits], ([name, *counts.values()] for name, counts in report["types"].items()))
         print()
-        if len(splits) < 3:
-            print("It has too few documents to split for `ced train`. `ced learn` needs no split.")
+        if reason := report.get("not_split"):
+            print(printable(f"`ced learn` can use it, but `ced train` cannot: {reason}"))
         for shared in report["shared_documents"]:
             pair, documents = " and ".join(shared["splits"]), shared["documents"]
             print(printable(f"{pair} share {len(documents)} document(s): {name_some(documents)}"))

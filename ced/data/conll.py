@@ -1,95 +1,160 @@
-"""CoNLL: a word on each line with its tag last, in IOB1, IOB2, IOBES or BILOU."""
+"""CoNLL: a word on each line, with its tag last."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from ced.data.bio import NO_PREFIXES, PREFIXED, read_tag, triggers_of
+from ced.data.fields import plain_name
 from ced.data.findings import BrokenRecord, Findings
-from ced.data.formats import checked_span
-from ced.data.records import Sentence, Trigger
+from ced.data.records import Sentence, Span
 
-_TAG = re.compile(r"O|([BIMELSU])-\s*(\S.*)")
 _DOCUMENT_ID = re.compile(r"#\s*(?:doc_id|newdoc id)\s*=\s*(.*)")
 _METADATA = re.compile(r"#\s*\w[\w ]*=\s")
 _NUMBER = re.compile(r"\d[\d.-]*")
-_OPENING, _CLOSING = "BSU", "ELSU"
+_TAGGED_LINE = re.compile(r"\S[ \t]+(O\s*$|[BIMELSU]-\S)")
+_HEADINGS = ({"word", "words", "token", "tokens", "form", "text"}, {"tag", "tags", "label", "labels", "ner"})
+# A word with a space makes its line wider, so the narrowest lines set the width, unless they are this rare.
+_MIN_SHARE_OF_LINES = 0.2
 
 
 class _Row(NamedTuple):
     line: int
     columns: list[str]
+    # With tabs, a column may hold spaces, and these are the columns that are empty.
+    blanks: list[int] | None
+
+
+def has_tags(lines: list[str]) -> bool:
+    filled = [line for line in lines if line.strip() and not line.startswith("#")][:200]
+    return any(map(_TAGGED_LINE.search, filled)) and not any(line.count(" ") > 50 for line in filled)
 
 
 def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sentence]:
     findings.formats["CoNLL BIO"] = None
-    blocks = list(_blocks(path, lines))
-    column = _word_column([rows for _, rows in blocks])
+    blocks = list(_blocks(path, lines, findings))
+    if not (every := [row for _, rows in blocks for row in rows]):
+        return
+    widths = Counter(len(row.columns) for row in every)
+    common = [width for width, count in widths.items() if count >= _MIN_SHARE_OF_LINES * len(every)]
+    width = max(2, min([own for own in common if own > 1] or widths))
+    sentences = [[row.columns for row in rows if len(row.columns) == width] for _, rows in blocks]
+    column = _word_column(sentences, width)
+    findings.explain(
+        path, f"of {width} columns, the word is taken from column {column + 1} and the tag from the last."
+    )
+    with findings.at(path, every[0].line):
+        _note_doubts([columns for own in sentences for columns in own], column, findings)
+    last = {row.columns[-1] for row in every}
+    has_prefixes = "O" not in last or any(map(PREFIXED.fullmatch, last))
+    if not has_prefixes and len(last) > 1:
+        findings.explain(path, NO_PREFIXES)
+
     for document, rows in blocks:
-        tags = []
+        read = []
         for row in rows:
             with findings.at(path, row.line):
-                tags.append(_tag(row.columns))
-        if len(tags) == len(rows):
-            words = tuple(row.columns[column] for row in rows)
+                if len(row.columns) < 2 and row.columns != ["O"]:
+                    raise BrokenRecord(
+                        f"{row.columns[0]!r:.40} has no tag. In CoNLL, each line has a word, a space or tab, "
+                        "and its tag."
+                    )
+                tag, word = read_tag(row.columns[-1], has_prefixes), _word(row, column, width, findings)
+                if tag and not word:
+                    raise BrokenRecord("this line has a type and no word. Add the word, or remove the line.")
+                read.append((word, tag))
+        if len(read) == len(rows) and (kept := [pair for pair in read if pair[0]]):
+            words, tags = zip(*kept, strict=True)
             with findings.at(path, rows[0].line):
-                triggers = [
-                    Trigger(checked_span(start, end, words), name) for start, end, name in _chunks(tags)
-                ]
-                yield Sentence(document, words, tuple(triggers))
+                triggers, types = triggers_of(tags, words), dict[Span, set[str]]()
+                for trigger in triggers:
+                    findings.check_types(trigger, words, types)
+                yield Sentence(document, words, triggers)
 
 
-def _blocks(path: Path, lines: list[str]) -> Iterator[tuple[str, list[_Row]]]:
+def _blocks(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[str, list[_Row]]]:
     """Each sentence's rows with its document. Before any mark of a document, a sentence is one of its own."""
-    document, rows = None, list[_Row]()
+    lines = [line.lstrip("\ufeff") for line in lines]  # Files that were joined keep their byte-order marks.
+    filled = [line.split()[0] for line in lines if line.strip()]
+    has_one_start = filled[:1] == ["-DOCSTART-"] and filled.count("-DOCSTART-") == 1
+    if has_one_start:
+        findings.explain(path, "its one -DOCSTART- line parts nothing, so each sentence is a document.")
+    document, rows, is_first = None, list[_Row](), True
     for number, line in enumerate([*lines, ""], start=1):
-        line = line.lstrip("\ufeff").strip(" \t")  # Files that were joined keep their byte-order marks.
-        columns = re.split(" *\t[ \t]*" if "\t" in line else " +", line)
-        named = _DOCUMENT_ID.match(line)
-        if named or not line.strip() or columns[0] == "-DOCSTART-":
+        row, named = _row(number, line), _DOCUMENT_ID.match(line := line.strip(" \t"))
+        if named or not line.strip() or row.columns[0] == "-DOCSTART-":
             if rows:
                 yield document or f"{path.name}:{rows[0].line}", rows
             rows = []
-            if line.strip():
+            if named or (line.strip() and not has_one_start):
                 document = named[1] if named and named[1] else f"{path.name}:{number}"
-        elif not _is_comment(line, columns, opens_sentence=not rows):
-            rows.append(_Row(number, columns))
+        elif not _is_comment(line, row.columns, opens_sentence=not rows):
+            if not (is_first and _is_header(row.columns)):
+                rows.append(row)
+            is_first = False
 
 
-def _word_column(sentences: list[list[_Row]]) -> int:
+def _row(number: int, line: str) -> _Row:
+    if "\t" in line.strip(" \t"):
+        cells = [cell.strip(" ") for cell in line.split("\t")]
+        return _Row(number, [cell for cell in cells if cell], [n for n, cell in enumerate(cells) if not cell])
+    columns = re.split(" +", line.strip(" \t"))
+    if not _is_tag(columns[-1]):  # The type's name may have a space.
+        for start in reversed(range(1, len(columns))):
+            if PREFIXED.fullmatch(columns[start]):
+                return _Row(number, [*columns[:start], " ".join(columns[start:])], None)
+    return _Row(number, columns, None)
+
+
+def _word_column(sentences: list[list[list[str]]], width: int) -> int:
     """The first that holds neither numbers alone, nor an id that stays the same throughout each sentence."""
-    before_tag = min((len(row.columns) for rows in sentences for row in rows), default=1) - 1
-    for column in range(before_tag - 1):
-        cells = [[row.columns[column] for row in rows] for rows in sentences]
+    for column in range(width - 2):
+        cells = [[columns[column] for columns in rows] for rows in sentences if rows]
         is_number = all(_NUMBER.fullmatch(cell) for own in cells for cell in own)
         is_id = all(len(set(own)) == 1 for own in cells) and any(len(own) > 2 for own in cells)
         if not (is_number or is_id):
             return column
-    return max(0, before_tag - 1)
+    return width - 2
+
+
+def _note_doubts(rows: list[list[str]], column: int, findings: Findings) -> None:
+    values = [set(cells) for cells in zip(*rows, strict=True)]
+    for other, own in enumerate(values[:-1]):
+        if all(map(_NUMBER.fullmatch, own)):
+            if other == column:
+                findings.note("doubt", f"column {column + 1} is taken for the words, but holds only numbers")
+        elif other > column and len(own) > 1 and all(map(_is_tag, own)):
+            findings.note("doubt", f"column {other + 1} holds tags too, and only the last column's are used")
+        elif other > column and len(own) > 1.5 * len(values[column]):
+            findings.note("doubt", f"column {column + 1} is taken for the words, but {other + 1} varies more")
+
+
+def _word(row: _Row, column: int, width: int, findings: Findings) -> str:
+    """Empty if the line has none."""
+    if not (extra := len(row.columns) - width):
+        return row.columns[column]
+    if len(row.columns) <= column + 1 or (extra < 0 and column in (row.blanks or ())):
+        word = ""
+    else:
+        word = " ".join(row.columns[column : column + 1 + (max(0, extra) if row.blanks is None else 0)])
+    reading = f"its word is taken to be {word!r:.60}" if word else "it is left out, as it has no word"
+    findings.note("columns", f"it has {len(row.columns)} column(s) where others have {width}, and {reading}")
+    return word
+
+
+def _is_tag(text: str) -> bool:
+    return text == "O" or bool(PREFIXED.fullmatch(text))
+
+
+def _is_header(columns: list[str]) -> bool:
+    names = list(map(plain_name, columns))
+    return bool(_HEADINGS[0].intersection(names[:-1])) and names[-1] in _HEADINGS[1]
 
 
 def _is_comment(line: str, columns: list[str], opens_sentence: bool) -> bool:
     """`#` may be a word, and then it has a tag. Within a sentence, it always is one."""
     if not (opens_sentence and line.startswith("#")):
         return False
-    return bool(_METADATA.match(line)) or not _TAG.fullmatch(columns[-1])
-
-
-def _tag(columns: list[str]) -> tuple[str, str | None]:
-    if len(columns) < 2:
-        raise BrokenRecord(
-            f"{columns[0]!r:.40} has no tag. In CoNLL, each line has a word, a space or tab, and its tag."
-        )
-    if not (tag := _TAG.fullmatch(columns[-1])):
-        raise BrokenRecord(f"{columns[-1]!r:.40} is no tag. End each line with O, B-Type or I-Type.")
-    return tag[1] or "O", tag[2]
-
-
-def _chunks(tags: list[tuple[str, str | None]]) -> Iterator[tuple[int, int, str]]:
-    for name, run in groupby(range(len(tags)), key=lambda index: tags[index][1]):
-        if name is not None:
-            first, *rest = run
-            starts = [first, *(i for i in rest if tags[i][0] in _OPENING or tags[i - 1][0] in _CLOSING)]
-            for start, end in zip(starts, [*starts[1:], first + len(rest) + 1], strict=True):
-                yield start, end, name
+    return bool(_METADATA.match(line)) or not _is_tag(columns[-1])

@@ -12,7 +12,7 @@ from ced.data.corpus import NA, Corpus
 from ced.data.records import Span
 from ced.data.tagging import INSIDE, type_of_class
 from ced.data.tasks import TaskData
-from ced.data.words import Stretch, sentences_of, split_sentences
+from ced.data.words import Stretch, sentences_of
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ class Conventions:
     @cached_property
     def _by_first_word(self) -> dict[str, list[tuple[str, ...]]]:
         index: dict[str, list[tuple[str, ...]]] = {}
-        for phrase in self.phrases:
+        # An earlier release may have stored a phrase as other words.
+        for phrase in dict.fromkeys(_lower_words(" ".join(words)) or words for words in self.phrases):
             index.setdefault(phrase[0], []).append(phrase)
         return index
 
@@ -97,4 +98,4 @@ def _phrases(corpus: Corpus, rows: np.ndarray) -> set[tuple[str, ...]]:
 
 
 def _lower_words(text: str) -> tuple[str, ...]:
-    return tuple(text[start:end].casefold() for words in split_sentences(text) for start, end in words)
+    return tuple(word.casefold() for _, words in sentences_of(text) for word in words)

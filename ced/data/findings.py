@@ -26,8 +26,15 @@ FLAWS = {
     "unpaired": "text(s) have no .ann file; they are left out",
     "unlisted": "record(s) list no negatives where others do; under that rule they have none",
     "unused": "file(s) beside the corpus belong to no split; they are left out",
+    "columns": "line(s) have another number of columns than the rest; check how each is read",
+    "doubt": "reading(s) are a guess; check them",
+    "unreviewed": "text(s) were skipped, rejected or never labelled; they are left out",
+    "relabelled": "text(s) were labelled again, in another way; the last labels are used",
+    "duplicate": "document(s) have the same text as another; each counts",
+    "spelling": "type name(s) may be misspelt; each is a type of its own",
     "no_events": "folder(s) have no E line; every T line counts as a trigger",
 }
+_SHOWN_WITH_DETAIL = ("columns", "doubt", "spelling")
 _LINES_NAMED = 10
 
 
@@ -51,6 +58,10 @@ class Findings:
     origins: dict[str, str] = field(default_factory=dict)
     # MAVEN's number for each type.
     type_ids: dict[str, int] = field(default_factory=dict)
+    # What a reader decided by itself, by file.
+    readings: dict[tuple[str, str], None] = field(default_factory=dict)
+    # Where each type was first met.
+    type_places: dict[str, tuple[str, int]] = field(default_factory=dict)
     _place: tuple[str, int] = ("", 1)
     _broken: Counter[str] = field(default_factory=Counter)
     _quotes: int = 0
@@ -72,6 +83,11 @@ class Findings:
     def note(self, kind: str, detail: str) -> None:
         self.flaws.append(Flaw(*self._place, kind, detail))
 
+    def explain(self, file: Path | str, reading: str) -> None:
+        if (str(file), reading) not in self.readings:
+            self.readings[str(file), reading] = None
+            logger.info("%s: %s", file, reading)
+
     def check_quote(self, quoted: Any, selected: str) -> None:
         if isinstance(quoted, str):
             self._quotes += 1
@@ -80,6 +96,7 @@ class Findings:
 
     def check_types(self, trigger: Trigger, words: Sequence[str], earlier: dict[Span, set[str]]) -> None:
         """`earlier` has the types of the triggers checked so far among these words, and gains this one's."""
+        self.type_places.setdefault(trigger.type, self._place)
         types = earlier.setdefault(trigger.span, set())
         if types and trigger.type not in types:
             self.note("retyped", f"{trigger.span.text(words)!r:.60} also has the type {trigger.type!r:.60}")
@@ -117,7 +134,8 @@ def _warn(flaws: list[Flaw]) -> None:
             str(line) if in_one_file else f"{file}:{line}" for file, line in places[:_LINES_NAMED]
         )
         named += " and more" * (len(places) > _LINES_NAMED)
+        first = f" The first: {alike[0].detail}." if kind in _SHOWN_WITH_DETAIL else ""
         if in_one_file:
-            logger.warning("%s: %d %s (line %s).", places[0][0], len(alike), FLAWS[kind], named)
+            logger.warning("%s: %d %s (line %s).%s", places[0][0], len(alike), FLAWS[kind], named, first)
         else:
-            logger.warning("%d %s (%s).", len(alike), FLAWS[kind], named)
+            logger.warning("%d %s (%s).%s", len(alike), FLAWS[kind], named, first)

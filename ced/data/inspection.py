@@ -9,7 +9,7 @@ from ced.data.coverage import coverage
 from ced.data.findings import BROKEN, Findings
 from ced.data.loading import load_corpus
 from ced.data.records import Sentence
-from ced.data.splits import TooFewDocuments
+from ced.data.splits import CannotSplit
 from ced.errors import UserError
 
 
@@ -17,16 +17,17 @@ def inspect_corpus(path: Path, rule: str, fills_splits: bool = True) -> dict[str
     findings = Findings(keeps_going=True)
     try:
         description = _describe(load_corpus(path, rule, findings, fills_splits, unlisted="tags"), findings)
-    except TooFewDocuments:  # `ced learn` and `ced evaluate` can still use it.
-        return inspect_corpus(path, rule, fills_splits=False)
+    except CannotSplit as error:  # `ced learn` and `ced evaluate` can still use it.
+        return inspect_corpus(path, rule, fills_splits=False) | {"not_split": str(error)}
     except UserError as error:
         if not any(flaw.kind == BROKEN for flaw in findings.flaws):
             raise
-        description = {"splits": {}, "types": {}, "candidates": None, "shared_documents": []}
+        description = {"splits": {}, "types": {}, "sample": None, "candidates": None, "shared_documents": []}
         description["stopped_by"] = str(error)
     return {
         "usable": not any(flaw.kind == BROKEN for flaw in findings.flaws),
         "formats": list(findings.formats),
+        "readings": [{"file": file, "reading": reading} for file, reading in findings.readings],
         **description,
         "flaws": [flaw._asdict() for flaw in findings.flaws],
     }
@@ -52,9 +53,15 @@ def _describe(corpus: Corpus, findings: Findings) -> dict[str, Any]:
             for split in documents
         },
         "types": {name: {split: mentions[split][name] for split in documents} for name in corpus.types},
+        "sample": next((_sample(sentence) for sentence in corpus.sentences if sentence.triggers), None),
         "candidates": corpus.rule,
         "shared_documents": [pair for pair in shared if pair["documents"]],
     }
+
+
+def _sample(sentence: Sentence) -> dict[str, Any]:
+    events = [{"trigger": span.text(sentence.words), "type": name} for span, name in sentence.triggers]
+    return {"text": sentence.text, "events": events}
 
 
 def _documents(sentences: list[Sentence]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,22 @@ def read_lines(path: Path) -> list[str]:
     return lines
 
 
+def decode_lines(lines: Iterable[bytes], name: Path | str) -> Iterator[str]:
+    """One at a time, and with their line ends."""
+    for number, line in enumerate(lines, start=1):
+        try:
+            yield line.decode("utf-8-sig" if number == 1 else "utf-8")
+        except UnicodeDecodeError:
+            raise UserError(f"{name}:{number}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
 def read_records(path: Path, findings: Findings) -> Iterator[tuple[int, Any]]:
+    return records_in(read_text(path), path, findings)
+
+
+def records_in(text: str, path: Path, findings: Findings, line: int = 1) -> Iterator[tuple[int, Any]]:
     """Each JSON record with the line it starts on, whether they stand one per line or in an array."""
-    text, line, start, end = read_text(path), 1, 0, 0
-    open_arrays = 0
+    start = end = open_arrays = 0
     while gap := _BETWEEN_RECORDS.match(text, end):
         open_arrays += gap[0].count("[") - gap[0].count("]")
         if gap.end() == len(text):

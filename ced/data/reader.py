@@ -1,37 +1,74 @@
 """From one split's file or folder to sentences, in whichever format it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ced.data.brat import read_brat
-from ced.data.conll import read_conll
+from ced.data.bio import parse_tagged_tokens, tags_key
+from ced.data.brat import BRAT_SUFFIXES, read_brat
+from ced.data.conll import has_tags, read_conll
+from ced.data.datasets import read_parquet
+from ced.data.fields import Record
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.formats import parser_for, says_fully_labelled
 from ced.data.lines import read_lines, read_records
+from ced.data.marked import MarkedText, reviewed_sentences
 from ced.data.records import Sentence, Span
+from ced.data.spreadsheet import is_row, joined_rows, parse_row, read_spreadsheet
+from ced.data.tools import tool_for
 from ced.errors import UserError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TAGGED_SUFFIXES = (".conll", ".bio", ".iob", ".iob2")
 CONLL_SUFFIXES = (*TAGGED_SUFFIXES, ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".parquet")
+UNREAD_SUFFIXES = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".docx",
+    ".pdf",
+    ".zip",
+    ".gz",
+    ".tar",
+    ".arrow",
+    ".spacy",
+    ".pkl",
+)
+_FORMATS = (
+    "ced reads JSON from Label Studio, doccano and Prodigy; Hugging Face's tokens with ner_tags, as JSON or "
+    "Parquet; CSV or TSV with the columns text, trigger and type; CoNLL; brat; and the JSON of MAVEN, "
+    "TextEE, OneIE, DyGIE++ and OmniEvent."
+)
 _OPENS_A_RECORD = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"\w')
 
 
 def read_sentences(path: Path, findings: Findings | None = None) -> list[Sentence]:
     findings = findings or Findings()
     with findings.of_split():
-        if path.is_dir() or path.suffix == ".ann":
-            sentences = read_brat(path, findings)
-        elif _is_json(path):
-            sentences = _read_json(path, findings)
-        else:
-            sentences = read_conll(path, read_lines(path), findings)
-        ordered = [_in_order(_with_denials(sentence, path)) for sentence in sentences]
+        ordered = [_in_order(_with_denials(sentence, path)) for sentence in _read(path, findings)]
     if not ordered:
         raise UserError(f"{path}: this holds no sentence. Fill it or remove it.")
     return ordered
+
+
+def _read(path: Path, findings: Findings) -> Iterable[Sentence]:
+    suffix = path.suffix.lower()
+    if path.is_dir() or suffix in BRAT_SUFFIXES:
+        return read_brat(path, findings)
+    if suffix == ".parquet":
+        return _from_records(path, enumerate(read_parquet(path), start=1), findings)
+    if _is_json(path):
+        return _from_records(path, read_records(path, findings), findings)
+    if suffix not in UNREAD_SUFFIXES:
+        if suffix not in TAGGED_SUFFIXES and (rows := read_spreadsheet(path, findings)) is not None:
+            return _from_records(path, rows, findings)
+        lines = read_lines(path)
+        if suffix in TAGGED_SUFFIXES or has_tags(lines) or not any(map(str.strip, lines)):
+            return read_conll(path, lines, findings)
+    raise UserError(f"{path}: this file is in no known format. {_FORMATS}")
 
 
 def means_no_event(name: str) -> bool:
@@ -65,14 +102,26 @@ def _is_json(path: Path) -> bool:
         return bool(_OPENS_A_RECORD.match(file.read(1024)))
 
 
-def _read_json(path: Path, findings: Findings) -> Iterator[Sentence]:
+def _from_records(path: Path, records: Iterable[tuple[int, Any]], findings: Findings) -> Iterator[Sentence]:
     labelled, lists_negatives, unlisted = None, False, dict[int, None]()
-    for line, record in read_records(path, findings):
+    texts, rows = list[MarkedText](), list[MarkedText]()
+    for line, record in records:
         with findings.at(path, line):
-            name, parse = parser_for(record)
-            sentences = parse(record, findings)
-            if says_fully_labelled(record):
-                sentences = [replace(sentence, fully_labelled=True) for sentence in sentences]
+            if not isinstance(record, dict):
+                raise BrokenRecord("this is not a JSON object. Write one object per line.")
+            sentences, is_full = list[Sentence](), says_fully_labelled(record)
+            if known := parser_for(record):
+                name, sentences = known[0], known[1](record, findings)
+            elif tool := tool_for(record):
+                name, marked = tool[0], tool[1](record, path, line, findings)
+                texts += [own._replace(fully_labelled=is_full) for own in marked]
+            elif tags_key(record):
+                name, sentences = "Hugging Face", [parse_tagged_tokens(record, path, line, findings)]
+            elif is_row(record):
+                name = "spreadsheet"
+                rows.append(parse_row(record, line)._replace(fully_labelled=is_full))
+            else:
+                raise BrokenRecord(_why_unknown(record))
             findings.formats[name] = None
             for sentence in sentences:
                 if labelled not in (None, sentence.labelled):
@@ -82,10 +131,19 @@ def _read_json(path: Path, findings: Findings) -> Iterator[Sentence]:
                 lists_negatives |= bool(sentence.negatives)
                 if sentence.negatives is None:
                     unlisted[line] = None
-            yield from sentences
+            yield from (replace(s, fully_labelled=True) if is_full else s for s in sentences)
+    yield from reviewed_sentences(path, texts + joined_rows(rows), findings)
     for line in unlisted if lists_negatives else ():
         with findings.at(path, line):
             findings.note("unlisted", "it has no 'negative_triggers'")
+
+
+def _why_unknown(record: Record) -> str:
+    if "tokens" in record:
+        return (
+            "the key 'event_mentions' is missing. Add it as a list, or give each token a tag in 'ner_tags'."
+        )
+    return f"the keys {sorted(record)!s:.200} match no known format. {_FORMATS}"
 
 
 def _check_spans(sentence: Sentence, findings: Findings) -> None:

@@ -5,15 +5,16 @@ import random
 import re
 from pathlib import Path
 
-from ced.data.brat import annotation_files
+from ced.data.brat import BRAT_SUFFIXES, annotation_files, annotations_of, has_event_lines
 from ced.data.findings import Findings
-from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, TAGGED_SUFFIXES, read_sentences
+from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, TAGGED_SUFFIXES, read_sentences
 from ced.data.records import Sentence
+from ced.data.type_names import with_one_spelling
 from ced.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-_ROLE_OF_WORD = {
+ROLE_OF_WORD = {
     "train": "train",
     "training": "train",
     "dev": "dev",
@@ -25,21 +26,26 @@ _ROLE_OF_WORD = {
     "test": "test",
     "testing": "test",
 }
+# As in news.train, and in CoNLL-2003's eng.testa.
+_ROLE_OF_SUFFIX = {f".{word}": role for word, role in ROLE_OF_WORD.items()} | {
+    ".testa": "dev",
+    ".testb": "test",
+}
 
 # The published recipe for MAVEN's dev set; the extra document brings in a rare type.
 _SPLIT_SEED = 2147483647
 _MAVEN_DOCUMENTS, _MAVEN_SAMPLED, _MAVEN_EXTRA = 2913, 413, 8
+_UNLABELLED = "it has no labels, so it cannot be scored and is left out."
 
 
-class TooFewDocuments(UserError):
-    pass
+class CannotSplit(UserError):
+    """The corpus can be read, but is too small for dev and test to be drawn from it."""
 
 
 def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
     """The files or brat folders of a corpus by role: any of train, dev, valid and test."""
     if path.is_file():
-        is_brat_text = path.suffix == ".txt" and path.with_suffix(".ann").is_file()
-        return {needed: path.with_suffix(".ann") if is_brat_text else path}
+        return {needed: (annotations_of(path) if path.suffix in (".txt", ".a1") else None) or path}
     if not path.is_dir():
         raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
 
@@ -51,16 +57,17 @@ def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
     ]
     if needed in (files := _by_role(folders)):
         return files
-    if documents := _ending_in(path, ".ann"):
+    if documents := [file for file in _ending_in(path, *BRAT_SUFFIXES) if file == annotations_of(file)]:
         if folders:
             raise UserError(f"{path} has brat documents beside {folders[0].name}/. Move them to {needed}/.")
         names_splits = len(documents) <= 3 and all(map(_roles, documents))
         return _by_role(documents) if names_splits and {needed} in map(_roles, documents) else {needed: path}
-    if needed in (files := _by_role(_ending_in(path, *CONLL_SUFFIXES))):
-        return files
+    for suffixes in (CONLL_SUFFIXES, TABLE_SUFFIXES, (*_ROLE_OF_SUFFIX, "")):
+        if needed in (files := _by_role(_ending_in(path, *suffixes))):
+            return files
     raise UserError(
         f"{path} has no {'training' if needed == 'train' else needed} file. Name it {needed}.jsonl, "
-        f"{needed}.json or {needed}.conll; for brat, name its folder {needed}."
+        f"{needed}.csv or {needed}.conll; for brat, name its folder {needed}. Or give one file."
     )
 
 
@@ -76,17 +83,21 @@ def _note_unused(folder: Path, files: dict[str, Path], findings: Findings) -> No
     """Of plain text files, only those whose names hint at a split: most are a README or a list."""
     if folder.is_file() or folder in files.values():
         return
-    used = {file.with_suffix(".txt") if file.suffix == ".ann" else file for file in files.values()}
+    used = {file.with_suffix(".txt") if file.suffix in BRAT_SUFFIXES else file for file in files.values()}
     hinting = [f for f in _ending_in(folder, ".txt", ".tsv") if re.search("test|dev|val", f.stem.lower())]
+    hinting += [child for child in _children(folder) if child.is_dir() and _roles(child)]
+    labelled = _ending_in(folder, *JSON_SUFFIXES, *TAGGED_SUFFIXES, *TABLE_SUFFIXES, *_ROLE_OF_SUFFIX)
     with findings.of_split():
-        for file in sorted({*_ending_in(folder, *JSON_SUFFIXES, *TAGGED_SUFFIXES), *hinting} - used):
+        for file in sorted({*labelled, *hinting} - used):
             with findings.at(file, 1):
                 findings.note("unused", "its name gives no split, or its format is not that of train")
 
 
 def _roles(path: Path) -> set[str]:
+    if path.suffix.lower() in _ROLE_OF_SUFFIX and path.is_file():
+        return {_ROLE_OF_SUFFIX[path.suffix.lower()]}
     words = re.findall("[a-z]+", (path.name if path.is_dir() else path.stem).lower())
-    return {_ROLE_OF_WORD[word] for word in words if word in _ROLE_OF_WORD}
+    return {ROLE_OF_WORD[word] for word in words if word in ROLE_OF_WORD}
 
 
 def _by_role(paths: list[Path]) -> dict[str, Path]:
@@ -101,6 +112,14 @@ def _by_role(paths: list[Path]) -> dict[str, Path]:
     return files
 
 
+def has_blind_test(files: dict[str, Path]) -> bool:
+    """Whether the test split is a brat folder whose events are withheld, as in shared tasks."""
+    train, test = files.get("train"), files.get("test")
+    if not (train and test and train.is_dir() and test.is_dir()):
+        return False
+    return not has_event_lines(test) and has_event_lines(train)
+
+
 def read_splits(
     path: Path, findings: Findings, fills: bool = True
 ) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
@@ -110,12 +129,14 @@ def read_splits(
     """
     files = corpus_files(path)
     _note_unused(path, files, findings)
-    read = {role: read_sentences(file, findings) for role, file in files.items()}
+    if has_blind_test(files):
+        findings.explain(files.pop("test"), _UNLABELLED)
+    read = with_one_spelling({role: read_sentences(file, findings) for role, file in files.items()}, findings)
     without_events = [flaw.file for flaw in findings.flaws if flaw.kind == "no_events"]
     if 0 < len(without_events) < len(files):
         raise UserError(f"{without_events[0]} has no E line, as other splits do. Give it labelled events.")
     if "test" in read and not read["test"][0].labelled:
-        logger.info("%s has no labels, so it cannot be scored.", files["test"])
+        findings.explain(files["test"], _UNLABELLED)
         del read["test"]
     for role, sentences in read.items():
         if not sentences[0].labelled:
@@ -132,7 +153,7 @@ def read_splits(
         read["dev"], files["dev"] = read.pop("valid"), files["valid"]
     findings.origins |= {role: str(files[role]) for role in read}
 
-    held_out = {}
+    held_out, had_events = {}, any(sentence.triggers for sentence in read["train"])
     for role in ("test", "dev"):
         if not fills:
             read.setdefault(role, [])
@@ -143,6 +164,12 @@ def read_splits(
             read["train"] = [sentence for sentence in read["train"] if sentence.document not in chosen]
             findings.origins[role] = f"{len(chosen)} document(s) taken from {files['train']}"
             logger.info("The %s split is %s.", role, findings.origins[role])
+    for role in ("train", *held_out) if held_out and had_events else ():
+        if not any(sentence.triggers for sentence in read[role]):
+            raise CannotSplit(
+                f"{path} has no {' or '.join(held_out)} split, so ced drew documents from train, and that "
+                f"left the {role} split with no event mention. Label more documents, or split them yourself."
+            )
     return read, held_out
 
 
@@ -150,7 +177,7 @@ def _choose_documents(sentences: list[Sentence], file: Path) -> list[str]:
     """About a seventh of the documents; on MAVEN's official training file, the published 414."""
     documents = list(dict.fromkeys(sentence.document for sentence in sentences))
     if len(documents) < 2:
-        raise TooFewDocuments(f"{file} has too few documents to split. Add a dev and a test file beside it.")
+        raise CannotSplit(f"{file} has too few documents to split. Add a dev and a test file beside it.")
     count = max(1, round(len(documents) * _MAVEN_SAMPLED / _MAVEN_DOCUMENTS))
     chosen = set(random.Random(_SPLIT_SEED).sample(range(1, len(documents)), count))
     if len(documents) == _MAVEN_DOCUMENTS:

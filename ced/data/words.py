@@ -14,6 +14,8 @@ _LOCALE = "en@ss=standard"
 _CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
 _SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
 _CHARACTER_OR_REST = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^{_CHINESE_OR_JAPANESE}]+")
+# ICU keeps "scalded.The", "war's" and "_shot_" whole. Beside a short part, as in "U.S", a mark belongs there.
+_GLUE = re.compile(r"^_+|_+$|(?<=[^\W\d_]{3})[.:'’·]|[.:'’·](?=[^\W\d_]{3})")
 _PLAIN_WORDS = re.compile(r"[A-Za-z ]*(?: \.)?")
 # Text without punctuation is one sentence however long, and no encoder would read that as one.
 _MAX_WORDS = 2000
@@ -27,12 +29,20 @@ def sentences_of(text: str, by_character: bool = False) -> Iterator[tuple[list[S
 
     `by_character` parts Chinese and Japanese words, so that a trigger need not be a word of ICU's dictionary.
     """
-    for sentence in split_sentences(text):
+    for by_icu in split_sentences(text):
+        sentence = [part for word in by_icu for part in _unglued(text, *word)]
         if by_character and not text.isascii():
             sentence = [part.span() for word in sentence for part in _CHARACTER_OR_REST.finditer(text, *word)]
         for first in range(0, len(sentence), _MAX_WORDS):
             stretches = sentence[first : first + _MAX_WORDS]
             yield stretches, [text[start:end] for start, end in stretches]
+
+
+def _unglued(text: str, start: int, end: int) -> Iterable[Stretch]:
+    if (word := text[start:end]).isalpha():
+        return [(start, end)]
+    edges = {start + edge for mark in _GLUE.finditer(word) for edge in mark.span()}
+    return pairwise(sorted({start, *edges, end}))
 
 
 def split_sentences(text: str) -> Iterator[list[Stretch]]:

@@ -1,4 +1,4 @@
-"""From a type's softmax probability p to the chance that it is right: σ(slope·logit(p) + intercept)."""
+"""Fitting a learner's scores to the chance that they are right."""
 
 import numpy as np
 import torch
@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ced.data.tasks import Examples
 from ced.methods.learner import Learner
+from ced.model.confidence import EPSILON, Confidence
 from ced.model.detector import Output
 from ced.model.source import Source, infer
 from ced.optim.logistic import fit_logistic
@@ -15,7 +16,6 @@ _LEAST_PROBABILITY = 0.05
 _LEAST_ROWS = 30
 _PULL_TO_IDENTITY = 3.0
 _LEAST_SLOPE = 0.05
-_EPSILON = 1e-7
 # Rehearsal on a model's own labels gives log-odds that are too steep and a little low for a real type.
 _REHEARSED_SLOPE, _REHEARSED_LIFT = 0.7, 0.35
 
@@ -35,7 +35,7 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
     judged = [label for label in np.unique(dev.labels).tolist() if f"shift/{label}" not in state]
     counts = (chances >= _LEAST_PROBABILITY) & torch.isin(labels, torch.tensor(judged))
     if counts.sum() >= _LEAST_ROWS:
-        logits = chances[counts].logit(_EPSILON)
+        logits = chances[counts].logit(EPSILON)
         features = torch.stack([logits, torch.ones_like(logits)], dim=1)
         change = fit_logistic(features, (labels == gold)[counts], logits, torch.full([2], _PULL_TO_IDENTITY))
         line = torch.stack([(1 + change[0]).clamp(min=_LEAST_SLOPE), change[1]])
@@ -50,15 +50,10 @@ def set_shift(learner: Learner, label: int, shift: float | None) -> None:
         state[f"shift/{label}"] = torch.tensor(shift)
 
 
-class Confidence:
-    def __init__(self, learner: Learner):
-        state = learner.state.get(_STATE, {})
-        self._lines = state.get("line", torch.tensor([1.0, 0.0])).repeat(1 + len(learner.types), 1)
-        for label in range(len(self._lines)):
-            if (shift := state.get(f"shift/{label}")) is not None:
-                self._lines[label] = _REHEARSED_SLOPE * torch.tensor([1, _REHEARSED_LIFT - float(shift)])
-        self._lines = self._lines.to(learner.detector.classifier.device)
-
-    def __call__(self, probabilities: Tensor, labels: Tensor) -> Tensor:
-        slopes, intercepts = self._lines[labels].unbind(dim=-1)
-        return (slopes * probabilities.logit(_EPSILON) + intercepts).sigmoid()
+def confidence_of(learner: Learner) -> Confidence:
+    state = learner.state.get(_STATE, {})
+    lines = state.get("line", torch.tensor([1.0, 0.0])).repeat(1 + len(learner.types), 1).cpu().numpy()
+    for label in range(len(lines)):
+        if (shift := state.get(f"shift/{label}")) is not None:
+            lines[label] = _REHEARSED_SLOPE, _REHEARSED_SLOPE * (_REHEARSED_LIFT - float(shift))
+    return Confidence(lines)

@@ -6,15 +6,12 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 from filelock import FileLock, Timeout
 
-from ced.files import PARTIAL_SUFFIX
+from ced.files import PARTIAL_SUFFIX, Json
 from ced.model.table_file import DamagedTable, is_bare_array, read_trailer
-
-Json = dict[str, Any]
 
 _OUR_NAME = re.compile(rf"[0-9a-f]{{16}}\.npy({re.escape(PARTIAL_SUFFIX)})?")
 _DESCRIBED = ("corpus", "spans", "encoder", "revision", "layers", "precision", "feature_version")

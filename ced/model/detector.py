@@ -103,7 +103,10 @@ class Detector(nn.Module):
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
         """With `is_vectors`, the inputs are span vectors, whatever this detector otherwise reads."""
-        output = self.score_vectors(inputs) if is_vectors else self.score(inputs)
+        return self.completed(self.score_vectors(inputs) if is_vectors else self.score(inputs))
+
+    def completed(self, output: Output) -> Output:
+        """With NA's column, and all that was added to the logits after training."""
         logits = functional.pad(output.logits.float(), (1, 0))
         if self.correction is not None:
             logits = logits * self.correction[0] + self.correction[1]
@@ -121,6 +124,14 @@ class Detector(nn.Module):
         representation = self.represent(vectors)
         logits = functional.linear(self.last_dropout(representation.relu()), self.classifier)
         return Output(logits, representation, vectors)
+
+    def suffix(self) -> Tensor | None:
+        """The embeddings that the encoder reads after each sentence."""
+        return None
+
+    def score_in_sentence(self, vectors: Tensor, states: Tensor) -> Output:
+        """As `score`, for spans of one sentence, given the encoder's outputs for it and its suffix."""
+        return self.score_vectors(vectors)
 
     def parameter_groups(self) -> ParameterGroups:
         return ParameterGroups(

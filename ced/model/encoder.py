@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from ced.model.detector import Dropout
 from ced.model.encoder_spec import EncoderSpec
 from ced.model.hardware import uses_bfloat16
 from ced.model.loading import load_encoder
+from ced.model.pieces import sentence_pieces, windows
 
 _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
 
@@ -116,15 +116,7 @@ class Encoder:
         self.model.disable_input_require_grads()  # The prompts already make the input need a gradient.
 
     def pieces(self, corpus: Corpus) -> Iterator[tuple[list[int], range, np.ndarray]]:
-        """For each sentence with a candidate: its pieces, its rows, and each row's first and last piece."""
-        pieces_of = self.word_pieces({word for sentence in corpus.sentences for word in sentence.words})
-        first_rows = np.searchsorted(corpus.spans[:, 0], np.arange(len(corpus.sentences) + 1))
-        for sentence, first, last in zip(corpus.sentences, first_rows[:-1], first_rows[1:], strict=True):
-            if first < last:
-                words = [pieces_of[word] for word in sentence.words]
-                word_starts = np.array([0, *accumulate(map(len, words))])
-                span_ends = word_starts[corpus.spans[first:last, 1:]] - [0, 1]
-                yield list(chain.from_iterable(words)), range(first, last), span_ends
+        return sentence_pieces(corpus, self.word_pieces)
 
     def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
         """A word that the tokenizer erases, such as a zero-width space, becomes the unknown piece."""
@@ -141,8 +133,7 @@ class Encoder:
     def _windows(self, corpus: Corpus) -> Iterator[_Window]:
         """One window per sentence, or several equal ones for a sentence that the encoder cannot hold."""
         for pieces, own_rows, span_ends in self.pieces(corpus):
-            for part in np.array_split(np.arange(len(pieces)), -(-len(pieces) // self.room)):
-                start, end = part[0], part[-1] + 1
+            for start, end in windows(len(pieces), self.room):
                 rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
                 sequence = [self.recipe.start, *pieces[start:end], self.recipe.end]
                 positions = span_ends[rows, halves] - start + 1

@@ -50,6 +50,14 @@ class PromptDetector(Detector):
             "with prompts, a span vector cannot be scored without its sentence. Give rows or spans."
         )
 
+    def suffix(self) -> Tensor:
+        return torch.cat([self.na_prompt, self.prompts, self.end_prompt])
+
+    def score_in_sentence(self, vectors: Tensor, states: Tensor) -> Output:
+        weights = self.classifier + self.phi(states[-1 - len(self.prompts) : -1]).relu()
+        representation = self.represent(vectors)
+        return Output(representation.relu() @ weights.T, representation, vectors)
+
     def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
         super().grow(new_rows)
         old = self.prompts.detach()
@@ -63,7 +71,7 @@ class PromptDetector(Detector):
 
     def score(self, inputs: Tensor) -> Output:
         self._encoder.model.train(self.training)  # Its dropout is on in training, as in EMP.
-        prompts = torch.cat([self.na_prompt, self.prompts, self.end_prompt])
+        prompts = self.suffix()
         sentences = unpack(inputs.cpu().numpy(), room=self._encoder.room - len(prompts))
         lengths = sentences.lengths + 2 + len(prompts)
         passes = passes_within(self._settings.token_budget, lengths)

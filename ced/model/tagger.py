@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ced.data.corpus import NA
 
@@ -21,12 +19,7 @@ class Tagger:
         self.openings = 1 + max(type_of_class)
         self.type_of_tag = np.array([*range(self.openings), *continued])
         tags = [self.openings + continued.index(n) if inside and n != NA else n for n, inside in classes]
-        self._tag_of_class = torch.tensor(tags)
-
-    def chances(self, logits: Tensor) -> Tensor:
-        """[words, tags]."""
-        by_tag = logits.new_zeros(len(logits), len(self.type_of_tag))
-        return by_tag.index_add(1, self._tag_of_class.to(logits.device), logits.softmax(dim=1))
+        self.tag_of_class = np.array(tags)
 
     def decode(self, chances: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Each word's tag in the likeliest tagging. `places` has each word's sentence and number in it."""

@@ -7,12 +7,12 @@ from pathlib import Path, PurePath
 import yaml
 
 from ced.data.groups import PUBLISHED_ORDERS, Groups, published_groups
+from ced.files import Json
 from ced.reporting.comparison import Comparison, RunGroup
 from ced.reporting.document import Number, Row, Table
 from ced.reporting.naming import preset_values
 from ced.reporting.records import Result
 from ced.reporting.tables import in_task_columns, task_cells, transfer_cells
-from ced.runs import Json
 
 # A run that differs from a paper's row only in these is still that method, tuned.
 _TUNABLE = (

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from ced.console import show_value
 from ced.errors import UserError
-from ced.files import read_versioned
+from ced.files import Json, read_versioned
 from ced.reporting.records import Result, Run, RunManifest
-from ced.runs import RUN_FORMAT, Json, RunFolder
+from ced.runs import RUN_FORMAT, RunFolder
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import REPEATS
 from ced.sweeping.storage import Disk

@@ -1,7 +1,6 @@
 """Giving a stored model a background from unlabelled text."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.model.source import infer
 from ced.randomness import Randomness
-from ced.serving.inputs import read_documents
+from ced.serving.documents import Documents
 from ced.settings.presets import PRESETS
 from ced.settings.relevance import ignored_keys
 from ced.settings.schema import Settings
@@ -33,9 +32,9 @@ def with_background(settings: Settings) -> Settings:
     return settings
 
 
-def sample_text(path: Path, conventions: Conventions, settings: Settings) -> Corpus:
+def sample_text(documents: Documents, conventions: Conventions, settings: Settings) -> Corpus:
     """Random sentences, and just enough of them to fill the background."""
-    texts = (document["text"] for document in read_documents(path))
+    texts = map(documents.as_read, documents)
     sentences = list(
         dict.fromkeys(tuple(words) for text in texts for _, words in conventions.sentences(text))
     )
@@ -46,13 +45,11 @@ def sample_text(path: Path, conventions: Conventions, settings: Settings) -> Cor
             break
     if spans < min(_LEAST_SPANS, settings.background.size):
         raise UserError(
-            f"{path} has {spans} candidate word(s) in distinct sentences, which is too few for a background. "
+            f"the text has {spans} candidate word(s) in distinct sentences, too few for a background. "
             "Give about a thousand sentences of ordinary text."
         )
     if spans < settings.background.size / 4:
-        logger.warning(
-            "%s has only %d candidate words. More text would make updates more accurate.", path, spans
-        )
+        logger.warning("The text has only %d candidate words. More would make updates more accurate.", spans)
     return unlabelled_corpus(chosen)
 
 

@@ -1,30 +1,23 @@
-"""A stored model at work: from a stream of sentences with candidates to each candidate's type."""
+"""A model at work: from a stream of sentences with candidates to each candidate's type."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ced.data.corpus import NA, unlabelled_corpus
+from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.data.records import Span
-from ced.methods.confidence import Confidence
-from ced.model.detector import Output
-from ced.model.hardware import choose_device
-from ced.model.source import infer
 from ced.model.tagger import Tagger
-from ced.serving.stored import open_model, require_same_reading
+from ced.serving.scorer import open_scorer
 from ced.settings.entries import Entries
 
 T = TypeVar("T")
 # Anything of the caller's, a sentence's words, and its candidates.
 Input = tuple[T, Sequence[str], Sequence[Span]]
 
-_CHANGEABLE = ("encoder.name", "encoder.precision", "train.device", "data.candidates")
 # Enough to sort into batches with little padding, and a bound on the memory.
 _WORDS_PER_ROUND = 16384
 
@@ -48,30 +41,24 @@ class Prediction(NamedTuple):
 
 
 class Classifier:
+    """Several threads may call it at once."""
+
     def __init__(self, path: Path, overrides: Entries):
-        stored = open_model(path, overrides, _CHANGEABLE)
-        settings = stored.settings
-        self.trained_on = settings.data.path
-        learner, backbone = stored.load(device := choose_device(settings.train.device))
-        self._detector, self._confidence = learner.detector, Confidence(learner)
-        labels = learner.conventions.labels_by_type(learner.types)
+        self._scorer, self._lock = open_scorer(path, overrides), Lock()
+        classes, self.conventions, self._confidence, self.rule, self.trained_on = self._scorer.description
+        labels = self.conventions.labels_by_type(classes)
         self.types = list(labels)
-        shown_as = learner.conventions.shown_as
-        self.renamed = {old: new for old, new in shown_as.items() if new and old not in labels}
-        # MAVEN's number for each type that has one.
-        numbers = learner.conventions.type_ids
-        self.type_ids = {
-            name: numbers.get(name, numbers.get(learner.types[own[0] - 1])) for name, own in labels.items()
+        self.renamed = {
+            old: new for old, new in self.conventions.shown_as.items() if new and old not in labels
         }
-        self._type_of = torch.tensor(learner.conventions.type_numbers(learner.types), device=device)
-        self._first_class = torch.tensor([NA, *(own[0] for own in labels.values())], device=device)
-        self._read = backbone.reader(learner)
-        self.conventions, self.rule = learner.conventions, settings.data.candidates
-        require_same_reading(self.conventions, settings)
-        if self.rule not in ("auto", "tags"):
-            self.conventions = replace(self.conventions, rule=self.rule)
-        is_inside = [False, *map(self.conventions.is_inside, learner.types)]
-        self._tagger = Tagger(self._type_of.tolist(), is_inside)
+        # MAVEN's number for each type that has one.
+        numbers = self.conventions.type_ids
+        self.type_ids = {
+            name: numbers.get(name, numbers.get(classes[own[0] - 1])) for name, own in labels.items()
+        }
+        self._type_of = np.array(self.conventions.type_numbers(classes))
+        self._first_class = np.array([NA, *(own[0] for own in labels.values())])
+        self._tagger = Tagger(self._type_of.tolist(), [False, *map(self.conventions.is_inside, classes)])
 
     def read(self, sentences: Iterable[tuple[T, Sequence[str]]]) -> Iterator[tuple[T, list[Prediction]]]:
         """The model finds the spans by itself, as it must in raw text."""
@@ -93,17 +80,15 @@ class Classifier:
         corpus, tagger = unlabelled_corpus([(words, spans) for _, words, spans in chunk]), self._tagger
         found: list[list[Prediction]] = [[] for _ in chunk]
         if rows := len(corpus.spans):
-            passes = self._read(corpus).passes(np.arange(rows))
-            deciding, chances = (
-                infer(self._detector, passes, rows, self._tag_chances).cpu().numpy().swapaxes(0, 1)
-            )
+            logits, preferences = self._score(corpus)
+            chances = _summed(logits, tagger.tag_of_class)
+            deciding = chances if preferences is None else _summed(preferences, tagger.tag_of_class)
             tags = tagger.decode(deciding, corpus.spans[:, :2])
             first = np.flatnonzero(tags < tagger.openings)
             likeliest = np.where(tags == NA, 1 + chances[:, 1 : tagger.openings].argmax(axis=1), tags)
             columns = np.stack([tags, likeliest], axis=1)
             least = np.minimum.reduceat(np.take_along_axis(chances, columns, axis=1), first)
-            types = torch.from_numpy(columns[first]).to(self._first_class.device)
-            scores = self._confidence(torch.from_numpy(least).to(types.device), self._first_class[types])
+            scores = self._confidence(least, self._first_class[types := columns[first]])
             names, lengths = [None, *self.types], np.diff(first, append=rows)
             parts = (corpus.spans[first], lengths, types, scores)
             for (number, start, _), length, (own, best), (score, chance) in zip(
@@ -114,27 +99,29 @@ class Classifier:
                 )
         return zip((tag for tag, *_ in chunk), found, strict=True)
 
-    def _tag_chances(self, output: Output) -> Tensor:
-        """Those that decide, and those of the logits. They differ if the nearest class mean decides."""
-        both = (self._detector.preferences(output), output.logits)
-        return torch.stack(list(map(self._tagger.chances, both)), dim=1)
-
     def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
         """For each candidate, its class and its most probable type, each followed by its probability."""
         corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
-        if not (rows := len(corpus.spans)):
+        if not len(corpus.spans):
             return []
-        source = self._read(corpus)
-        return infer(self._detector, source.passes(np.arange(rows)), rows, self._decide).tolist()
+        logits, preferences = self._score(corpus)
+        by_type = _summed(logits, self._type_of)
+        decided = by_type.argmax(axis=1) if preferences is None else self._type_of[preferences.argmax(axis=1)]
+        types = np.stack([decided, 1 + by_type[:, 1:].argmax(axis=1)], axis=1)
+        scores = self._confidence(np.take_along_axis(by_type, types, axis=1), self._first_class[types])
+        return np.stack([types, scores], axis=2).reshape(-1, 4).tolist()
 
-    def _decide(self, output: Output) -> Tensor:
-        by_class = output.logits.softmax(dim=1)
-        by_type = by_class.new_zeros(len(by_class), 1 + len(self.types)).index_add(1, self._type_of, by_class)
-        by_logits = self._detector.class_means is None
-        decided = by_type.argmax(dim=1) if by_logits else self._type_of[self._detector.decide(output)]
-        types = torch.stack([decided, 1 + by_type[:, 1:].argmax(dim=1)], dim=1)
-        scores = self._confidence(by_type.gather(1, types), self._first_class[types])
-        return torch.stack([types, scores], dim=2).flatten(1)
+    def _score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
+        with self._lock:  # A tokenizer takes one caller at a time, and a tuned encoder is lent its weights.
+            return self._scorer.score(corpus)
+
+
+def _summed(logits: np.ndarray, group_of_class: np.ndarray) -> np.ndarray:
+    """The softmax, added up within each group of classes."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    order = group_of_class.argsort(kind="stable")
+    by_group = np.add.reduceat(odds[:, order], np.unique(group_of_class[order], return_index=True)[1], axis=1)
+    return by_group / by_group.sum(axis=1, keepdims=True)
 
 
 def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:

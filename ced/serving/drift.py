@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ced.backbones.base import Backbone
 from ced.data.corpus import NA
+from ced.files import Json
 from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.model.source import ROWS_PER_PASS, infer
-from ced.runs import Json
 
 logger = logging.getLogger(__name__)
 

@@ -13,12 +13,15 @@ from ced.data.candidates import negative_spans
 from ced.data.findings import Findings
 from ced.data.reader import read_sentences
 from ced.data.records import Sentence
-from ced.data.splits import corpus_files, read_splits
+from ced.data.score import Score
+from ced.data.splits import corpus_files, has_blind_test, read_splits
+from ced.data.staging import is_same_corpus
+from ced.data.type_names import as_known, renamed
 from ced.errors import UserError
-from ced.runs import Json
+from ced.files import Json
 from ced.serving.classifier import Classifier, Prediction
+from ced.serving.documents import Documents
 from ced.serving.events import events_by_threshold
-from ced.training.scoring import Score
 
 logger = logging.getLogger(__name__)
 
@@ -43,14 +46,14 @@ Thresholds = Sequence[float | None]
 def sentences_to_score(path: Path, trained_on: Path | None) -> tuple[list[Sentence], str]:
     """The test split as training finds it, or all of a file that it did not see; and where they are from."""
     try:
-        file = corpus_files(path, needed="test")["test"]
+        file = (files := corpus_files(path, needed="test"))["test"]
     except UserError:
         return _as_training_splits(path)
-    if file == trained_on:
+    if is_same_corpus(file, trained_on) or has_blind_test(files):
         return _as_training_splits(path)
     if (sentences := read_sentences(file))[0].labelled:
         return sentences, str(file)
-    if file != path and "valid" in corpus_files(path, needed="test"):
+    if file != path and "valid" in files:
         return _as_training_splits(path)
     raise UserError(
         f"{file} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "
@@ -72,7 +75,7 @@ def _as_training_splits(path: Path) -> tuple[list[Sentence], str]:
 def evaluate(
     classifier: Classifier, sentences: list[Sentence], mode: str | None, threshold: float | None = None
 ) -> Json:
-    sentences = [_renamed(sentence, classifier.renamed) for sentence in sentences]
+    sentences = _in_the_models_names(sentences, classifier)
     lists_negatives = any(sentence.negatives for sentence in sentences)
     mode = mode or ("candidates" if lists_negatives and not classifier.conventions.tagged else "text")
     rule = "all_words" if classifier.conventions.rule == "all_words" else "content_words"
@@ -104,10 +107,12 @@ def evaluate(
     }
 
 
-def _renamed(sentence: Sentence, names: dict[str, str]) -> Sentence:
-    """A corpus may be older than a change of the model's types."""
-    triggers = (t._replace(type=names.get(t.type, t.type)) for t in sentence.triggers)
-    return replace(sentence, triggers=tuple(dict.fromkeys(triggers)))
+def _in_the_models_names(sentences: list[Sentence], classifier: Classifier) -> list[Sentence]:
+    """A corpus may be older than a change of the model's types, or spell an accent in another way."""
+    used = {name for sentence in sentences for _, name in sentence.triggers}
+    known = as_known(used, [*classifier.types, *classifier.renamed])
+    names = {name: classifier.renamed.get(own, own) for name, own in known.items()}
+    return [replace(s, triggers=tuple(dict.fromkeys(renamed(s, names).triggers))) for s in sentences]
 
 
 def _by_type(by_sentence: Iterable[list[_Outcome]], types: Sequence[str]) -> dict[str, Score]:
@@ -145,7 +150,7 @@ def _outcome(sentence: Sentence, guess: Prediction, gold: str | None) -> _Outcom
 
 def _by_text(classifier: Classifier, sentences: list[Sentence], thresholds: Thresholds) -> Iterator[Outcomes]:
     """A gold trigger that no candidate matches is a miss."""
-    found = events_by_threshold(classifier, ({"text": s.text} for s in sentences), thresholds)
+    found = events_by_threshold(classifier, Documents({"text": s.text} for s in sentences), thresholds)
     for sentence, (_, by_threshold) in zip(sentences, found, strict=True):
         gold = sorted({(*sentence.stretch(span), name) for span, name in sentence.triggers})
         yield [_matched(gold, events) for events in by_threshold]

@@ -1,12 +1,13 @@
 """From raw text to its events, with character offsets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from ced.data.words import Stretch
-from ced.runs import Json
+from ced.files import Json
 from ced.serving.classifier import Classifier, Prediction
+from ced.serving.documents import Documents
 
 
 class _Place(NamedTuple):
@@ -16,15 +17,16 @@ class _Place(NamedTuple):
 
 
 def find_events(
-    classifier: Classifier, documents: Iterable[Json], threshold: float | None = None
+    classifier: Classifier, documents: Documents, threshold: float | None = None
 ) -> Iterator[Json]:
     """Each document has a `text`, and gains `events`."""
-    for document, (events,) in events_by_threshold(classifier, documents, [threshold]):
-        yield document | {"events": events}
+    for batch in documents.batches():
+        for document, (events,) in events_by_threshold(classifier, batch, [threshold]):
+            yield document | {"events": events}
 
 
 def events_by_threshold(
-    classifier: Classifier, documents: Iterable[Json], thresholds: Sequence[float | None]
+    classifier: Classifier, documents: Documents, thresholds: Sequence[float | None]
 ) -> Iterator[tuple[Json, list[list[Json]]]]:
     """Each document with its events at each threshold, from one pass through the encoder."""
     answered = classifier.read(_questions(classifier, documents))
@@ -54,9 +56,8 @@ def without_overlaps(predictions: list[Prediction]) -> list[Prediction]:
     return sorted(kept)
 
 
-def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[tuple[_Place, list[str]]]:
+def _questions(classifier: Classifier, documents: Documents) -> Iterator[tuple[_Place, list[str]]]:
     for number, document in enumerate(documents):
-        text = document["text"]
         yield _Place(number, document, []), []  # So that a text without words is answered too.
-        for stretches, words in classifier.conventions.sentences(text):
+        for stretches, words in classifier.conventions.sentences(documents.as_read(document)):
             yield _Place(number, document, stretches), words

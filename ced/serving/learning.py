@@ -13,10 +13,11 @@ from ced.backbones.base import Backbone, new_backbone
 from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.errors import UserError
 from ced.extension.method import is_own_method, names_file
+from ced.files import Json
 from ced.methods.confidence import calibrate
 from ced.methods.learner import Learner
-from ced.runs import Json
 from ced.serving.background_text import give_background, sample_text, with_background
+from ced.serving.documents import Documents
 from ced.serving.drift import Drift
 from ced.serving.lesson import Lesson, read_lesson
 from ced.serving.regression import RegressionCheck
@@ -47,7 +48,7 @@ def learn(
     overrides: Entries,
     out: Path,
     check: Path | None = None,
-    background: Path | None = None,
+    background: Documents | None = None,
     fully_labelled: bool = False,
 ) -> Json:
     stored = open_model(model, overrides, _CHANGEABLE)

@@ -12,6 +12,7 @@ from ced.data.corpus import Corpus, name_some
 from ced.data.groups import Groups, choose_groups
 from ced.data.loading import load_corpus
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_task, oracle_task
+from ced.data.type_names import as_known, lookalikes
 from ced.errors import UserError
 from ced.methods.learner import Learner
 from ced.model.source import infer
@@ -60,7 +61,14 @@ def read_lesson(
     rule = "tags" if conventions.tagged else settings.data.candidates
     corpus = load_corpus(path, rule, None, as_in_a_run, fully_labelled, other_words=conventions.other_words)
     classes = [name for task in model.tasks for name in task]
-    groups = _groups(corpus, list(model.conventions.labels_by_type(classes)), settings, overrides)
+    known = list(conventions.labels_by_type(classes))
+    corpus = replace(corpus, types=tuple(as_known(corpus.types, known).values()))
+    for name, other in lookalikes(dict.fromkeys([*known, *corpus.types])):
+        if name not in known and other in known:
+            logger.warning(
+                "%.60r is learnt as a new type. If it is the model's %.60r, spell it so.", name, other
+            )
+    groups = _groups(corpus, known, settings, overrides)
 
     names = class_names(corpus.types, classes, model.conventions)
     type_ids = {names[name]: number for name, number in corpus.type_ids.items() if name in names}

@@ -14,8 +14,8 @@ import torch
 from ced.data.conventions import Conventions
 from ced.data.reader import means_no_event
 from ced.errors import UserError, suggestion
+from ced.files import Json
 from ced.methods.learner import Learner
-from ced.runs import Json
 from ced.serving.stored import new_folder, open_model
 from ced.settings.entries import Entries
 from ced.training.model_folder import save_model

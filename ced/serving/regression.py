@@ -5,12 +5,12 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from ced.data.score import Score
 from ced.errors import UserError
-from ced.runs import Json
+from ced.files import Json
 from ced.serving.classifier import Classifier
 from ced.serving.evaluation import evaluate, sentences_to_score
 from ced.settings.entries import Entries
-from ced.training.scoring import Score
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """Opening a stored model with the settings and the encoder of this machine, and a folder for a new one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,9 @@ from ced.files import PARTIAL_SUFFIX
 from ced.methods.learner import Learner
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.runs import locked
+from ced.serving.scorer import EXPORT_MANIFEST
 from ced.settings.entries import Entries, read_overrides
+from ced.settings.limits import require_within_limits
 from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import require_known, resolve
 from ced.settings.schema import Settings
@@ -40,6 +42,10 @@ class StoredModel:
 def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
     """`path` is a model's folder or a finished run's. Overrides may set the keys with these beginnings."""
     folder = next((place for place in (path, path / "model") if (place / MANIFEST).exists()), None)
+    if (path / EXPORT_MANIFEST).exists():
+        raise UserError(
+            f"{path} is an exported model, which only predicts. Give the model that it came from."
+        )
     if folder is None:
         raise UserError(f"{path} holds no model, as it has no {MANIFEST}. Give a finished run's folder.")
     for key, entry in overrides.items():
@@ -56,6 +62,7 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     entries = {key: replace(entry, origin=str(folder / MANIFEST)) for key, entry in entries.items()}
     settings = resolve(entries | {key: entry for key, entry in overrides.items() if key != "method"})
     settings = settings.model_copy(update={"method": trained.method, "options": trained.options})
+    require_within_limits(overrides, settings)
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()
     return StoredModel(folder, settings, encoder)
@@ -70,20 +77,20 @@ def require_same_reading(conventions: Conventions, settings: Settings) -> None:
 
 
 @contextmanager
-def new_folder(out: Path, model: Path) -> Iterator[None]:
-    """Hold `out`, for a model that is made from `model`."""
-    require_new(out, model)
+def new_folder(out: Path, model: Path, files: Sequence[str] = FILES) -> Iterator[None]:
+    """Hold `out`, for a model that is made from `model`. The last of its `files` is the manifest."""
+    require_new(out, model, files)
     with locked(out):
-        require_new(out, model)
+        require_new(out, model, files)
         yield
 
 
-def require_new(out: Path, model: Path) -> None:
+def require_new(out: Path, model: Path, files: Sequence[str] = FILES) -> None:
     if out.is_relative_to(model):
         raise UserError(f"this command never changes {model}. Give --out a new folder outside it.")
     names = {child.name.removesuffix(PARTIAL_SUFFIX) for child in out.iterdir()} if out.is_dir() else set()
     # The manifest is written last, so an interrupted command leaves its lock and no model.
-    is_leftover = ".lock" in names and not (out / MANIFEST).exists() and names <= {".lock", *FILES}
+    is_leftover = ".lock" in names and not (out / files[-1]).exists() and names <= {".lock", *files}
     if out.is_file() or (names and not is_leftover):
         raise UserError(f"{out} exists already. Give --out a new or empty folder.")
 

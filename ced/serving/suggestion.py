@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from ced.errors import UserError, suggestion
-from ced.runs import Json
+from ced.files import Json
 from ced.serving.classifier import Classifier, Prediction
+from ced.serving.documents import Documents
 from ced.serving.events import without_overlaps
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ class Doubt(NamedTuple):
     size: float
 
 
-def suggest(classifier: Classifier, documents: Iterable[Json], count: int, only: str | None) -> list[Json]:
+def suggest(classifier: Classifier, documents: Documents, count: int, only: str | None) -> list[Json]:
     """Each is a TextEE record with the model's own events as its labels, to be corrected and learnt."""
     if only is not None and only not in classifier.types:
         raise UserError(f"the model has no type {only!r:.80}.{suggestion(str(only), classifier.types)}")
@@ -64,10 +65,10 @@ def pick(sentences: Iterable[tuple[T, list[Doubt]]], count: int) -> list[T]:
     return chosen
 
 
-def _questions(classifier: Classifier, documents: Iterable[Json]) -> Iterator[tuple[Json, list[str]]]:
+def _questions(classifier: Classifier, documents: Documents) -> Iterator[tuple[Json, list[str]]]:
     seen = set[int]()
     for number, document in enumerate(documents, start=1):
-        for stretches, words in classifier.conventions.sentences(document["text"]):
+        for stretches, words in classifier.conventions.sentences(documents.as_read(document)):
             if (key := hash(tuple(words))) not in seen:
                 seen.add(key)
                 text = document["text"][stretches[0][0] : stretches[-1][1]]

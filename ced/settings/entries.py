@@ -1,7 +1,9 @@
 """YAML files and `key=value` overrides, read into dotted keys that remember where they were written."""
 
 import json
+import os
 import re
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +13,14 @@ import yaml
 
 from ced.errors import UserError
 from ced.extension.method import CLASS_PREFIX, Method
-from ced.files import read_text
+from ced.files import as_path, read_text
 
 Overrides = Iterable[str] | Mapping[str, Any]
+Config = str | os.PathLike[str] | Mapping[str, Any]
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
+_MAX_VALUES = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ def read_file(path: Path) -> Entries:
         root = yaml.compose(read_text(path), Loader=yaml.SafeLoader)
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise UserError(f"{path}:{root.start_mark.line + 1}: write each setting as 'key: value'.")
+        _require_bounded(root, str(path))
         pairs = list(_flatten(root, "", path)) if root else []
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -66,12 +71,25 @@ def read_file(path: Path) -> Entries:
     return entries
 
 
+def read_config(config: Config) -> Entries:
+    """A file, or a dict of the same shape. A path in a dict is relative to the working folder."""
+    if isinstance(config, Mapping):
+        return dict(_from_mapping(config, "", "entry"))
+    return read_file(as_path(config))
+
+
 def read_overrides(overrides: Overrides) -> Entries:
     """Overrides are `key=value` strings, or a mapping from dotted or nested keys to Python values."""
     if isinstance(overrides, Mapping):
-        return dict(_from_mapping(overrides, ""))
+        return dict(_from_mapping(overrides, "", "override"))
     entries: Entries = {}
-    for override in [overrides] if isinstance(overrides, str) else overrides:
+    for override in (
+        overrides if isinstance(overrides, Iterable) and not isinstance(overrides, str) else [overrides]
+    ):
+        if not isinstance(override, str):
+            raise UserError(
+                f"{reprlib.repr(override)} is not an override. Give a dict, or key=value strings."
+            )
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals):
             raise UserError(f"'{override}' is not an override. Write it as key=value, with no spaces.")
@@ -82,6 +100,19 @@ def read_overrides(overrides: Overrides) -> Entries:
 def under(entries: Entries, section: str) -> Entries:
     prefix = f"{section}."
     return {key.removeprefix(prefix): entry for key, entry in entries.items() if key.startswith(prefix)}
+
+
+def _require_bounded(root: yaml.Node | None, origin: str) -> None:
+    """Aliases of aliases can make a few lines stand for billions of values."""
+    waiting, count = [root], 0
+    while waiting:
+        if isinstance(node := waiting.pop(), yaml.CollectionNode):
+            waiting += [pair[1] for pair in node.value] if isinstance(node, yaml.MappingNode) else node.value
+            if (count := count + len(node.value)) > _MAX_VALUES:
+                raise UserError(
+                    f"{origin}: with its aliases written out, this has over {_MAX_VALUES:,} values. "
+                    "Remove the aliases that name other aliases."
+                )
 
 
 def _flatten(mapping: yaml.MappingNode, prefix: str, path: Path) -> Iterator[tuple[str, Entry]]:
@@ -111,17 +142,18 @@ def _from_text(text: str, origin: str) -> Entry:
         return Entry(None if text == "null" else text, origin, Path.cwd())
     try:
         (node,) = yaml.compose_all(text, Loader=yaml.SafeLoader)
+        _require_bounded(node, origin)
         return _from_node(node, Path.cwd() / "-", origin)
     except (yaml.YAMLError, ValueError, RecursionError):
         raise UserError(f"{origin}: the value cannot be read. Check its brackets and quotes.") from None
 
 
-def _from_mapping(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Entry]]:
+def _from_mapping(mapping: Mapping[str, Any], prefix: str, kind: str) -> Iterator[tuple[str, Entry]]:
     for name, value in mapping.items():
         if isinstance(value, Mapping):
-            yield from _from_mapping(value, f"{prefix}{name}.")
+            yield from _from_mapping(value, f"{prefix}{name}.", kind)
         else:
-            yield prefix + name, _from_python(value, f"override '{prefix}{name}'")
+            yield f"{prefix}{name}", _from_python(value, f"{kind} '{prefix}{name}'")
 
 
 def _from_python(value: Any, origin: str) -> Entry:

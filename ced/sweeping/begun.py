@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from ced.errors import UserError
-from ced.files import parse_versioned
-from ced.runs import RUN_FORMAT, Json
+from ced.files import Json, parse_versioned
+from ced.runs import RUN_FORMAT
 from ced.sweeping.grid import Trial
 from ced.sweeping.storage import Storage
 from ced.training.plan import as_stored

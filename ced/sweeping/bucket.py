@@ -22,7 +22,8 @@ from pyarrow import ArrowInvalid
 from pyarrow.fs import FileSelector, FileSystem, FileType
 
 from ced.errors import UserError
-from ced.runs import Json, RunFolder
+from ced.files import Json
+from ced.runs import RunFolder
 from ced.sweeping.storage import Storage
 
 

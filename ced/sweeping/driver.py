@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from ced.errors import UserError
+from ced.files import Json
 from ced.isolation import call_in_new_process
-from ced.runs import Json
 from ced.sweeping.begun import begun_runs, with_stored_identities
 from ced.sweeping.credentials import Credentials
 from ced.sweeping.folder import Claim, SweepFolder

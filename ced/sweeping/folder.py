@@ -12,8 +12,8 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from ced.errors import UserError, explanation
-from ced.files import absolute, json_bytes, parse_versioned
-from ced.runs import RUN_FORMAT, Json
+from ced.files import Json, absolute, as_path, json_bytes, parse_versioned
+from ced.runs import RUN_FORMAT
 from ced.sweeping.storage import Disk, Storage
 from ced.training.tracking import explain_syncing
 
@@ -42,6 +42,7 @@ class SweepFolder:
 
     @staticmethod
     def at(location: str | os.PathLike[str]) -> "SweepFolder":
+        as_path(location)
         scheme, is_uri, rest = os.fspath(location).partition(":/")
         if not (is_uri and scheme.isalnum() and len(scheme) > 1):
             return SweepFolder(Disk(absolute(location)))

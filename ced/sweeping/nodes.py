@@ -8,7 +8,7 @@ from pathlib import Path
 import ray
 import yaml
 
-from ced.runs import Json
+from ced.files import Json
 from ced.sweeping.resources import Node, Request, per_trial, require_room
 from ced.sweeping.sweep_file import Resources
 

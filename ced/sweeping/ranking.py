@@ -3,7 +3,7 @@
 from collections import defaultdict
 from statistics import fmean
 
-from ced.runs import Json
+from ced.files import Json
 from ced.sweeping.grid import REPEATS
 
 

@@ -1,8 +1,8 @@
 """A sweep file with its overrides: the base, the axes, and how to schedule them."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from ced.components.fields import Count, Number, Section
 from ced.errors import UserError, suggestion
 from ced.files import absolute
-from ced.settings.entries import Entries, Entry, read_file, under
+from ced.settings.entries import Config, Entries, Entry, read_config, read_file, under
 from ced.settings.relevance import OPTIONS
 from ced.settings.resolve import blaming, require_known
 from ced.settings.schema import DESCRIPTIONS, describe, nest
@@ -65,8 +65,8 @@ class SweepFile:
         return content
 
 
-def read_sweep(path: Path, overrides: Entries) -> SweepFile:
-    entries = read_file(path)
+def read_sweep(sweep: Config, overrides: Entries) -> SweepFile:
+    entries, path = read_config(sweep), "the sweep" if isinstance(sweep, Mapping) else sweep
     entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}
     for key, entry in entries.items():
         if not (key in ("base", *_SCHEDULING_KEYS) or key.startswith(("base.", "grid."))):

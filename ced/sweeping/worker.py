@@ -1,6 +1,5 @@
 """What a Ray worker runs: trial after trial, one task for each of Tune's steps."""
 
-import atexit
 import gc
 import signal
 from collections.abc import Generator
@@ -13,7 +12,7 @@ import torch
 from ray import tune
 
 from ced.data.corpus import Corpus
-from ced.runs import Json
+from ced.files import Json
 from ced.sweeping.distributed import on_ranks
 from ced.sweeping.failures import Failure
 from ced.sweeping.folder import SweepFolder
@@ -75,8 +74,9 @@ class Worker(tune.Trainable):
         self._close()
         # Left until exit, this would find W&B's helper process killed by Ray, and print a traceback.
         end_wandb_service()
-        # Ray also signals a worker that is already exiting, and its handler would then print a traceback.
-        atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        # Ray signals the worker as soon as this returns. Its own handler raises wherever the process then
+        # is, which prints a traceback if that is a finaliser. Nothing is left to tidy up.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _learn(self, trial: Trial) -> Generator[Json, None, None]:
         from ced.training.run import task_by_task  # The driver imports this module too, and never trains.

@@ -8,10 +8,10 @@ from safetensors.torch import save
 
 from ced.data.corpus import NA, Corpus
 from ced.data.tasks import Examples, labelled_split
-from ced.files import write_bytes
+from ced.files import Json, write_bytes
 from ced.methods.learner import Learner
 from ced.model.source import Source, infer
-from ced.runs import Json, RunFolder
+from ced.runs import RunFolder
 from ced.training.scoring import judge
 
 _REPRESENTATIONS_PER_CLASS = 10

@@ -6,8 +6,7 @@ read by today's rules, so that a change to those rules never orphans one.
 
 from pydantic import ValidationError
 
-from ced.files import digest
-from ced.runs import Json
+from ced.files import Json, digest
 from ced.settings.relevance import ignored_keys, is_bookkeeping
 from ced.settings.schema import Settings
 

@@ -11,9 +11,10 @@ from ced.data.groups import Groups, choose_groups, in_order
 from ced.data.loading import load_corpus
 from ced.data.splits import corpus_files
 from ced.errors import UserError
+from ced.files import Json
 from ced.model.encoder_spec import EncoderSpec, find_encoder
-from ced.runs import Json
 from ced.settings.entries import Entries
+from ced.settings.limits import require_within_limits
 from ced.settings.method_code import parts_in_use
 from ced.settings.method_definition import MethodDefinition, from_file
 from ced.settings.presets import PRESET_VERSION, rule_without_negatives
@@ -121,6 +122,7 @@ class Planner:
     def plan(self, entries: Entries) -> RunPlan:
         method = self.method(entries)
         settings = resolve(entries, method, self._preset_version)
+        require_within_limits(entries, settings)
         _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
             with blaming(entries, "data.path"):

@@ -21,9 +21,10 @@ from ced.data.tasks import (
     oracle_task,
     silver_task,
 )
+from ced.files import Json
 from ced.methods.confidence import calibrate
 from ced.model.source import Source
-from ced.runs import Json, RunFolder
+from ced.runs import RunFolder
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
 from ced.training.loop import learn_task, new_learner

@@ -1,43 +1,17 @@
 """The score: micro-F1 over the known types, with the counts behind it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ced.data.corpus import NA
+from ced.data.score import Score
 from ced.data.tasks import AnswerKey, Examples
-from ced.model.detector import Detector
+from ced.model.detector import Detector, Output
 from ced.model.source import Source, infer
 from ced.model.tagger import Tagger
-
-
-@dataclass(frozen=True)
-class Score:
-    correct: int
-    predicted: int
-    gold: int
-
-    @property
-    def precision(self) -> float:
-        return 100 * self.correct / max(1, self.predicted)
-
-    @property
-    def recall(self) -> float:
-        return 100 * self.correct / max(1, self.gold)
-
-    @property
-    def f1(self) -> float:
-        return 200 * self.correct / max(1, self.predicted + self.gold)
-
-    @classmethod
-    def total(cls, scores: Iterable["Score"]) -> "Score":
-        counts = [astuple(score) for score in scores]
-        return cls(*map(sum, zip((0, 0, 0), *counts, strict=True)))
-
-    def as_dict(self) -> dict[str, float]:
-        return {"f1": self.f1, "precision": self.precision, "recall": self.recall, **asdict(self)}
 
 
 class Outcomes(NamedTuple):
@@ -59,8 +33,13 @@ def judge(detector: Detector, source: Source, split: Examples) -> Outcomes:
     if not len(split):
         return _matched(key, {})
     tagger = Tagger(key.type_of_class, key.is_inside)
-    passes = source.passes(split.rows)
-    chances = infer(detector, passes, len(split), lambda out: tagger.chances(detector.preferences(out)))
+    tag_of_class = torch.from_numpy(tagger.tag_of_class).to(source.device)
+
+    def by_tag(output: Output) -> torch.Tensor:
+        by_class = detector.preferences(output).softmax(dim=1)
+        return by_class.new_zeros(len(by_class), len(tagger.type_of_tag)).index_add(1, tag_of_class, by_class)
+
+    chances = infer(detector, source.passes(split.rows), len(split), by_tag)
     tags = tagger.decode(chances.cpu().numpy(), key.places)
     first, end = tagger.triggers(tags).T
     spans = np.column_stack([key.places[first], key.places[end - 1, 1] + 1])

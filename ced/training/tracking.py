@@ -12,8 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ced.files import digest
-from ced.runs import Json
+from ced.files import Json, digest
 from ced.settings.schema import Settings
 
 logger = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 from statistics import fmean
 
-from ced.runs import Json
-from ced.training.scoring import Score
+from ced.data.score import Score
+from ced.files import Json
 
 
 def score_matrix(tasks: list[Json]) -> list[list[float]]:

@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 from ced.console import logging_at
 from ced.data.corpus import Corpus
-from ced.files import read_text
-from ced.runs import Json, RunFolder
+from ced.files import Json, read_text
+from ced.runs import RunFolder
 from ced.settings.entries import Entries, read_overrides
 from ced.settings.method_code import has_hooks, parts_in_use
 from ced.settings.method_definition import MethodDefinition

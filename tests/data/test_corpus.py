@@ -36,7 +36,7 @@ def test_official_maven_gets_the_published_split(tmp_path, caplog):
     assert document_ids(corpus, "dev") == set(corpus.held_out_documents["dev"]) == dev
     assert (len(dev), len(document_ids(corpus, "train") - dev)) == (414, 2499)
     assert document_ids(corpus, "test") == {"v0", "v1", "v2"}
-    assert "test.jsonl has no labels" in caplog.text
+    assert "test.jsonl: it has no labels" in caplog.text
     assert "valid.jsonl serves as the test split" in caplog.text
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ced.data.tasks import Examples
-from ced.methods.confidence import Confidence, calibrate, set_shift
+from ced.methods.confidence import calibrate, confidence_of, set_shift
 from ced.methods.learner import Learner
 
 ROWS = 8000
@@ -25,12 +25,18 @@ def learner():
     return Learner(Bold(), tasks=[("Attack",)])
 
 
+def scorer(learner):
+    return lambda chances, labels: torch.tensor(
+        confidence_of(learner)(chances.numpy(), labels.numpy())
+    ).float()
+
+
 def calibrated(learner, rows):
     rng = torch.Generator().manual_seed(0)
     odds = 2 * torch.randn(rows, 1, generator=rng)
     labels = odds[:, 0].sigmoid().bernoulli(generator=rng).long().numpy()
     calibrate(learner, SimpleNamespace(passes=lambda rows: [odds[rows]]), Examples(np.arange(rows), labels))
-    return Confidence(learner)
+    return scorer(learner)
 
 
 def test_the_true_chances_are_recovered_from_a_model_that_is_too_bold(learner):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ced.training.scoring import Score, score, score_by_type
+from ced.data.score import Score
+from ced.training.scoring import score, score_by_type
 
 
 def test_a_confusion_costs_both_precision_and_recall():

@@ -1,0 +1,57 @@
+"""The kinds of the calls' arguments, and checks that turn a wrong one into a short message."""
+
+import os
+import reprlib
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from ced.errors import UserError
+
+if TYPE_CHECKING:
+    from ced.data.staging import Stage
+
+PathLike = str | os.PathLike[str]
+# A path; records, as in a list, a `datasets.Dataset` or a pandas frame; or a dict of splits or of columns.
+Corpus = PathLike | Iterable[Mapping[str, Any]] | Mapping[str, Any]
+# Texts or records; the pathlib.Path of a file or folder; or a file that is open for bytes.
+Source = Iterable[Any] | os.PathLike[str]
+
+
+def staging() -> "AbstractContextManager[Stage]":
+    from ced.data import staging
+
+    return staging.staging()
+
+
+def require_probability(threshold: Any) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+        raise UserError(
+            f"the threshold cannot be {reprlib.repr(threshold)}. It is a probability, from 0 to 1."
+        )
+
+
+def require_count(name: str, count: Any, least: int = 1) -> None:
+    if not (isinstance(count, int) and count >= least):
+        raise UserError(f"the {name} cannot be {reprlib.repr(count)}. Give a whole number, {least} or more.")
+
+
+def require_among(name: str, value: Any, known: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in known):
+        raise UserError(f"there is no {name} {reprlib.repr(value)}. Choose {' or '.join(known)}.")
+
+
+def names(argument: str, given: Any) -> list[str]:
+    found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in found):
+        raise UserError(f"`{argument}` cannot be {reprlib.repr(given)}. Give a name, or a list of names.")
+    return found
+
+
+def name_pairs(argument: str, given: Any) -> Mapping[str, str]:
+    if given and not (
+        isinstance(given, Mapping) and all(isinstance(n, str) for n in (*given, *given.values()))
+    ):
+        raise UserError(f"`{argument}` cannot be {reprlib.repr(given)}. Give a dict from names to names.")
+    return given or {}

@@ -1,0 +1,180 @@
+"""The calls for experiments: training, sweeping, reporting, and checking a corpus, method or machine."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ced.api.arguments import Corpus, PathLike, names, staging
+from ced.errors import UserError
+from ced.extension.method import CLASS_PREFIX, Method
+from ced.files import absolute, as_path
+from ced.settings.entries import Config, Entries, Overrides, read_config, read_overrides
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    config: Config | None = None, overrides: Overrides = (), *, out: PathLike | None = None
+) -> dict[str, Any]:
+    """Train one run in this process, and return the content of its result.json.
+
+    `config` is a YAML file or a dict. `overrides` is a list of "key=value" strings or a dict, and wins over
+    it. In a dict, `data.path` may be the corpus itself. The same `out` again resumes; without one, the run
+    gets a new folder under runs/. Raises `UserError` for bad input, and `TrainingError` if a loss stops
+    being finite.
+    """
+    with staging() as stage:
+        entries = {} if config is None or config == "" else read_config(stage.settings(config))
+        return _train(entries | read_overrides(stage.settings(overrides)), _stem(config), out)
+
+
+def _train(entries: Entries, name: str | None, out: PathLike | None) -> dict[str, Any]:
+    from ced.runs import RunFolder
+    from ced.settings.relevance import ignored_keys
+    from ced.training.plan import Planner, as_stored
+
+    planner = Planner() if out is None else Planner(RunFolder(absolute(out)).begun_runs)
+    plan = planner.plan(entries)
+    for key, reason in ignored_keys(plan.settings, entries).items():
+        if key in entries:
+            logger.warning("%s: %s has no effect, as %s.", entries[key].origin, key, reason)
+    if out is None:
+        out = _new_folder(name or Path(plan.settings.method.removeprefix(CLASS_PREFIX)).stem)
+    elif os.fspath(out).startswith("s3:/"):
+        raise UserError("a single run is stored in a folder, and only a sweep on S3. Give --out a folder.")
+    folder = absolute(out)
+    (plan,) = as_stored([plan], RunFolder(folder).begun_runs())
+
+    from ced.training.run import execute
+    from ced.training.tracking import explain_syncing
+
+    result = execute(plan, planner.corpus(plan.settings), RunFolder(folder), name=folder.name)
+    explain_syncing(folder)
+    return result
+
+
+def sweep(
+    file: Config, overrides: Overrides = (), *, out: PathLike | None = None, dry_run: bool = False
+) -> dict[str, Any]:
+    """Run the trials of a sweep file, or of such a dict, that `out` does not yet hold. Returns a summary.
+
+    `out` is a folder or s3://BUCKET/FOLDER. The summary has `folder`, `axes`, `trials` and `ranking`, and
+    for a dry run `resources`. A failed trial raises nothing: its `status` is "failed", with an `error`.
+    Raises `UserError` for bad input or an unfit cluster, and `TrainingError` if a trial fills the disk.
+    """
+    from ced.sweeping.driver import run_sweep
+    from ced.sweeping.folder import SweepFolder
+    from ced.sweeping.sweep_file import read_sweep
+
+    with staging() as stage:
+        content = read_sweep(stage.settings(file), read_overrides(stage.settings(overrides)))
+        folder = SweepFolder.at(_new_folder(_stem(file) or "sweep") if out is None else out)
+        return run_sweep(content, folder, dry_run)
+
+
+def report(
+    *folders: PathLike,
+    format: str | None = None,
+    out: PathLike | None = None,
+    only: Iterable[str] = (),
+    figures: PathLike | None = None,
+    figure_format: str = "svg",
+) -> str:
+    """Return the report on all runs and sweeps in these folders, and write it to the file `out` if given.
+
+    `format` is "terminal", "markdown", "latex", "csv" or "html"; by default `out`'s suffix decides. `only`
+    names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
+    "png". A run without a result raises nothing, and is listed. Raises `UserError` for bad input.
+    """
+    from ced.reporting.driver import make_report
+
+    file, folder = (None if path is None else absolute(path) for path in (out, figures))
+    for given in folders:
+        as_path(given)
+    return make_report(folders, format, file, names("only", only), folder, figure_format)
+
+
+def dashboard(sweep_folder: PathLike) -> str:
+    """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
+    from ced.sweeping.folder import SweepFolder
+
+    folder = SweepFolder.at(sweep_folder)
+    folder.storage.require_usable("sweep.json")
+    if not (manifest := folder.manifest()):
+        raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` had as --out.")
+
+    from ced.sweeping.dashboard import save_dashboard
+
+    names = {"entity": manifest.get("wandb_entity"), "project": manifest.get("wandb_project", "ced")}
+    return save_dashboard(**names, group=manifest["wandb_group"], axes=manifest["axes"])
+
+
+def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
+    """Read a corpus as training would, and return its formats, splits, types, candidates and flaws.
+
+    `usable` is False if a record cannot be read. The one override is `data.candidates`. Raises `UserError`
+    if there is no corpus to describe.
+    """
+    from ced.data.inspection import inspect_corpus
+    from ced.settings.resolve import resolve
+
+    entries = read_overrides(overrides)
+    for key, entry in entries.items():
+        if key != "data.candidates":
+            raise UserError(f"{entry.origin}: only data.candidates bears on checking a corpus.")
+    with staging() as stage:
+        return inspect_corpus(stage.path(corpus), resolve(entries).data.candidates)
+
+
+def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[str, str | None]:
+    """Hold a preset, a method's file or its class to the contract of all methods, on a tiny built-in stream.
+
+    Returns each check's name, with None if it passed and otherwise what went wrong.
+    """
+    from ced.verification.checks import run_checks
+
+    return run_checks(read_overrides({"method": method}) | read_overrides(overrides))
+
+
+def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
+    """Try this machine, or each node of the cluster that a sweep would join, and return what was found.
+
+    Each finding has `node`, `check`, `detail`, and the `status` "ok", "warning", "failed" or "skipped".
+    `out` is the folder, or s3://BUCKET/FOLDER, that a sweep is to write to. Nothing is left there.
+    """
+    from ced.checkup.driver import run_checkup
+    from ced.sweeping.folder import SweepFolder
+
+    return run_checkup(None if out is None else SweepFolder.at(out))
+
+
+def cache(clear: bool = False) -> dict[str, Any]:
+    """Return the feature cache's `folder`, and the `tables` that it holds.
+
+    With `clear`, those that no other process uses are deleted first. They are returned as `removed`, and each
+    table that is left says why in `kept_because`.
+    """
+    from ced.model.cache import cache_folder, list_cache, remove
+
+    summary: dict[str, Any] = {"folder": str(cache_folder()), "tables": [], "removed": []}
+    for table in list_cache():
+        if not clear:
+            summary["tables"].append(table)
+        elif reason := remove(Path(table["file"])):
+            summary["tables"].append(table | {"kept_because": reason})
+        else:
+            summary["removed"].append(table)
+    return summary
+
+
+def _stem(config: Config | None) -> str | None:
+    return None if config is None or isinstance(config, Mapping) else Path(config).stem
+
+
+def _new_folder(stem: str) -> Path:
+    folder = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    logger.info("The output folder is %s. To resume, give it as --out.", folder)
+    return folder

@@ -1,0 +1,229 @@
+"""The calls that use, change or deploy a stored model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ced.api.arguments import (
+    Corpus,
+    PathLike,
+    Source,
+    name_pairs,
+    names,
+    require_among,
+    require_count,
+    require_probability,
+    staging,
+)
+from ced.api.detector import Detector
+from ced.files import absolute
+from ced.settings.entries import Overrides, read_overrides
+
+if TYPE_CHECKING:
+    from ced.serving.documents import Documents
+
+_FORMATS = ("jsonl", "label-studio")
+
+
+def load(model: PathLike, overrides: Overrides = ()) -> Detector:
+    """Load a model or an exported one, to predict with it many times."""
+    return Detector(model, overrides)
+
+
+def predict(
+    model: PathLike,
+    source: Source,
+    overrides: Overrides = (),
+    *,
+    threshold: float | None = None,
+    text_field: str | None = None,
+    paragraphs: bool = False,
+    format: str = "jsonl",
+) -> Iterator[dict[str, Any]]:
+    """Yield `text` and `events` for each document, as they are found.
+
+    `source` is an iterable of texts or of records, or the pathlib.Path of a file or folder. A record's text
+    is in its `text_field`, and its other fields pass through. With `paragraphs`, only a blank line ends a
+    paragraph. An event has `type`, `trigger`, `score`, and the character offsets `start` and `end`. With a
+    `threshold`, a span is an event if its likeliest type has at least that score. With the `format`
+    "label-studio", each document is a task with pre-annotations.
+    """
+    require_probability(threshold)
+    require_among("format", format, _FORMATS)
+    from ced.serving.inputs import read_documents
+
+    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
+
+    from ced.serving.classifier import Classifier
+    from ced.serving.events import find_events
+    from ced.serving.label_studio import task_of_document
+
+    found = find_events(Classifier(folder, read_overrides(overrides)), documents, threshold)
+    return found if format == "jsonl" else (task_of_document(own, folder.name) for own in found)
+
+
+def write_submission(
+    model: PathLike, test_file: PathLike, overrides: Overrides = (), *, out: PathLike
+) -> None:
+    """Classify the candidates of MAVEN's unlabelled test file, into the zip that its leaderboard takes."""
+    from ced.serving import submission
+    from ced.serving.classifier import Classifier
+
+    documents = submission.read_test_file(absolute(test_file), absolute(out))
+    submission.write_submission(
+        Classifier(absolute(model), read_overrides(overrides)), documents, absolute(out)
+    )
+
+
+def evaluate(
+    model: PathLike,
+    corpus: Corpus,
+    overrides: Overrides = (),
+    *,
+    mode: str | None = None,
+    threshold: float | None = None,
+    errors: bool = False,
+) -> dict[str, Any]:
+    """Score a model on a corpus folder's test split, or on all of one file.
+
+    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives, and the
+    model does not tag words.
+    `threshold` is as in `predict`. With `errors`, the result lists each wrong span with its sentence.
+    """
+    require_probability(threshold)
+    require_among("mode", "text" if mode is None else mode, ("candidates", "text"))
+    from ced.serving import evaluation
+    from ced.serving.classifier import Classifier
+
+    classifier = Classifier(absolute(model), read_overrides(overrides))
+    with staging() as stage:
+        sentences, origin = evaluation.sentences_to_score(stage.path(corpus), classifier.trained_on)
+    result = {"origin": origin} | evaluation.evaluate(classifier, sentences, mode, threshold)
+    return {key: value for key, value in result.items() if errors or key != "errors"}
+
+
+def learn(
+    model: PathLike,
+    corpus: Corpus | None = None,
+    overrides: Overrides = (),
+    *,
+    out: PathLike,
+    check: Corpus | None = None,
+    background: PathLike | Source | None = None,
+    fully_labelled: bool = False,
+) -> dict[str, Any]:
+    """Write to `out` a model that has also learnt the corpus: new types, more of known ones, and corrections.
+
+    Returns the `folder`, all `types`, the `new_types`, the training `mentions` of each type, the number of
+    spans stated to be `no_events`, and how the old types' predictions `moved`. With `check`, a corpus that
+    labels the old types, it also returns their scores before and after as `check`. `background` is
+    unlabelled text for the model to remember. `fully_labelled` says that the corpus labels all its events.
+    """
+    from ced.serving import learning
+
+    entries, text = read_overrides(overrides), _documents(background)
+    with staging() as stage:
+        lesson, checked_on = (None if given is None else stage.path(given) for given in (corpus, check))
+        return learning.learn(
+            absolute(model), lesson, entries, absolute(out), checked_on, text, fully_labelled
+        )
+
+
+def types(
+    model: PathLike,
+    overrides: Overrides = (),
+    *,
+    rename: Mapping[str, str] | None = None,
+    merge: Mapping[str, str] | None = None,
+    remove: Iterable[str] = (),
+    out: PathLike | None = None,
+) -> dict[str, Any]:
+    """Return a model's `folder` and its `types`, each with its `mentions`, `task` and `learnt_as`.
+
+    `rename` maps types to new names, and `merge` maps types to those that they become a part of. With either
+    or with `remove`, the changed model is written to `out`, and is the one described.
+    """
+    from ced.serving.naming import edit_types
+
+    changes = name_pairs("rename", rename), name_pairs("merge", merge), names("remove", remove)
+    folder = None if out is None else absolute(out)
+    return edit_types(absolute(model), read_overrides(overrides), *changes, folder)
+
+
+def suggest(
+    model: PathLike,
+    source: Source,
+    overrides: Overrides = (),
+    *,
+    count: int = 20,
+    type: str | None = None,
+    text_field: str | None = None,
+    paragraphs: bool = False,
+    format: str = "jsonl",
+) -> list[dict[str, Any]]:
+    """Return up to `count` sentences that are worth labelling, the best first, for one `type` or for all.
+
+    Each sentence is a record that `learn` reads. Its `event_mentions` are the model's own, for a person to
+    correct, and `in_doubt` has the words to look at first. The other arguments are as in `predict`.
+    """
+    require_count("count", count)
+    require_among("format", format, _FORMATS)
+    from ced.serving.inputs import read_documents
+
+    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
+
+    from ced.serving import suggestion
+    from ced.serving.classifier import Classifier
+    from ced.serving.label_studio import task_of_suggestion
+
+    picked = suggestion.suggest(Classifier(folder, read_overrides(overrides)), documents, count, type)
+    return picked if format == "jsonl" else [task_of_suggestion(own, folder.name) for own in picked]
+
+
+def export(
+    model: PathLike,
+    overrides: Overrides = (),
+    *,
+    out: PathLike,
+    precision: str = "int8",
+    check: PathLike | Source | None = None,
+) -> dict[str, Any]:
+    """Write the model to `out` as ONNX, in "int8" or "float32". Predicting from there needs no torch.
+
+    Returns the `folder`, its `precision` and `bytes`, and how the predictions `moved` on the text `check`.
+    By default that is up to 300 dev sentences of the corpus that trained the model.
+    """
+    require_among("precision", precision, ("int8", "float32"))
+    documents = _documents(check)
+
+    from ced.exporting import driver
+
+    return driver.export(absolute(model), read_overrides(overrides), absolute(out), precision, documents)
+
+
+def serve(
+    model: PathLike,
+    overrides: Overrides = (),
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    max_bytes: int = 100_000,
+    max_queue: int = 256,
+) -> None:
+    """Answer HTTP until a signal comes. A larger body, or a request past a full queue, is refused at once."""
+    require_count("port", port, least=0)
+    require_count("limit on bytes", max_bytes)
+    require_count("limit on the queue", max_queue)
+    from ced.service import app
+
+    detector = Detector(model, overrides)
+    with app.listen(str(host), port) as listener:
+        app.serve(app.new_app(detector, max_bytes, max_queue), listener)
+
+
+def _documents(source: PathLike | Source | None) -> "Documents | None":
+    """Here a string can only be a path."""
+    from ced.serving.inputs import read_documents
+
+    if source is None:
+        return None
+    return read_documents(absolute(source) if isinstance(source, str) else source)

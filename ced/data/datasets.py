@@ -1,0 +1,55 @@
+"""Hugging Face's datasets, in Parquet or in memory, whose tags are numbers with names in the features."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ced.data.fields import Record
+from ced.errors import UserError, first_line
+
+
+def read_parquet(path: Path) -> Iterator[Record]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+            rows = (row for batch in file.iter_batches(batch_size=1024) for row in batch.to_pylist())
+            yield from with_names(rows, about.get("info", {}).get("features", {}))
+    except (pa.ArrowException, ValueError) as error:
+        raise UserError(
+            f"{path}: this is no whole Parquet file ({first_line(error)}). Save it again."
+        ) from None
+
+
+def records_of(source: Iterable[Any]) -> Iterable[Any]:
+    """The rows of a `datasets.Dataset` or a pandas frame. Anything else is taken to yield its own."""
+    if hasattr(source, "features") and hasattr(source, "with_format"):
+        return with_names(source.with_format(None), source.features.to_dict() if source.features else {})
+    if hasattr(source, "columns") and hasattr(source, "to_json"):
+        return with_names(json.loads(source.to_json(orient="records", date_format="iso")), {})
+    return source
+
+
+def with_names(rows: Iterable[Record], features: dict[str, Any]) -> Iterator[Record]:
+    """Each ClassLabel's number becomes its name. An empty value is left out, as a table has every key."""
+    names = {key: own for key, feature in features.items() if (own := _class_names(feature))}
+    for row in rows:
+        yield {key: _named(value, names.get(key)) for key, value in row.items() if value is not None}
+
+
+def _class_names(feature: Any) -> dict[int, str] | None:
+    match feature:
+        case {"_type": "ClassLabel", "names": list(names)}:
+            return dict(enumerate(names))
+        case {"feature": inner} | [inner]:
+            return _class_names(inner)
+    return None
+
+
+def _named(value: Any, names: dict[int, str] | None) -> Any:
+    if names is None:
+        return value
+    return [_named(item, names) for item in value] if isinstance(value, list) else names.get(value, value)

@@ -1,0 +1,130 @@
+"""A table of labels, with a row for each trigger: its text, the trigger, its type, and any offsets."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ced.data.fields import Record, optional_id, plain_name, require_whole_characters, type_name
+from ced.data.findings import BrokenRecord, Findings
+from ced.data.marked import Mark, MarkedText
+from ced.data.table import find_header, read_rows, table_lines
+from ced.data.words import Stretch
+from ced.errors import UserError
+
+# The plain names that each column may have. If a table has two of them, the earlier counts.
+_COLUMNS = {
+    "text": ("text", "sentence"),
+    "trigger": ("trigger", "triggerword", "triggertext", "eventtrigger"),
+    "type": ("eventtype", "type", "label", "event"),
+    "id": ("docid", "documentid", "id", "document"),
+    "start": ("start", "startoffset", "startchar", "triggerstart"),
+    "end": ("end", "endoffset", "endchar", "triggerend"),
+}
+_BLANKS = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
+# pandas writes 6.0 in a column with empty cells, and a spreadsheet may write 1,204.
+_OFFSET = re.compile(r"(\d{1,12}|\d{1,3}(?:[,.\s'’]\d{3}){1,3})(?:[.,]0{1,2})?")
+
+
+def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Record]] | None:
+    """None if the file is no table. Label Studio's CSV is one too."""
+    lines = table_lines([path.read_bytes()], path)
+    header = find_header(lines, lambda names: is_row(dict.fromkeys(names)) or "annotation_id" in names)
+    if header is None:
+        if path.suffix.lower() == ".csv":
+            raise UserError(
+                f"{path}: there is no header with the columns text, trigger and type. Name them so in the "
+                "first row. The columns start and end can take the place of trigger."
+            )
+        return None
+    rows = read_rows(lines, header, path, findings)
+    findings.explain(path, str(header))
+    if "annotation_id" in header.names:
+        return ((line, {name: _decoded(cell) for name, cell in row.items()}) for line, row in rows)
+    used = ", ".join(f"{name!r} as the {role}" for role, name in _roles(header.names).items())
+    findings.explain(path, f"it takes {used}.")
+    return ((line, {role: row[name] for role, name in _roles(row).items()}) for line, row in rows)
+
+
+def is_row(record: Record) -> bool:
+    roles = _roles(record).keys()
+    return {"text", "type"} <= roles and ("trigger" in roles or {"start", "end"} <= roles)
+
+
+def parse_row(record: Record, line: int) -> MarkedText:
+    row = {role: record[name] for role, name in _roles(record).items()}
+    text, trigger, name = (_cell(row.get(role)) for role in ("text", "trigger", "type"))
+    require_whole_characters(text + trigger, "text")
+    trigger, name = " ".join(trigger.split()), name.strip()
+    start, end = _offset(row, "start"), _offset(row, "end")
+    marked = MarkedText(line, optional_id(row, "id"), text, [])
+    has_no_type = name.casefold() in _BLANKS or plain_name(name) in ("o", "noevent")
+    if has_no_type and trigger.casefold() in _BLANKS and start is None:
+        return marked
+    if name.casefold() in _BLANKS:
+        raise BrokenRecord("this row has a trigger and no type. Name the type, or empty the trigger's cell.")
+    if not text.strip():
+        raise BrokenRecord("this row has a type and no text. Repeat the text on the row of each trigger.")
+    if start is not None and (trigger or end is not None):
+        stretch = (start, start + len(trigger) if end is None else end)
+    elif trigger:
+        stretch = _locate(trigger, text)
+    else:
+        raise BrokenRecord("this row has a type and no trigger. Give the trigger, or its start and end.")
+    return marked._replace(
+        triggers=[Mark(line, type_name({"type": name}, "type"), [stretch], trigger or None)]
+    )
+
+
+def joined_rows(rows: Iterable[MarkedText]) -> list[MarkedText]:
+    """The rows of one id and text make one marked text."""
+    texts: dict[tuple[str | None, str], MarkedText] = {}
+    for row in rows:
+        # Spaces after a text move no offset, and are easily typed on one row alone.
+        own = texts.setdefault((row.document, row.text.rstrip()), row._replace(triggers=[])).triggers
+        own.extend(m for m in row.triggers if all((m.type, m.pieces) != (o.type, o.pieces) for o in own))
+    return list(texts.values())
+
+
+def _roles(names: Iterable[str]) -> dict[str, str]:
+    by_plain = {plain_name(name): name for name in reversed(list(names))}
+    found = {role: [by_plain[name] for name in known if name in by_plain] for role, known in _COLUMNS.items()}
+    return {role: own[0] for role, own in found.items() if own}
+
+
+def _decoded(cell: str) -> Any:
+    if cell.startswith("[{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise BrokenRecord(f"{value!r:.60} is not one value. Give each trigger a row of its own.")
+    return "" if value is None or value != value else str(value)  # NaN is pandas' empty cell.
+
+
+def _offset(row: Record, role: str) -> int | None:
+    if (cell := _cell(row.get(role)).strip()).casefold() in _BLANKS:
+        return None
+    if not (number := _OFFSET.fullmatch(cell)):
+        raise BrokenRecord(f"the {role} is {cell!r:.40}. Make it a whole number of characters, from 0.")
+    return int(re.sub(r"\D", "", number[1]))
+
+
+def _locate(trigger: str, text: str) -> Stretch:
+    """As whole words if it stands so, and else within a word. Case does not count."""
+    words = r"\s+".join(map(re.escape, trigger.split()))
+    for pattern in (rf"(?<!\w){words}(?!\w)", words):
+        if len(found := list(re.finditer(pattern, text, re.IGNORECASE))) == 1:
+            return found[0].span()
+        if found:
+            starts = ", ".join(str(own.start()) for own in found[:5])
+            raise BrokenRecord(
+                f"{trigger!r:.60} stands {len(found)} times in its text, at {starts}. Say which is meant, in "
+                "a column called start."
+            )
+    raise BrokenRecord(f"{trigger!r:.60} is not in its text. Copy the trigger from the text.")

@@ -1,0 +1,83 @@
+"""CSV and TSV as spreadsheets save them: with any usual separator, empty rows, or a title on top."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ced.data.fields import plain_name
+from ced.data.findings import BrokenRecord, Findings
+from ced.data.limits import MAX_CHARACTERS
+from ced.data.lines import decode_lines
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_MAX_LINES_ABOVE_HEADER = 30
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+
+    def __str__(self) -> str:
+        return f"the header is on line {self.line}, and {_SEPARATORS[self.separator]} part the columns."
+
+
+def table_lines(lines: Iterable[bytes], name: Path) -> Iterator[str]:
+    """A line may also end in a carriage return alone."""
+    return decode_lines((part for line in lines for part in line.splitlines(keepends=True)), name)
+
+
+def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) -> Header | None:
+    """It takes the lines up to the header's."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+    for number, line in enumerate(islice(lines, _MAX_LINES_ABOVE_HEADER), start=1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            if is_header(names := [cell.strip() for cell in cells]):
+                return Header(number, separator, names)
+    return None
+
+
+def read_rows(
+    lines: Iterator[str], header: Header, path: Path, findings: Findings
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, each with the line it starts on. Cells are as they were saved."""
+    names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
+    plain = list(map(plain_name, header.names))
+    with findings.at(path, header.line):
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise BrokenRecord(f"two columns are called {twice[0]!r:.60}. Rename one.")
+    reader = csv.reader(lines, delimiter=header.separator, strict=True)
+    while True:
+        line, row = header.line + reader.line_num + 1, None
+        with findings.at(path, line):
+            if (cells := _next_row(reader)) is None:
+                return
+            if any(map(str.strip, cells[len(names) :])):
+                raise BrokenRecord(
+                    f"this row has {len(cells)} cells, and the header has {len(names)}. Put double quotes "
+                    f"round a cell that holds {_SEPARATORS[header.separator]}."
+                )
+            # Files that were joined repeat their header.
+            if any(map(str.strip, cells)) and not _repeats(cells, plain):
+                row = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
+        if row:
+            yield line, row
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    try:
+        return next(reader, None)
+    except csv.Error as error:
+        raise BrokenRecord(
+            f"this row cannot be read ({error}). A cell that opens with a double quote must end with one, "
+            "and double those within it."
+        ) from None
+
+
+def _repeats(cells: list[str], header: list[str]) -> bool:
+    return all(
+        len(cell) < 200 and plain_name(cell) == name for cell, name in zip(cells, header, strict=False)
+    )

@@ -1,0 +1,139 @@
+"""`ced export`: write the folder, and measure how far its predictions are from the model's."""
+
+import logging
+from contextlib import suppress
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+
+import onnx
+import torch
+from onnx.external_data_helper import set_external_data
+from tokenizers import Tokenizer
+
+from ced.console import logging_at
+from ced.data.corpus import DEMO_PATH
+from ced.data.findings import Findings
+from ced.data.splits import read_splits
+from ced.errors import UserError
+from ced.exporting.graphs import graphs
+from ced.exporting.quantising import quantise
+from ced.files import Json
+from ced.model.encoder import Encoder
+from ced.serving import export_folder as files
+from ced.serving.classifier import Classifier
+from ced.serving.documents import Documents
+from ced.serving.events import find_events
+from ced.serving.stored import StoredModel, new_folder, open_model, require_new
+from ced.serving.torch_scorer import describe
+from ced.settings.entries import Entries, read_overrides
+
+logger = logging.getLogger(__name__)
+
+_CHANGEABLE = ("encoder.name", "data.candidates")
+_AS_EXPORTED = {"encoder.precision": "float32", "train.device": "cpu"}
+_SENTENCES_COMPARED = 300
+_MIN_SHARE_KEPT = 0.9
+_MAX_INLINE_BYTES = 1024
+# All that predicting, evaluating and serving need besides ced itself.
+_LIGHT_INSTALL = (
+    "fastapi",
+    "icu4py",
+    "numpy",
+    "onnxruntime",
+    "pyyaml",
+    "rich",
+    "tokenizers",
+    "typer",
+    "uvicorn",
+)
+
+
+def export(model: Path, overrides: Entries, out: Path, precision: str, check: Documents | None) -> Json:
+    stored = open_model(model, overrides, _CHANGEABLE)
+    require_new(out, stored.folder, files.FILES)
+    overrides = overrides | read_overrides(_AS_EXPORTED)
+    stored = open_model(model, overrides, tuple(overrides))
+    texts, origin = (
+        _own_text(stored.settings.data.path) if check is None else (_as_read(check), "the given text")
+    )
+    with new_folder(out, stored.folder, files.FILES):
+        logger.info("Writing the encoder and the head as ONNX, in %s.", precision)
+        _write(stored, out, precision)
+    logger.info("Comparing the two models on %s.", origin)
+    moved = _moved(Classifier(model, overrides), Classifier(out, {}), texts)
+    moved["measured_on"] = origin
+    if moved["kept"] < _MIN_SHARE_KEPT * moved["events"] - 1:
+        logger.warning(
+            "Many predictions moved. Score the export with `ced evaluate`, or use --precision float32."
+        )
+    size = sum((out / name).stat().st_size for name in files.FILES)
+    return {"folder": str(out), "precision": precision, "bytes": size, "moved": moved}
+
+
+def _write(stored: StoredModel, out: Path, precision: str) -> None:
+    learner, backbone = stored.load(torch.device("cpu"))
+    description = describe(learner, stored.settings)
+    encoder, detector = backbone.frozen(learner)
+    _save_tokenizer(encoder, out / files.TOKENIZER)
+    encoder_graph, head_graph = graphs(encoder, detector)
+    if precision == "int8":
+        quantise(encoder_graph)
+    _save_with_weights_apart(encoder_graph, out)
+    onnx.save(head_graph, out / files.HEAD)
+    (out / files.REQUIREMENTS).write_text("".join(f"{name}=={version(name)}\n" for name in _LIGHT_INSTALL))
+    recipe, suffix = encoder.recipe, detector.suffix()
+    room = encoder.room - (0 if suffix is None else len(suffix))
+    framing = files.Framing(recipe.word_prefix, recipe.start, recipe.end, recipe.unknown, room)
+    files.write_manifest(out, description, framing, precision)
+
+
+def _save_with_weights_apart(model: onnx.ModelProto, out: Path) -> None:
+    """One ONNX file holds at most 2 GB."""
+    (out / files.WEIGHTS).write_bytes(b"")  # ONNX appends to it.
+    for tensor in model.graph.initializer:
+        if len(tensor.raw_data) > _MAX_INLINE_BYTES:
+            set_external_data(tensor, files.WEIGHTS)
+    onnx.save(model, out / files.ENCODER)
+
+
+def _save_tokenizer(encoder: Encoder, path: Path) -> None:
+    if not isinstance(backend := getattr(encoder.tokenizer, "backend_tokenizer", None), Tokenizer):
+        raise UserError("this encoder's tokenizer is written in Python, and cannot be exported.")
+    backend.no_padding()
+    backend.no_truncation()
+    path.write_text(backend.to_str(), "utf-8")
+
+
+def _as_read(documents: Documents) -> list[Json]:
+    return [{"text": documents.as_read(document)} for document in documents]
+
+
+def _own_text(corpus: Path | None) -> tuple[list[Json], str]:
+    """From the corpus that trained the model, if that is still there."""
+    path, sentences = DEMO_PATH, None
+    with logging_at(logging.ERROR):
+        with suppress(UserError):
+            path, sentences = corpus or path, read_splits(corpus or path, Findings())[0]["dev"]
+        sentences = sentences or read_splits(DEMO_PATH, Findings())[0]["dev"]
+    name = "the demo corpus" if path == DEMO_PATH else path
+    return [{"text": s.text} for s in islice(sentences, _SENTENCES_COMPARED)], f"the dev split of {name}"
+
+
+def _moved(model: Classifier, exported: Classifier, texts: list[Json]) -> Json:
+    def scores(classifier: Classifier) -> dict[tuple[int, int, int, str], float]:
+        documents = enumerate(find_events(classifier, Documents(texts)))
+        return {
+            (n, e["start"], e["end"], e["type"]): e["score"] for n, own in documents for e in own["events"]
+        }
+
+    before, after = scores(model), scores(exported)
+    changes = [abs(before[event] - after[event]) for event in before.keys() & after.keys()]
+    return {
+        "documents": len(texts),
+        "events": len(before),
+        "kept": len(changes),
+        "lost": len(before) - len(changes),
+        "gained": len(after) - len(changes),
+        "mean_score_change": sum(changes) / max(1, len(changes)),
+    }

@@ -1,0 +1,91 @@
+"""An exported model's logits, from ONNX Runtime.
+
+Each sentence goes through the encoder by itself. So nothing is padded, and although int8 scales its input,
+no answer depends on what else is being asked.
+"""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from ced.data.corpus import Corpus
+from ced.errors import UserError
+from ced.model.pieces import sentence_pieces, windows
+from ced.serving.export_folder import ENCODER, HEAD, TOKENIZER, read_manifest
+from ced.settings.entries import Entries
+
+# A window's pieces, its rows, and the positions of each row's first and last piece.
+_Window = tuple[list[int], np.ndarray, np.ndarray]
+
+
+class OnnxScorer:
+    def __init__(self, folder: Path, overrides: Entries):
+        for key, entry in overrides.items():
+            if (key, str(entry)) not in (("train.device", "cpu"), ("train.device", "auto")):
+                raise UserError(f"{entry.origin}: an exported model runs on the CPU, and takes no settings.")
+        self.description, self._framing = read_manifest(folder)
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        self._tokenizer.encode_special_tokens = True  # So that "[SEP]" in a sentence stays text.
+        self._encoder, self._head = _session(folder / ENCODER), _session(folder / HEAD)
+        self._head_inputs = [given.name for given in self._head.get_inputs()]
+        self._threads = thread_count()
+
+    def score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
+        parts = list(self._windows(corpus))
+        if min(self._threads, len(parts)) == 1:
+            outputs = list(map(self._run, parts))
+        else:
+            with ThreadPoolExecutor(self._threads) as pool:
+                outputs = list(pool.map(self._run, parts))
+        as_given = np.concatenate([rows for _, rows, _ in parts]).argsort()
+        logits, *preferences = (np.concatenate(column)[as_given] for column in zip(*outputs, strict=True))
+        return logits, preferences[0] if preferences else None
+
+    def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
+        prefix, unknown = self._framing.word_prefix, [self._framing.unknown]
+        encode = self._tokenizer.encode
+        return {
+            word: encode([word and prefix + word], is_pretokenized=True, add_special_tokens=False).ids
+            or unknown
+            for word in words
+        }
+
+    def _run(self, window: _Window) -> list[np.ndarray]:
+        pieces, _, ends = window
+        (states,) = self._encoder.run(None, {"pieces": np.array([pieces], np.int64)})
+        around = (ends + np.array([-1, 1])).clip(0, len(pieces) - 1)
+        inputs = {"states": states, "ends": ends, "around": around}
+        return self._head.run(None, {name: inputs[name] for name in self._head_inputs})
+
+    def _windows(self, corpus: Corpus) -> Iterator[_Window]:
+        """A span is read in the window of its first piece, and is cut short if it leaves that."""
+        framing = self._framing
+        for pieces, rows, span_ends in sentence_pieces(corpus, self.word_pieces):
+            for start, end in windows(len(pieces), framing.room):
+                if (own := np.flatnonzero((start <= span_ends[:, 0]) & (span_ends[:, 0] < end))).size:
+                    ends = span_ends[own].clip(max=end - 1) - start + 1
+                    yield [framing.start, *pieces[start:end], framing.end], rows.start + own, ends
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS limits torch, and Ray sets it for each worker, so it holds here too."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _session(path: Path) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It reports to its makers unless told so first.
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Threads each take whole sentences.
+    options.log_severity_level = 3
+    # It would keep a plan for each length of sentence.
+    options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,44 @@
+"""How large a setting may be. Each limit is far above real use, and below what no machine could hold.
+
+They are no part of the schema, so that a stored run or model opens whatever its values.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ced.errors import UserError
+from ced.settings.entries import Entries
+from ced.settings.relevance import OPTIONS, ignored_keys
+from ced.settings.schema import Settings
+
+_LIMITS = {
+    "head.width": 65_536,
+    "head.depth": 1000,
+    "encoder.lora_rank": 65_536,
+    "memory.size": 1_000_000,
+    "memory.draw": 1_000_000,
+    "generator.ratio": 1_000_000,
+    "generator.components": 1_000_000,
+    "background.size": 100_000_000,
+    "train.epochs": 100_000_000,
+    "train.min_steps": 1_000_000_000,
+}
+# Torch holds no larger whole number, and float32 no larger product of two.
+_MAX_OF_ANY = 2**63 - 1
+
+
+def require_within_limits(entries: Entries, settings: Settings) -> None:
+    """A seed is only hashed, so it may have any size."""
+    values, ignored = settings.flat(), ignored_keys(settings)
+    for key, entry in entries.items():
+        if key != "seed" and not key.startswith(OPTIONS) and key not in ignored:
+            limit = _LIMITS.get(key, _MAX_OF_ANY)
+            if any(abs(number) > limit for number in _numbers(values.get(key))):
+                raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. The limit is {limit:,}.")
+
+
+def _numbers(value: Any) -> Iterator[float]:
+    if isinstance(value, list | tuple):
+        yield from (number for item in value for number in _numbers(item))
+    elif isinstance(value, int | float):
+        yield value

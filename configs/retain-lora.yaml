@@ -1,0 +1,9 @@
+# retain, with adapters that the first task trains in the encoder. Give it data.path=FOLDER.
+method: retain
+encoder:
+  tuning: lora
+  tuned_tasks: first
+  learning_rate: 1.0e-3
+train:
+  epochs: 3
+  batch_size: 96

@@ -1,0 +1,156 @@
+"""Ordinary files that are easy to misread, or to refuse."""
+
+import pytest
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from tests.data.reading import read, saved
+from tests.mini import window, write_lines
+
+BRAT = "T1\tInjure 6 13\tscalded\nE1\tInjure:T1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences", "flaws"),
+    [
+        (
+            "1\tSteam\tO|2\t \tO|3\tscalded\tB-Injure||1\tPots\tO|2\tfell\tO",
+            [("Steam scalded", "scalded=Injure"), ("Pots fell",)],
+            [(2, "columns")],
+        ),
+        ("Steam\tO| \tO|scalded\tB-Injure", [("Steam scalded", "scalded=Injure")], [(2, "columns")]),
+        (
+            "Men _ O|gave up _ B-Quit|Old Town _ O",
+            [("Men gave up Old Town", "gave up=Quit")],
+            [(2, "columns"), (3, "columns")],
+        ),
+        (
+            "Men O|gunned B-Attack,B-Die|down I-Attack;I-Die",
+            [("Men gunned down", "gunned down=Attack", "gunned down=Die")],
+            [(1, "retyped")],
+        ),
+        ("Men\tO|gave\tQUIT|up\tQUIT|fast\tO", [("Men gave up fast", "gave up=QUIT")], []),
+        ("Word\tTag|Men\tO|quit\tQUIT", [("Men quit", "quit=QUIT")], []),
+        ("Bee -X- _ O|showed -X- _ B-New Product|it -X- _ O", [("Bee showed it", "showed=New Product")], []),
+        ("Men B-NP O|quit B-VP B-Quit", [("Men quit", "quit=Quit")], [(1, "doubt")]),
+        ("N Men O|N quit B-Quit||V Go O|N home O", [("N N", "N=Quit"), ("V N",)], [(1, "doubt")]),
+    ],
+    ids=[
+        "blank word",
+        "blank first word",
+        "word with a space",
+        "joined tags",
+        "IO",
+        "header",
+        "type with a space",
+        "two tags",
+        "word second",
+    ],
+)
+def test_conll_is_read_as_meant_or_the_doubt_is_a_flaw(tmp_path, text, sentences, flaws):
+    assert read(saved(tmp_path / "a.conll", text.replace("|", "\n"))) == (sentences, flaws)
+
+
+@pytest.mark.parametrize("tags", ["O B I", "O b-Quit i-Quit", "O 1 2", "O B_Quit I_Quit"])
+def test_what_is_no_types_name_is_not_taken_for_one(tmp_path, tags):
+    lines = (f"{word} {tag}\n" for word, tag in zip(["Men", "gave", "up"], tags.split(), strict=True))
+    with pytest.raises(ced.UserError, match=r"a.conll:2: .* is no tag"):
+        read(saved(tmp_path / "a.conll", "".join(lines)))
+
+
+def test_check_shows_how_the_file_was_read(tmp_path):
+    file = saved(tmp_path / "a.tsv", "1\tSteam\tO\n2\tscalded\tINJURE\n")
+    shown = CliRunner().invoke(app, ["check", str(file)]).stdout
+    for part in ("word is taken from column 2", "no B- or I-", "Steam scalded ('scalded' is INJURE)"):
+        assert part in shown
+
+
+def test_one_docstart_at_the_top_does_not_keep_a_file_from_being_split(tmp_path):
+    sentences = "".join(f"Steam O\nscalded B-Injure\nn{n} O\n\n" for n in range(14))
+    splits = ced.check(saved(tmp_path / "all.conll", f"-DOCSTART- O\n{sentences}"))["splits"]
+    assert [split["documents"] for split in splits.values()] == [10, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "Steam scalded the cook.\nHe left.\n"),
+        ("a.xml", "<doc><event>scalded</event></doc>"),
+        ("a.xlsx", "PK"),
+        ("a.jsonl", '{"sentence": "Steam scalded him.", "verbs": [1]}'),
+    ],
+)
+def test_an_unknown_format_is_named_with_the_known_ones(tmp_path, name, text):
+    with pytest.raises(ced.UserError, match=r"no known format\. ced reads JSON from Label Studio"):
+        read(saved(tmp_path / name, text))
+
+
+def document(folder, name, marks=BRAT, suffix=".ann"):
+    saved(folder / f"{name}.txt", f"Steam scalded {folder.name} {name}.")
+    saved(folder / f"{name}{suffix}", marks)
+
+
+def test_hidden_copies_of_brat_documents_are_left_out_and_visible_ones_counted(tmp_path):
+    document(tmp_path, "a")
+    document(tmp_path / ".ipynb_checkpoints", "a-checkpoint", BRAT.replace("Injure", "Burn"))
+    report = ced.check(tmp_path)
+    assert (report["types"], report["flaws"]) == ({"Injure": {"train": 1}}, [])
+    for suffix in (".txt", ".ann"):
+        saved(tmp_path / f"a copy{suffix}", (tmp_path / f"a{suffix}").read_text())
+    assert [flaw["kind"] for flaw in ced.check(tmp_path)["flaws"]] == ["duplicate"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "marks"), [(".ann", "T1\tThing 0 5\tSteam"), (".ann", ""), (".a1", "T1\tThing 0 5\tSteam")]
+)
+def test_bionlp_is_brat_and_a_blind_test_folder_is_left_out(tmp_path, suffix, marks):
+    for split, name in [("train", "a"), ("train", "b"), ("devel", "c")]:
+        document(tmp_path / split, name, BRAT.replace("T1", "T2"), ".a2")
+        document(tmp_path / split, name, "T1\tThing 0 5\tSteam", ".a1")
+    document(tmp_path / "test", "z", marks, suffix)
+    report = ced.check(tmp_path)
+    assert report["types"] == {"Injure": {"train": 1, "dev": 1, "test": 1}}
+    assert "taken from" in report["splits"]["test"]["origin"]
+    assert [own["file"] for own in report["readings"] + report["flaws"]] == [str(tmp_path / "test")]
+
+
+@pytest.mark.parametrize(
+    "names", [("news.train", "news.dev", "news.test"), ("e.train", "e.testa", "e.testb")]
+)
+def test_a_suffix_can_name_the_split(tmp_path, names):
+    files = [saved(tmp_path / name, f"{name} O\nscalded B-Injure\n") for name in names]
+    assert [split["origin"] for split in ced.check(tmp_path)["splits"].values()] == list(map(str, files))
+
+
+def test_a_split_that_ced_drew_empty_is_blamed_on_ced(tmp_path):
+    for number in range(7):
+        document(tmp_path, f"d{number}", "" if number else BRAT)
+    report = ced.check(tmp_path)
+    assert (report["splits"]["train"]["documents"], report["types"]) == (7, {"Injure": {"train": 1}})
+    assert "ced drew documents from train" in report["not_split"]
+    with pytest.raises(ced.UserError, match="ced drew documents from train"):
+        ced.train(None, {"data.path": tmp_path}, out=tmp_path / "run")
+
+
+def test_dygies_trigger_may_be_a_span(tmp_path):
+    record = {
+        "doc_key": "d",
+        "sentences": [["Rain"], ["Men", "gave", "up"]],
+        "events": [[], [[[2, 3, "Quit"]]]],
+    }
+    assert read(write_lines(tmp_path / "a.json", [record])) == (
+        [("Rain",), ("Men gave up", "gave up=Quit")],
+        [],
+    )
+
+
+def test_names_that_print_alike_are_one_type_and_those_that_nearly_do_are_a_flaw(tmp_path):
+    names = ["Br\u00fblure", "Bru\u0302lure", "Br\u00fblure\u200b", "Injure", "INJURE", "Attack, Die"]
+    report = ced.check(write_lines(tmp_path / "a.json", [window("Steam scalded", (1, 2, n)) for n in names]))
+    counts = {name: own["train"] for name, own in report["types"].items()}
+    assert counts == {"Br\u00fblure": 3, "Injure": 1, "INJURE": 1, "Attack, Die": 1}
+    assert [(flaw["line"], flaw["detail"]) for flaw in report["flaws"]] == [
+        (5, "'INJURE' and 'Injure' are two types"),
+        (6, "'Attack, Die' is one type"),
+    ]

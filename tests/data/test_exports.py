@@ -1,0 +1,177 @@
+"""What labelling tools, spreadsheets and Hugging Face export."""
+
+import csv
+import json
+
+import pytest
+
+import ced
+from tests.data.reading import read, saved
+from tests.mini import write_lines
+
+TEXT = "Crews shut down roads"
+CLOSED = (TEXT, "shut down=Closure")
+REGION = {"start": 6, "end": 15, "text": "shut down", "labels": ["Closure"]}
+
+
+def annotation(*regions, **more):
+    return {"result": [{"type": "labels", "from_name": "label", "value": own} for own in regions], **more}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": 1, "data": {"text": TEXT}, "annotations": [annotation(REGION)], "predictions": [annotation()]},
+        {
+            "data": {"url": "a longer value than the text itself", "body": TEXT},
+            "completions": [annotation(REGION)],
+        },
+        {
+            "id": 1,
+            "content": TEXT,
+            "ner": [REGION],
+            "annotation_id": 3,
+            "created_at": "2024-01-01T10:00:00.000000Z",
+        },
+        {"id": 1, "text": TEXT, "label": [[6, 15, "Closure"]], "Comments": []},
+        {"data": TEXT, "labels": [[6, 15, "Closure"]]},
+        {
+            "text": TEXT,
+            "entities": [{"start_offset": 6, "end_offset": 15, "label": "Closure"}],
+            "relations": [],
+        },
+        {
+            "text": TEXT,
+            "tokens": [{"id": 0}],
+            "spans": [{"start": 6, "end": 15, "label": "Closure"}],
+            "answer": "accept",
+        },
+        {"tokens": TEXT.split(), "ner_tags": ["O", "B-Closure", "I-Closure", "O"], "pos_tags": [1, 2, 3, 4]},
+        {"Text": TEXT, "Trigger": "shut down", "Event type": "Closure", "start": None},
+    ],
+)
+def test_each_shape_of_record(tmp_path, record):
+    assert read(write_lines(tmp_path / "a.json", [record])) == ([CLOSED], [])
+
+
+def test_label_studios_tasks_that_nobody_labelled_are_no_negatives(tmp_path):
+    other = REGION | {"labels": ["Protest"]}
+    annotations = [
+        [annotation(other, was_cancelled=True), annotation(REGION)],
+        [annotation(was_cancelled=True)],
+        [],
+        [annotation()],
+        [annotation(REGION, updated_at="2024-02"), annotation(other, updated_at="2024-01")],
+        [annotation(REGION, ground_truth=True), annotation(other, updated_at="2024-01")],
+        [{"result": [{"type": "choices", "value": {"choices": ["hard"]}}, *annotation(REGION)["result"]]}],
+    ]
+    tasks = [{"id": n, "data": {"text": TEXT}, "annotations": own} for n, own in enumerate(annotations)]
+    assert read(write_lines(tmp_path / "a.json", tasks)) == (
+        [CLOSED, (TEXT,), CLOSED, CLOSED, CLOSED],
+        [(2, "unreviewed"), (3, "unreviewed"), (5, "relabelled"), (6, "relabelled")],
+    )
+
+
+def test_label_studios_csv(tmp_path):
+    with (tmp_path / "a.csv").open("w", newline="") as file:
+        rows = [
+            ["annotation_id", "id", "label", "text"],
+            [1, 1, json.dumps([REGION]), TEXT],
+            [2, 2, "", "Rain"],
+        ]
+        csv.writer(file).writerows(rows)
+    assert read(tmp_path / "a.csv") == ([CLOSED, ("Rain",)], [])
+
+
+def test_what_prodigy_did_not_accept_is_left_out(tmp_path):
+    span = {"start": 6, "end": 15, "label": "Closure"}
+    records = [{"text": TEXT, "spans": [span], "answer": answer} for answer in ("reject", "ignore", "Accept")]
+    records.append({"text": "Rain", "answer": "accept"})
+    found = read(write_lines(tmp_path / "a.jsonl", records))
+    assert found == ([CLOSED, ("Rain",)], [(1, "unreviewed"), (2, "unreviewed")])
+
+
+@pytest.mark.parametrize(
+    ("before", "start"), [("😀😀 ", 3), ("😀😀 ", 5), ("a\r\nb\r\n", 6), ("a\r\nb\r\n", 4)]
+)
+def test_offsets_without_a_quote_are_counted_so_that_they_fit_words(tmp_path, before, start):
+    record = {"text": before + TEXT, "label": [[start + 6, start + 15, "Closure"]]}
+    sentences, flaws = read(write_lines(tmp_path / "a.jsonl", [record]))
+    assert (sentences[-1][1:], flaws) == (CLOSED[1:], [])
+
+
+def test_numbered_tags_take_their_names_from_parquet_or_a_dataset(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    tags = datasets.Sequence(datasets.ClassLabel(names=["O", "B-Closure", "I-Closure"]))
+    table = datasets.Dataset.from_list([{"tokens": TEXT.split(), "ner_tags": [0, 1, 2, 0]}])
+    table = table.cast_column("ner_tags", tags)
+    for split in ("train", "validation", "test"):
+        table.to_parquet(file := tmp_path / f"{split}-00000-of-00001.parquet")
+    assert read(file) == ([CLOSED], [])
+    splits = datasets.DatasetDict(train=table, validation=table, test=table.with_format("numpy"))
+    for corpus in (tmp_path, splits):
+        assert ced.check(corpus)["types"] == {"Closure": {"train": 1, "dev": 1, "test": 1}}
+    with pytest.raises(ced.UserError, match="holds numbers, and their names are not in the file"):
+        read(write_lines(tmp_path / "a.jsonl", table.to_list()))
+    file.write_bytes(file.read_bytes()[:-20])
+    with pytest.raises(ced.UserError, match="no whole Parquet file"):
+        read(file)
+
+
+SHEET = f'text,trigger,type\n{TEXT},shut down,Closure\n"Rain, again",,\n{TEXT},roads,Route\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", SHEET),
+        ("a.CSV", "\ufeff" + SHEET.replace("\n", "\r\n")),
+        ("a.csv", SHEET.replace("\n", "\r")),
+        ("a.csv", "sep=;\n" + SHEET.replace(",", ";").replace("Rain;", "Rain,")),
+        ("a.tsv", SHEET.replace(",", "\t").replace("Rain\t", "Rain,")),
+        ("a.txt", SHEET.replace(",", "|").replace("Rain|", "Rain,")),
+        ("a.csv", "Labels of March,,\n\n" + SHEET.replace("\n", "\n,,\n")),
+        (
+            "a.csv",
+            SHEET.replace("text,trigger,type", " Text , TRIGGER,Event Type,,").replace(
+                "shut down,C", " Shut  down , C"
+            ),
+        ),
+        ("a.csv", SHEET.replace(",,\n", ",N/A,-\ntext,trigger,type\n")),
+        (
+            "a.csv",
+            f',type,start,end,text\n0,Closure,6.0,15.0,{TEXT}\n1,,,,"Rain, again"\n2,Route,16,21,{TEXT}',
+        ),
+    ],
+)
+def test_a_spreadsheet_however_it_is_saved(tmp_path, name, text):
+    assert read(saved(tmp_path / name, text)) == ([(*CLOSED, "roads=Route"), ("Rain , again",)], [])
+
+
+def test_a_start_tells_two_places_apart_and_a_whole_word_wins(tmp_path):
+    text = "text,trigger,type,start\nShot and shot,shot,Attack,9\nA warm war,war,Attack,\n"
+    found = ced.check(saved(tmp_path / "a.csv", text))
+    assert (found["types"], found["flaws"]) == ({"Attack": {"train": 2}}, [])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("Shot and shot,shot,Attack,", "stands 2 times in its text, at 0, 9"),
+        ("Rain,snow,Weather,", "'snow' is not in its text"),
+        ("Rain,Rain,,", "a trigger and no type"),
+        ("Rain,,Weather,", "a type and no trigger"),
+        (",Rain,Weather,", "a type and no text"),
+        ("Rain,Rain,Weather,one", "the start is 'one'"),
+        ("Rain, again,Rain,Weather,0", "5 cells, and the header has 4"),
+        ('"Rain,Rain,Weather,0', "must end with one"),
+    ],
+)
+def test_a_row_that_is_unclear_is_named(tmp_path, row, message):
+    with pytest.raises(ced.UserError, match=f"a.csv:4: .*{message}"):
+        read(saved(tmp_path / "a.csv", f'text,trigger,type,start\n"Two\nlines",,,\n{row}\n'))
+
+
+def test_a_table_without_the_columns_is_told_which_it_needs(tmp_path):
+    with pytest.raises(ced.UserError, match="no header with the columns text, trigger and type"):
+        read(saved(tmp_path / "a.csv", "headline,category\nRain,Weather\n"))

@@ -1,0 +1,103 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import ced
+from ced.data.corpus import unlabelled_corpus
+from ced.data.records import Span
+from ced.serving.scorer import open_scorer
+from tests.model.tiny_encoders import write_family
+from tests.support import python
+from tests.updating.sentences import few
+
+pytest.importorskip("onnxscript")
+
+TEXTS = ["town bombed rain.", "crews shut down roads. nurse paid [SEP] crews.", "", "rain town bombed " * 100]
+
+
+@pytest.fixture(scope="module")
+def updated(trained, tmp_path_factory):
+    """A model with a small update and a removed type, so that its head has every part."""
+    folder = tmp_path_factory.mktemp("updated")
+    ced.learn(trained(), few("Hire"), out=folder / "learnt")
+    ced.types(folder / "learnt", remove="Meet", rename={"Pay": "Fund"}, out=folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def exported(updated, tmp_path_factory):
+    return ced.export(updated, out=tmp_path_factory.mktemp("exported") / "int8")
+
+
+def assert_same_scores(model, folder):
+    sentences = [["town", "bombed", "[SEP]", "\u200b", "roadsly", "."], ["rain"], ["crews", "hired"] * 9]
+    corpus = unlabelled_corpus([(words, [Span(0, len(words)), Span(0, 1)]) for words in sentences])
+    for expected, found in zip(
+        *(open_scorer(path, {}).score(corpus) for path in (model, folder)), strict=True
+    ):
+        assert (expected is None) == (found is None)
+        if expected is not None:
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)
+
+
+def test_float32_gives_the_models_own_logits_and_events(updated, tmp_path):
+    moved = ced.export(updated, out=tmp_path, precision="float32", check=TEXTS)["moved"]
+    assert (moved["documents"], moved["lost"], moved["gained"]) == (4, 0, 0)
+    assert moved["events"] > 100
+    assert moved["mean_score_change"] < 1e-4
+    assert_same_scores(updated, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("icarl", {"encoder.neighbours": True, "encoder.layers": [0, 1]}),
+        ("esco", {}),
+        ("kt", {"encoder.tuning": "lora", "encoder.learning_rate": 0.01}),
+        ("retain", {"encoder.tuning": "full", "encoder.tuned_tasks": "first", "train.min_steps": 0}),
+    ],
+)
+def test_every_kind_of_model_is_exported(train, tmp_path, method, settings):
+    encoder = write_family(tmp_path / "encoder", "roberta" if method == "icarl" else "bert")
+    run = train(method, settings | {"encoder.name": encoder, "train.epochs": 1})
+    ced.export(run, out=tmp_path / "out", precision="float32", check=["rain"])
+    assert_same_scores(run, tmp_path / "out")
+
+
+def test_int8_scores_as_the_model_does_whatever_else_is_asked(updated, exported, phrased, monkeypatch):
+    assert exported["moved"]["kept"] >= 0.95 * exported["moved"]["events"] > 0
+    before, after = (ced.evaluate(path, phrased) for path in (updated, exported["folder"]))
+    assert (after["f1"], list(after["by_type"])) == (
+        pytest.approx(before["f1"], abs=3),
+        list(before["by_type"]),
+    )
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    detector = ced.load(exported["folder"])
+    assert detector(TEXTS) == [detector(text) for text in TEXTS]
+
+
+def test_an_export_needs_neither_torch_nor_the_encoder(exported, phrased, tmp_path):
+    folder = shutil.copytree(exported["folder"], tmp_path / "moved")
+    script = (
+        "import sys, ced, ced.cli\n"
+        "ced.evaluate(sys.argv[2], sys.argv.pop())\n"
+        "try: ced.cli.app()\n"
+        "finally: print({'torch', 'transformers', 'pydantic', 'onnx', 'filelock'} & set(sys.modules))"
+    )
+    answer, loaded = python("-c", script, "predict", folder, phrased, input="nurse paid.").stdout.splitlines()
+    assert (json.loads(answer)["events"][0]["type"], loaded) == ("Fund", "set()")
+
+
+def test_what_an_export_cannot_do_is_refused(updated, exported, tmp_path):
+    folder = shutil.copytree(exported["folder"], tmp_path / "copy")
+    with pytest.raises(ced.UserError, match="exists already"):
+        ced.export(updated, out=folder)
+    with pytest.raises(ced.UserError, match="is an exported model, which only predicts"):
+        ced.learn(folder, few("Travel"), out=tmp_path / "next")
+    with pytest.raises(ced.UserError, match="takes no settings"):
+        ced.load(folder, ["train.device=cuda"])
+    (folder / "encoder.weights").write_bytes((folder / "encoder.weights").read_bytes()[:-1])
+    with pytest.raises(ced.UserError, match=r"encoder.weights: this file is damaged"):
+        ced.load(folder)

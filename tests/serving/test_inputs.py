@@ -1,0 +1,138 @@
+"""Articles as people hold them, and answers that do not wait."""
+
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from ced.serving.inputs import read_documents
+from tests.data.reading import saved
+from tests.mini import write_lines
+
+ARTICLE = "Rain, late.\ntown bombed rain."
+CSV = f'id,Body,desk\n7,"{ARTICLE}",night\n8,,day\n'
+ROWS = [
+    {"document": "7", "id": "7", "desk": "night", "text": ARTICLE},
+    {"document": "8", "id": "8", "desk": "day", "text": ""},
+]
+
+
+def predict(model, *arguments, **options):
+    return CliRunner().invoke(app, ["predict", str(model), *map(str, arguments)], **options)
+
+
+def lines(shown):
+    return list(map(json.loads, shown.stdout.splitlines()))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "field"),
+    [
+        ("a.csv", CSV, "body"),
+        ("a.csv", "Articles\n\n" + CSV.replace("Body", "Text"), None),
+        ("a.tsv", f'id\ttext\tdesk\n7\t"{ARTICLE}"\tnight\n\n8\t\tday', None),
+        (
+            "a.jsonl",
+            json.dumps({"id": "7", "b": ARTICLE, "desk": "night"}) + '\n\n{"id":"8",\n"desk":"day","b":""}',
+            "b",
+        ),
+    ],
+)
+def test_a_row_is_a_document_whose_other_fields_pass_through(tmp_path, name, text, field):
+    assert list(read_documents(saved(tmp_path / name, text), field)) == ROWS
+
+
+def test_a_table_comes_from_standard_input_too(trained):
+    first, second = lines(predict(trained(), "--text-field", "Body", input=CSV))
+    assert (first["id"], first["events"][-1]["start"], second["events"]) == ("7", ARTICLE.index("bombed"), [])
+
+
+def test_a_field_with_one_of_our_names_is_kept_under_another():
+    (document,) = read_documents([{"body": "a", "text": "title", "events": 3}], "body")
+    assert document == {"input_text": "title", "input_events": 3, "text": "a"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "field", "message"),
+    [
+        ("a.csv", CSV, None, "no column called text, and begins with .*Body"),
+        ("a.csv", CSV, "story", "no column called 'story'"),
+        ("a.jsonl", '{"body": "a"}', None, r"a.jsonl:1: .*Its fields are \['body'\]"),
+        ("a.docx", "PK", None, "this kind of file is not read"),
+    ],
+)
+def test_a_text_that_cannot_be_found_is_not_guessed(tmp_path, name, text, field, message):
+    with pytest.raises(ced.UserError, match=message):
+        list(read_documents(saved(tmp_path / name, text), field))
+
+
+def test_a_folder_has_a_document_in_each_text_file_and_its_lines_may_be_wrapped(trained, tmp_path):
+    for name in ("bomb test.txt", "2024/b.md", ".old/c.txt", "d.png"):
+        saved(tmp_path / name, "Rain\r\n\r\ncrews shut\r\ndown roads.")
+    documents = list(ced.predict(trained(), tmp_path))
+    assert [document["document"] for document in documents] == ["2024/b", "bomb test"]
+    assert [event["trigger"] for event in documents[0]["events"]] == ["shut\r\ndown"]
+
+
+def test_paragraphs_are_documents_on_request(trained):
+    text = "\ncrews shut\ndown roads.\n \n\ncrews met.\n"
+    found = lines(predict(trained(), "--paragraphs", input=text))
+    assert [[event["trigger"] for event in own["events"]] for own in found] == [["shut\ndown"], ["met"]]
+
+
+def test_a_trigger_is_found_where_punctuation_has_no_space(trained):
+    texts = ["town scalded nurse.", "town scalded.The nurse.", "river:scalded nurse."]
+    assert [[e["trigger"] for e in d["events"]] for d in ced.predict(trained(), texts)] == [["scalded"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "line", "bad"),
+    [
+        ("a.txt", b"", b"crews met\n", b"\xff\n"),
+        ("a.jsonl", b"", b'{"text": "crews met"}\n', b"\xff\n"),
+        ("a.jsonl", b"", b'{"text": "crews met"}\n', b'{"text": \n'),
+        ("a.csv", b"id,text\n", b"1,crews met\n", b"1,a,b\n"),
+    ],
+)
+def test_all_answers_before_an_error_are_written(trained, tmp_path, name, header, line, bad):
+    (tmp_path / name).write_bytes(header + line * 1000 + bad + line)
+    shown = predict(trained(), tmp_path / name)
+    assert (shown.exit_code, len(lines(shown))) == (2, 1000)
+    assert f"{name}:{1001 + bool(header)}: " in shown.stderr
+
+
+def test_a_pipe_is_answered_while_it_stays_open(trained):
+    command = [sys.executable, "-m", "ced", "predict", str(trained())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        for word in ("met", "paid"):
+            process.stdin.write(f"crews {word} rain.\n".encode())
+            assert json.loads(process.stdout.readline())["events"][0]["trigger"] == word
+        process.stdin.write(b"\xff\n")
+        assert process.wait(60) == 2
+
+
+def test_a_slow_iterator_is_answered_before_it_is_asked_again(trained):
+    def texts():
+        time.sleep(0.1)
+        yield "crews met."
+        pytest.fail("it was asked again")
+
+    assert next(ced.predict(trained(), texts()))["text"] == "crews met."
+
+
+@pytest.mark.parametrize("command", ["predict", "suggest"])
+def test_pre_annotations_come_back_as_labels_once_they_are_submitted(trained, tmp_path, command):
+    texts = "".join(f"😀 {n}  rain  crews shut  down roads, nurse {n} met town.\n" for n in range(3))
+    shown = CliRunner().invoke(app, [command, str(trained()), "--format", "label-studio"], input=texts)
+    tasks = json.loads(shown.stdout)
+    values = [region["value"] for task in tasks for region in task["predictions"][0]["result"]]
+    assert "met" in [value["text"] for value in values]
+    submitted = [task | {"annotations": task["predictions"]} for task in tasks]
+    report = ced.check(write_lines(tmp_path / "export.json", submitted))
+    assert sum(split["mentions"] for split in report["splits"].values()) == len(values)
+    assert report["flaws"] == []
