@@ -37,7 +37,7 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
     blocks = list(_blocks(path, lines, findings))
     if not (every := [row for _, rows in blocks for row in rows]):
         return
-    widths = Counter(len(row.columns) for row in every)
+    widths = _widths(every)
     common = [width for width, count in widths.items() if count >= _MIN_SHARE_OF_LINES * len(every)]
     width = max(2, min([own for own in common if own > 1] or widths))
     sentences = [[row.columns for row in rows if len(row.columns) == width] for _, rows in blocks]
@@ -106,6 +106,15 @@ def _row(number: int, line: str) -> _Row:
             if PREFIXED.fullmatch(columns[start]):
                 return _Row(number, [*columns[:start], " ".join(columns[start:])], None)
     return _Row(number, columns, None)
+
+
+def _widths(rows: list[_Row]) -> Counter[int]:
+    """How many rows have each number of columns. An empty cell counts where other rows fill that many."""
+    filled = {len(row.columns) for row in rows}
+    return Counter(
+        whole if (whole := len(row.columns) + len(row.blanks or ())) in filled else len(row.columns)
+        for row in rows
+    )
 
 
 def _word_column(sentences: list[list[list[str]]], width: int) -> int:

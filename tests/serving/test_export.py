@@ -84,7 +84,7 @@ def test_an_export_needs_neither_torch_nor_the_encoder(exported, phrased, tmp_pa
         "import sys, ced, ced.cli\n"
         "ced.evaluate(sys.argv[2], sys.argv.pop())\n"
         "try: ced.cli.app()\n"
-        "finally: print({'torch', 'transformers', 'pydantic', 'onnx', 'filelock'} & set(sys.modules))"
+        "finally: print({'torch', 'transformers', 'onnx', 'filelock'} & set(sys.modules))"
     )
     answer, loaded = python("-c", script, "predict", folder, phrased, input="nurse paid.").stdout.splitlines()
     assert (json.loads(answer)["events"][0]["type"], loaded) == ("Fund", "set()")

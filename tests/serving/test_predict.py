@@ -44,7 +44,7 @@ def test_a_text_far_past_the_encoders_window_is_read_to_its_end(trained, monkeyp
 
 
 def test_documents_come_out_while_the_input_still_flows(trained, monkeypatch):
-    monkeypatch.setattr(classifier, "_WORDS_PER_ROUND", 40)
+    monkeypatch.setattr("ced.serving.documents._CHARACTERS_PER_BATCH", 300)
     numbers = itertools.count()
     endless = (f"crews met {number}" for number in numbers)
     first = list(itertools.islice(ced.predict(trained(), endless), 25))
