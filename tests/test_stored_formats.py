@@ -112,3 +112,12 @@ def test_a_tagger_of_format_3_predicts_and_learns(tmp_path):
     ]
     update = write_lines(tmp_path / "hire.jsonl", few("Hire"))
     assert ced.learn(model, update, HERE, out=tmp_path / "next")["new_types"] == ["Hire"]
+
+
+def test_an_export_of_format_1_predicts():
+    """It is the int8 export of the tagger of format 3."""
+    found = ced.load(FIXTURES / "export-format-1")("crews sailed the river rain the town.")
+    assert [(event["trigger"], event["type"], event["score"]) for event in found["events"]] == [
+        ("sailed the river", "Travel", pytest.approx(0.985, abs=0.02)),
+        ("the", "Cause", pytest.approx(0.9967, abs=0.02)),
+    ]
