@@ -12,7 +12,7 @@ from ced.data.corpus import NA, Corpus
 from ced.data.records import Span
 from ced.data.tagging import INSIDE, type_of_class
 from ced.data.tasks import TaskData
-from ced.data.words import Stretch, sentences_of
+from ced.data.words import Stretch, is_split_by_character, sentences_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Conventions:
     # Whether words are tagged, in place of those phrases; and which ones are, besides those of the rule.
     tagged: bool = False
     other_words: tuple[str, ...] = ()
+    # Whether a corpus had each character of Chinese or Japanese as a word, so that raw text must too.
+    by_character: bool = False
     # MAVEN's number for each type, which its leaderboard wants.
     type_ids: dict[str, int] = field(default_factory=dict)
     # The training mentions of each class. Those from before format 3 have no count.
@@ -36,12 +38,16 @@ class Conventions:
         rows = rows[~corpus.is_inside[rows]]
         added = Counter(corpus.types[label - 1] for label in corpus.labels[rows].tolist())
         counts = dict.fromkeys(task.new_types, 0) | self.mentions
+        sentences = (corpus.sentences[number] for number in set(corpus.spans[rows, 0].tolist()))
+        by_character = self.by_character or is_split_by_character(w for s in sentences for w in s.words)
+        phrases = () if corpus.tags else _phrases(corpus, rows, by_character).union(self.phrases)
         return replace(
             self,
             rule="content_words" if corpus.tags else corpus.rule,
             tagged=bool(corpus.tags),
             other_words=corpus.tags.other_words if corpus.tags else (),
-            phrases=() if corpus.tags else tuple(sorted(_phrases(corpus, rows).union(self.phrases))),
+            by_character=by_character,
+            phrases=tuple(sorted(phrases)),
             type_ids=corpus.type_ids | self.type_ids,
             mentions={name: count + added[name] for name, count in sorted(counts.items())},
         )
@@ -76,7 +82,7 @@ class Conventions:
         return spans
 
     def sentences(self, text: str) -> Iterator[tuple[list[Stretch], list[str]]]:
-        return sentences_of(text, by_character=self.tagged)
+        return sentences_of(text, by_character=self.tagged or self.by_character)
 
     @cached_property
     def _other_words(self) -> frozenset[str]:
@@ -86,16 +92,17 @@ class Conventions:
     def _by_first_word(self) -> dict[str, list[tuple[str, ...]]]:
         index: dict[str, list[tuple[str, ...]]] = {}
         # An earlier release may have stored a phrase as other words.
-        for phrase in dict.fromkeys(_lower_words(" ".join(words)) or words for words in self.phrases):
+        phrases = (_lower_words(" ".join(words), self.by_character) or words for words in self.phrases)
+        for phrase in dict.fromkeys(phrases):
             index.setdefault(phrase[0], []).append(phrase)
         return index
 
 
-def _phrases(corpus: Corpus, rows: np.ndarray) -> set[tuple[str, ...]]:
+def _phrases(corpus: Corpus, rows: np.ndarray, by_character: bool) -> set[tuple[str, ...]]:
     spans = corpus.spans[rows].tolist()
     triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
-    return {phrase for phrase in map(_lower_words, triggers) if len(phrase) > 1}
+    return {phrase for text in triggers if len(phrase := _lower_words(text, by_character)) > 1}
 
 
-def _lower_words(text: str) -> tuple[str, ...]:
-    return tuple(word.casefold() for _, words in sentences_of(text) for word in words)
+def _lower_words(text: str, by_character: bool) -> tuple[str, ...]:
+    return tuple(word.casefold() for _, words in sentences_of(text, by_character) for word in words)

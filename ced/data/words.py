@@ -13,6 +13,7 @@ from ced.data.records import Span
 _LOCALE = "en@ss=standard"
 _CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
 _SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
+_CHARACTER = re.compile(f"[{_CHINESE_OR_JAPANESE}]")
 _CHARACTER_OR_REST = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^{_CHINESE_OR_JAPANESE}]+")
 # ICU keeps "scalded.The", "war's" and "_shot_" whole. Beside a short part, as in "U.S", a mark belongs there.
 _GLUE = re.compile(r"^_+|_+$|(?<=[^\W\d_]{3})[.:'’·]|[.:'’·](?=[^\W\d_]{3})")
@@ -69,6 +70,11 @@ def _split_by_icu(text: str) -> Iterator[list[Stretch]]:
 def split_at_spaces(text: str) -> list[Stretch]:
     """The words of text that is already tokenised. In Chinese and Japanese, each character is one."""
     return [word.span() for word in _SPACED_WORD.finditer(text)]
+
+
+def is_split_by_character(words: Iterable[str]) -> bool:
+    """Whether there is Chinese or Japanese among the words, and each of its characters is a word."""
+    return {len(word) for word in words if _CHARACTER.search(word)} == {1}
 
 
 @dataclass(frozen=True)
