@@ -11,8 +11,8 @@ from ced.data.records import Sentence, Trigger
 
 PREFIXED = re.compile(r"([BIMELSU])-\s*(\S.*)")
 NO_PREFIXES = "its tags have no B- or I-, so adjacent words of one type are taken as one trigger."
-# As in "B-Attack,B-Die".
-_JOINT = re.compile(r"\s*[,;|+/]\s*(?=[BIMELSU]-|O$)")
+# As in "B-Attack,B-Die", and not in "B-Phone/E-Mail".
+_JOINT = re.compile(r"\s*(?:[,;|]\s*(?=[BIMELSU]-|O$)|[+/&#]\s*(?=[BI]-))")
 # A bare prefix, a slip for O, and a blank are no type's name.
 _NO_NAME = re.compile(r"[BIMELSU]([-_].*)?|[bi]-.*|o|[\W\d_]*")
 _OPENING, _CLOSING = "BSU", "ELSU"
@@ -20,6 +20,10 @@ _TAGS_KEYS = ("ner_tags", "tags", "labels", "ner", "label")
 
 # Each type of a word, with its prefix.
 Tag = dict[str, str]
+
+
+def is_tag(text: str) -> bool:
+    return text == "O" or bool(PREFIXED.fullmatch(text))
 
 
 def read_tag(text: str, has_prefixes: bool) -> Tag:
@@ -50,7 +54,10 @@ def _chunks(prefixes: list[str | None]) -> Iterator[tuple[int, int]]:
 def tags_key(record: Record) -> str | None:
     if "tokens" not in record and "words" not in record:
         return None
-    return next((key for key in _TAGS_KEYS if isinstance(record.get(key), list)), None)
+    keys = [key for key in _TAGS_KEYS if isinstance(record.get(key), list)]
+    if keys[1:] and keys[0] == "tags" and not any(is_tag(str(tag)) for tag in record["tags"]):
+        return keys[1]  # They are parts of speech.
+    return keys[0] if keys else None
 
 
 def parse_tagged_tokens(record: Record, file: Path, line: int, findings: Findings) -> Sentence:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ced.data.bio import NO_PREFIXES, PREFIXED, read_tag, triggers_of
+from ced.data.bio import NO_PREFIXES, PREFIXED, is_tag, read_tag, triggers_of
 from ced.data.fields import plain_name
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.records import Sentence, Span
 
+CONLL_MARKS = ("# ", "-DOCSTART-")
 _DOCUMENT_ID = re.compile(r"#\s*(?:doc_id|newdoc id)\s*=\s*(.*)")
 _METADATA = re.compile(r"#\s*\w[\w ]*=\s")
 _NUMBER = re.compile(r"\d[\d.-]*")
@@ -29,7 +30,13 @@ class _Row(NamedTuple):
 
 def has_tags(lines: list[str]) -> bool:
     filled = [line for line in lines if line.strip() and not line.startswith("#")][:200]
-    return any(map(_TAGGED_LINE.search, filled)) and not any(line.count(" ") > 50 for line in filled)
+    tagged = sum(bool(_TAGGED_LINE.search(line)) for line in filled)  # Prose may mention a B-52.
+    return tagged > len(filled) / 10 and not any(line.count(" ") > 50 for line in filled)
+
+
+def holds_only_words(lines: list[str]) -> bool:
+    words = [line.split() for line in lines if line.strip() and not line.startswith(CONLL_MARKS)]
+    return bool(words) and all(len(own) == 1 for own in words)
 
 
 def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sentence]:
@@ -39,7 +46,10 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
         return
     widths = _widths(every)
     common = [width for width, count in widths.items() if count >= _MIN_SHARE_OF_LINES * len(every)]
-    width = max(2, min([own for own in common if own > 1] or widths))
+    # If the lines are numbered, a number and a tag are a line without its word.
+    is_numbered = max(widths) > 2 and all(_NUMBER.fullmatch(row.columns[0]) for row in every)
+    least = 3 if is_numbered else 2
+    width = max(least, min([own for own in common if own >= least] or widths))
     sentences = [[row.columns for row in rows if len(row.columns) == width] for _, rows in blocks]
     column = _word_column(sentences, width)
     findings.explain(
@@ -51,12 +61,16 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
     has_prefixes = "O" not in last or any(map(PREFIXED.fullmatch, last))
     if not has_prefixes and len(last) > 1:
         findings.explain(path, NO_PREFIXES)
+        if sum(row.columns[-1] == "O" for row in every) < len(every) / 4:
+            with findings.at(path, every[0].line):
+                findings.note("doubt", "the last column is taken for the tags, but few of its values are O")
 
     for document, rows in blocks:
         read = []
         for row in rows:
             with findings.at(path, row.line):
-                if len(row.columns) < 2 and row.columns != ["O"]:
+                ends_early = len(row.columns) < width and width - 1 in (row.blanks or ())
+                if (len(row.columns) < 2 and row.columns != ["O"]) or (ends_early and not has_prefixes):
                     raise BrokenRecord(
                         f"{row.columns[0]!r:.40} has no tag. In CoNLL, each line has a word, a space or tab, "
                         "and its tag."
@@ -81,6 +95,7 @@ def _blocks(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[
     has_one_start = filled[:1] == ["-DOCSTART-"] and filled.count("-DOCSTART-") == 1
     if has_one_start:
         findings.explain(path, "its one -DOCSTART- line parts nothing, so each sentence is a document.")
+    tags = {line.split()[-1] for line in lines if line.strip() and not line.lstrip().startswith("#")}
     document, rows, is_first = None, list[_Row](), True
     for number, line in enumerate([*lines, ""], start=1):
         row, named = _row(number, line), _DOCUMENT_ID.match(line := line.strip(" \t"))
@@ -90,7 +105,7 @@ def _blocks(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[
             rows = []
             if named or (line.strip() and not has_one_start):
                 document = named[1] if named and named[1] else f"{path.name}:{number}"
-        elif not _is_comment(line, row.columns, opens_sentence=not rows):
+        elif not _is_comment(line, row.columns, tags, opens_sentence=not rows):
             if not (is_first and _is_header(row.columns)):
                 rows.append(row)
             is_first = False
@@ -101,7 +116,7 @@ def _row(number: int, line: str) -> _Row:
         cells = [cell.strip(" ") for cell in line.split("\t")]
         return _Row(number, [cell for cell in cells if cell], [n for n, cell in enumerate(cells) if not cell])
     columns = re.split(" +", line.strip(" \t"))
-    if not _is_tag(columns[-1]):  # The type's name may have a space.
+    if not is_tag(columns[-1]):  # The type's name may have a space.
         for start in reversed(range(1, len(columns))):
             if PREFIXED.fullmatch(columns[start]):
                 return _Row(number, [*columns[:start], " ".join(columns[start:])], None)
@@ -134,7 +149,7 @@ def _note_doubts(rows: list[list[str]], column: int, findings: Findings) -> None
         if all(map(_NUMBER.fullmatch, own)):
             if other == column:
                 findings.note("doubt", f"column {column + 1} is taken for the words, but holds only numbers")
-        elif other > column and len(own) > 1 and all(map(_is_tag, own)):
+        elif other > column and len(own) > 1 and all(map(is_tag, own)):
             findings.note("doubt", f"column {other + 1} holds tags too, and only the last column's are used")
         elif other > column and len(own) > 1.5 * len(values[column]):
             findings.note("doubt", f"column {column + 1} is taken for the words, but {other + 1} varies more")
@@ -153,17 +168,14 @@ def _word(row: _Row, column: int, width: int, findings: Findings) -> str:
     return word
 
 
-def _is_tag(text: str) -> bool:
-    return text == "O" or bool(PREFIXED.fullmatch(text))
-
-
 def _is_header(columns: list[str]) -> bool:
     names = list(map(plain_name, columns))
     return bool(_HEADINGS[0].intersection(names[:-1])) and names[-1] in _HEADINGS[1]
 
 
-def _is_comment(line: str, columns: list[str], opens_sentence: bool) -> bool:
+def _is_comment(line: str, columns: list[str], tags: set[str], opens_sentence: bool) -> bool:
     """`#` may be a word, and then it has a tag. Within a sentence, it always is one."""
     if not (opens_sentence and line.startswith("#")):
         return False
-    return bool(_METADATA.match(line)) or not _is_tag(columns[-1])
+    is_hashtag = columns[0] != "#" and columns[-1] in tags
+    return bool(_METADATA.match(line)) or not (is_tag(columns[-1]) or is_hashtag)

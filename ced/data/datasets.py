@@ -9,7 +9,7 @@ from ced.data.fields import Record
 from ced.errors import UserError, first_line
 
 
-def read_parquet(path: Path) -> Iterator[Record]:
+def read_parquet(path: Path, keeps_empty: bool = False) -> Iterator[Record]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -17,27 +17,31 @@ def read_parquet(path: Path) -> Iterator[Record]:
         with pq.ParquetFile(path) as file:
             about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
             rows = (row for batch in file.iter_batches(batch_size=1024) for row in batch.to_pylist())
-            yield from with_names(rows, about.get("info", {}).get("features", {}))
+            yield from with_names(rows, about.get("info", {}).get("features", {}), keeps_empty)
     except (pa.ArrowException, ValueError) as error:
         raise UserError(
             f"{path}: this is no whole Parquet file ({first_line(error)}). Save it again."
         ) from None
 
 
-def records_of(source: Iterable[Any]) -> Iterable[Any]:
+def records_of(source: Iterable[Any], keeps_empty: bool = False) -> Iterable[Any]:
     """The rows of a `datasets.Dataset` or a pandas frame. Anything else is taken to yield its own."""
     if hasattr(source, "features") and hasattr(source, "with_format"):
-        return with_names(source.with_format(None), source.features.to_dict() if source.features else {})
+        features = source.features.to_dict() if source.features else {}
+        return with_names(source.with_format(None), features, keeps_empty)
     if hasattr(source, "columns") and hasattr(source, "to_json"):
-        return with_names(json.loads(source.to_json(orient="records", date_format="iso")), {})
+        if len(set(source.columns)) < len(source.columns):
+            raise UserError("two columns of the frame have the same name. Rename one.")
+        return with_names(json.loads(source.to_json(orient="records", date_format="iso")), {}, keeps_empty)
     return source
 
 
-def with_names(rows: Iterable[Record], features: dict[str, Any]) -> Iterator[Record]:
-    """Each ClassLabel's number becomes its name. An empty value is left out, as a table has every key."""
+def with_names(rows: Iterable[Record], features: dict[str, Any], keeps_empty: bool) -> Iterator[Record]:
+    """Each ClassLabel's number becomes its name. A table has every key, so an empty value may mean none."""
     names = {key: own for key, feature in features.items() if (own := _class_names(feature))}
     for row in rows:
-        yield {key: _named(value, names.get(key)) for key, value in row.items() if value is not None}
+        kept = ((key, value) for key, value in row.items() if keeps_empty or value is not None)
+        yield {key: _named(value, names.get(key)) for key, value in kept}
 
 
 def _class_names(feature: Any) -> dict[int, str] | None:

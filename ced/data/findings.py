@@ -29,6 +29,7 @@ FLAWS = {
     "columns": "line(s) have another number of columns than the rest; check how each is read",
     "doubt": "reading(s) are a guess; check them",
     "unreviewed": "text(s) were skipped, rejected or never labelled; they are left out",
+    "untyped": "span(s) were marked and given no label; they are left out",
     "relabelled": "text(s) were labelled again, in another way; the last labels are used",
     "duplicate": "document(s) have the same text as another; each counts",
     "spelling": "type name(s) may be misspelt; each is a type of its own",

@@ -16,6 +16,7 @@ from ced.data.fields import (
 )
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.records import Sentence, Span, Trigger
+from ced.data.tools import holds_regions
 from ced.data.words import Stretch, Words, split_at_spaces, stretch_within
 
 Parser = Callable[[Record, Findings], list[Sentence]]
@@ -29,6 +30,8 @@ def parser_for(record: Record) -> tuple[str, Parser] | None:
         return "OneIE" if "sent_id" in record else "TextEE", parse_window
     if "sentences" in record:
         return "DyGIE++", parse_dygie
+    if ("annotation_id" in record and record.get("events") == "") or holds_regions(record.get("events")):
+        return None  # A project of Label Studio that calls its labels "events".
     if "text" in record and record.keys() & {"events", "candidates"}:
         return "OmniEvent", parse_omnievent
     return None

@@ -45,6 +45,8 @@ class MarkedText(NamedTuple):
     # False if nobody has labelled it, so that its lack of triggers says nothing.
     reviewed: bool = True
     fully_labelled: bool = False
+    # The strings of a Label Studio task by key, the likeliest to be its text first.
+    fields: dict[str, str] | None = None
 
 
 def reviewed_sentences(file: Path, texts: Sequence[MarkedText], findings: Findings) -> Iterator[Sentence]:

@@ -10,14 +10,14 @@ from ced.data.bio import parse_tagged_tokens, tags_key
 from ced.data.brat import BRAT_SUFFIXES, read_brat
 from ced.data.conll import has_tags, read_conll
 from ced.data.datasets import read_parquet
-from ced.data.fields import Record
+from ced.data.fields import Record, optional_id, require_whole_characters, words_of
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.formats import parser_for, says_fully_labelled
 from ced.data.lines import read_lines, read_records
 from ced.data.marked import MarkedText, reviewed_sentences
 from ced.data.records import Sentence, Span
 from ced.data.spreadsheet import is_row, joined_rows, parse_row, read_spreadsheet
-from ced.data.tools import tool_for
+from ced.data.tools import tool_for, with_task_texts
 from ced.errors import UserError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -42,6 +42,9 @@ _FORMATS = (
     "Parquet; CSV or TSV with the columns text, trigger and type; CoNLL; brat; and the JSON of MAVEN, "
     "TextEE, OneIE, DyGIE++ and OmniEvent."
 )
+_MIXED = "the file mixes labelled and unlabelled records. Part them."
+# A record with a text or tokens, and no keys but these, is of no format in particular and has no labels.
+_NO_LABELS = {"id", "meta"}
 _OPENS_A_RECORD = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"\w')
 
 
@@ -120,19 +123,30 @@ def _from_records(path: Path, records: Iterable[tuple[int, Any]], findings: Find
             elif is_row(record):
                 name = "spreadsheet"
                 rows.append(parse_row(record, line)._replace(fully_labelled=is_full))
+            elif record.keys() - _NO_LABELS == {"text"} and isinstance(record["text"], str):
+                require_whole_characters(record["text"], "text")
+                texts.append(MarkedText(line, optional_id(record, "id"), record["text"], [], reviewed=False))
+                continue
+            elif record.keys() - _NO_LABELS == {"tokens"}:
+                document = optional_id(record, "id") or f"{path.name}:{line}"
+                name, sentences = "Hugging Face", [Sentence(document, words_of(record), (), labelled=False)]
             else:
                 raise BrokenRecord(_why_unknown(record))
             findings.formats[name] = None
             for sentence in sentences:
                 if labelled not in (None, sentence.labelled):
-                    raise BrokenRecord("the file mixes labelled and unlabelled records. Part them.")
+                    raise BrokenRecord(_MIXED)
                 labelled = sentence.labelled
                 _check_spans(sentence, findings)
                 lists_negatives |= bool(sentence.negatives)
                 if sentence.negatives is None:
                     unlisted[line] = None
             yield from (replace(s, fully_labelled=True) if is_full else s for s in sentences)
-    yield from reviewed_sentences(path, texts + joined_rows(rows), findings)
+    texts = with_task_texts(texts, path, findings) + joined_rows(rows, path, findings)
+    if labelled and texts and not any(own.reviewed for own in texts):
+        with findings.at(path, texts[0].line):
+            raise BrokenRecord(_MIXED)
+    yield from reviewed_sentences(path, texts, findings)
     for line in unlisted if lists_negatives else ():
         with findings.at(path, line):
             findings.note("unlisted", "it has no 'negative_triggers'")

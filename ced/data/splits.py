@@ -6,11 +6,15 @@ import re
 from pathlib import Path
 
 from ced.data.brat import BRAT_SUFFIXES, annotation_files, annotations_of, has_event_lines
+from ced.data.conll import holds_only_words
 from ced.data.findings import Findings
+from ced.data.lines import read_lines
 from ced.data.reader import CONLL_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, TAGGED_SUFFIXES, read_sentences
 from ced.data.records import Sentence
+from ced.data.spreadsheet import holds_only_text
 from ced.data.type_names import with_one_spelling
 from ced.errors import UserError
+from ced.files import read_text
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +66,7 @@ def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
             raise UserError(f"{path} has brat documents beside {folders[0].name}/. Move them to {needed}/.")
         names_splits = len(documents) <= 3 and all(map(_roles, documents))
         return _by_role(documents) if names_splits and {needed} in map(_roles, documents) else {needed: path}
-    for suffixes in (CONLL_SUFFIXES, TABLE_SUFFIXES, (*_ROLE_OF_SUFFIX, "")):
+    for suffixes in (CONLL_SUFFIXES, (*TABLE_SUFFIXES, ".tsv"), (*_ROLE_OF_SUFFIX, "")):
         if needed in (files := _by_role(_ending_in(path, *suffixes))):
             return files
     raise UserError(
@@ -90,7 +94,8 @@ def _note_unused(folder: Path, files: dict[str, Path], findings: Findings) -> No
     with findings.of_split():
         for file in sorted({*labelled, *hinting} - used):
             with findings.at(file, 1):
-                findings.note("unused", "its name gives no split, or its format is not that of train")
+                why = "it has no labels" if file.is_dir() else "its name gives no split"
+                findings.note("unused", f"{why}, or its format is not that of train")
 
 
 def _roles(path: Path) -> set[str]:
@@ -113,10 +118,14 @@ def _by_role(paths: list[Path]) -> dict[str, Path]:
 
 
 def has_blind_test(files: dict[str, Path]) -> bool:
-    """Whether the test split is a brat folder whose events are withheld, as in shared tasks."""
+    """Whether the test split's labels are withheld, as in shared tasks. JSON records show it themselves."""
     train, test = files.get("train"), files.get("test")
-    if not (train and test and train.is_dir() and test.is_dir()):
+    if not (train and test) or test.suffix.lower() in (*JSON_SUFFIXES, *BRAT_SUFFIXES, ".parquet"):
         return False
+    if test.is_file():
+        return holds_only_text(test) or (test.suffix.lower() != ".csv" and holds_only_words(read_lines(test)))
+    if not any(read_text(file).strip() for file in annotation_files(test)):
+        return True
     return not has_event_lines(test) and has_event_lines(train)
 
 

@@ -2,8 +2,8 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from ced.data.fields import Record, optional_id, plain_name, require_whole_chara
 from ced.data.findings import BrokenRecord, Findings
 from ced.data.marked import Mark, MarkedText
 from ced.data.table import find_header, read_rows, table_lines
+from ced.data.tools import FLAT_KEYS
 from ced.data.words import Stretch
 from ced.errors import UserError
 
@@ -24,6 +25,8 @@ _COLUMNS = {
     "end": ("end", "endoffset", "endchar", "triggerend"),
 }
 _BLANKS = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
+_LABEL_STUDIO_COLUMNS = {plain_name(key): key for key in FLAT_KEYS}
+_REGIONS = re.compile(r"""\s*\[\s*\{\s*["']\w+["']\s*:""")
 # pandas writes 6.0 in a column with empty cells, and a spreadsheet may write 1,204.
 _OFFSET = re.compile(r"(\d{1,12}|\d{1,3}(?:[,.\s'’]\d{3}){1,3})(?:[.,]0{1,2})?")
 
@@ -31,7 +34,7 @@ _OFFSET = re.compile(r"(\d{1,12}|\d{1,3}(?:[,.\s'’]\d{3}){1,3})(?:[.,]0{1,2})?
 def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Record]] | None:
     """None if the file is no table. Label Studio's CSV is one too."""
     lines = table_lines([path.read_bytes()], path)
-    header = find_header(lines, lambda names: is_row(dict.fromkeys(names)) or "annotation_id" in names)
+    header = find_header(lines, _heads_labels)
     if header is None:
         if path.suffix.lower() == ".csv":
             raise UserError(
@@ -41,11 +44,39 @@ def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Reco
         return None
     rows = read_rows(lines, header, path, findings)
     findings.explain(path, str(header))
-    if "annotation_id" in header.names:
-        return ((line, {name: _decoded(cell) for name, cell in row.items()}) for line, row in rows)
+    if _is_label_studio(header.names):
+        return _label_studio_records(rows, path, findings)
     used = ", ".join(f"{name!r} as the {role}" for role, name in _roles(header.names).items())
     findings.explain(path, f"it takes {used}.")
     return ((line, {role: row[name] for role, name in _roles(row).items()}) for line, row in rows)
+
+
+def holds_only_text(path: Path) -> bool:
+    """Whether the file is a table of texts, without a column that could hold labels."""
+    content = [path.read_bytes()]
+    if find_header(table_lines(content, path), _heads_labels):
+        return False
+    header = find_header(table_lines(content, path), lambda names: "text" in _roles(names))
+    return header is not None and all(_roles([name]).keys() & {"id", "text"} for name in header.names if name)
+
+
+def _heads_labels(names: list[str]) -> bool:
+    return is_row(dict.fromkeys(names)) or _is_label_studio(names)
+
+
+def _is_label_studio(names: list[str]) -> bool:
+    return "annotationid" in map(plain_name, names) and "trigger" not in _roles(names)
+
+
+def _label_studio_records(
+    rows: Iterable[tuple[int, dict[str, str]]], path: Path, findings: Findings
+) -> Iterator[tuple[int, Record]]:
+    for line, row in rows:
+        record = None
+        with findings.at(path, line):
+            record = {_LABEL_STUDIO_COLUMNS.get(plain_name(k), k): _decoded(v) for k, v in row.items()}
+        if record:
+            yield line, record
 
 
 def is_row(record: Record) -> bool:
@@ -78,14 +109,36 @@ def parse_row(record: Record, line: int) -> MarkedText:
     )
 
 
-def joined_rows(rows: Iterable[MarkedText]) -> list[MarkedText]:
-    """The rows of one id and text make one marked text."""
+def joined_rows(rows: list[MarkedText], path: Path, findings: Findings) -> list[MarkedText]:
+    """The rows of one id and text make one marked text. Spaces do not count, as a stray one is invisible."""
+    wordings = [" ".join(row.text.split()) for row in rows]
+    if numbers_rows := _ids_number_rows(rows, wordings):
+        findings.explain(path, "each row has an id of its own, so rows are joined by their text.")
     texts: dict[tuple[str | None, str], MarkedText] = {}
-    for row in rows:
-        # Spaces after a text move no offset, and are easily typed on one row alone.
-        own = texts.setdefault((row.document, row.text.rstrip()), row._replace(triggers=[])).triggers
-        own.extend(m for m in row.triggers if all((m.type, m.pieces) != (o.type, o.pieces) for o in own))
+    for row, wording in zip(rows, wordings, strict=True):
+        first = texts.setdefault((None if numbers_rows else row.document, wording), row._replace(triggers=[]))
+        for mark in (_moved(own, row.text, first.text) for own in row.triggers):
+            if all((mark.type, mark.pieces) != (other.type, other.pieces) for other in first.triggers):
+                first.triggers.append(mark)
     return list(texts.values())
+
+
+def _ids_number_rows(rows: list[MarkedText], wordings: list[str]) -> bool:
+    """Whether no id repeats, although some text takes several rows for its several triggers."""
+    triggers = defaultdict[str, set[tuple[str, Stretch]]](set)
+    for row, wording in zip(rows, wordings, strict=True):
+        triggers[wording].update((mark.type, mark.pieces[0]) for mark in row.triggers)
+    return len({row.document for row in rows}) == len(rows) and any(len(own) > 1 for own in triggers.values())
+
+
+def _moved(mark: Mark, source: str, target: str) -> Mark:
+    """The mark in a text that differs only in its spaces."""
+    ((start, end),) = mark.pieces
+    before, within = (len("".join(part.split())) for part in (source[:start], source[start:end]))
+    if source == target or not within or end > len(source):
+        return mark
+    places = [place for place, character in enumerate(target) if not character.isspace()]
+    return mark._replace(pieces=[(places[before], places[before + within - 1] + 1)])
 
 
 def _roles(names: Iterable[str]) -> dict[str, str]:
@@ -95,10 +148,10 @@ def _roles(names: Iterable[str]) -> dict[str, str]:
 
 
 def _decoded(cell: str) -> Any:
-    if cell.startswith("[{"):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell)
-    return cell
+    try:
+        return json.loads(cell) if _REGIONS.match(cell) else cell
+    except (ValueError, RecursionError):
+        raise BrokenRecord(f"{cell!r:.60} is not valid JSON. Export the project again, as JSON.") from None
 
 
 def _cell(value: Any) -> str:
@@ -108,7 +161,7 @@ def _cell(value: Any) -> str:
 
 
 def _offset(row: Record, role: str) -> int | None:
-    if (cell := _cell(row.get(role)).strip()).casefold() in _BLANKS:
+    if (cell := _cell(row.get(role)).strip()).casefold() in _BLANKS or cell == "-1":
         return None
     if not (number := _OFFSET.fullmatch(cell)):
         raise BrokenRecord(f"the {role} is {cell!r:.40}. Make it a whole number of characters, from 0.")

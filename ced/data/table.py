@@ -19,6 +19,8 @@ class Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
+    # Whether a space follows each separator, as in "text, trigger, type".
+    is_padded: bool
 
     def __str__(self) -> str:
         return f"the header is on line {self.line}, and {_SEPARATORS[self.separator]} part the columns."
@@ -36,7 +38,8 @@ def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) ->
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
             if is_header(names := [cell.strip() for cell in cells]):
-                return Header(number, separator, names)
+                is_padded = len(names) > 1 and line.count(f"{separator} ") >= len(names) - 1
+                return Header(number, separator, names, is_padded)
     return None
 
 
@@ -49,11 +52,15 @@ def read_rows(
     with findings.at(path, header.line):
         if twice := [name for name in names if names.count(name) > 1]:
             raise BrokenRecord(f"two columns are called {twice[0]!r:.60}. Rename one.")
-    reader = csv.reader(lines, delimiter=header.separator, strict=True)
+    taken = list[str]()
+    reader = csv.reader(
+        _noting(lines, taken), delimiter=header.separator, skipinitialspace=header.is_padded, strict=True
+    )
     while True:
         line, row = header.line + reader.line_num + 1, None
+        taken.clear()
         with findings.at(path, line):
-            if (cells := _next_row(reader)) is None:
+            if (cells := _next_row(reader, taken, header)) is None:
                 return
             if any(map(str.strip, cells[len(names) :])):
                 raise BrokenRecord(
@@ -67,10 +74,21 @@ def read_rows(
             yield line, row
 
 
-def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+def _noting(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
+
+
+def _next_row(reader: Iterator[list[str]], taken: list[str], header: Header) -> list[str] | None:
+    """`taken` gains the lines that the reader takes for the row."""
     try:
         return next(reader, None)
     except csv.Error as error:
+        # Scripts write TSV without quoting, so in `"Stop," he said` the quotes belong to the text.
+        cells = taken[0].rstrip("\r\n").split("\t")
+        if header.separator == "\t" and len(taken) == 1 and len(cells) == len(header.names):
+            return cells
         raise BrokenRecord(
             f"this row cannot be read ({error}). A cell that opens with a double quote must end with one, "
             "and double those within it."

@@ -1,5 +1,7 @@
 """The exports of Label Studio, doccano and Prodigy, each as a function from a record to marked texts."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,18 @@ Parser = Callable[[Record, Path, int, Findings], list[MarkedText]]
 
 _DOCCANO_KEYS = ("label", "labels", "entities")
 # What Label Studio adds to a task's own keys in JSON-MIN and CSV.
-_FLAT_KEYS = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+FLAT_KEYS = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+_ADDRESS = re.compile(r"([a-z][a-z\d-]*://|/data/)\S+")
 
 
 def tool_for(record: Record) -> tuple[str, Parser] | None:
     if isinstance(record.get("data"), dict):
         return "Label Studio", parse_label_studio
-    if "annotation_id" in record or any(map(_holds_regions, record.values())):
+    if "annotation_id" in record or any(map(holds_regions, record.values())):
         return "Label Studio", parse_flat_label_studio
     if "text" in record and record.keys() & {"spans", "answer", "_input_hash"}:
         return "Prodigy", parse_prodigy
-    has_spans = any(isinstance(record.get(key), list) for key in _DOCCANO_KEYS)
+    has_spans = any(isinstance(record[key], list | None) for key in _DOCCANO_KEYS if key in record)
     if has_spans and record.keys() & {"text", "data"} and not record.keys() & {"tokens", "words"}:
         return "doccano", parse_doccano
     return None
@@ -31,24 +34,39 @@ def tool_for(record: Record) -> tuple[str, Parser] | None:
 def parse_label_studio(record: Record, file: Path, line: int, findings: Findings) -> list[MarkedText]:
     """One text for each annotation that was submitted. The last is the ground truth, or else the newest."""
     key = "completions" if "completions" in record else "annotations"
-    every = items(record, key, dict) if key in record else []
+    every = [] if record.get(key) is None else items(record, key, dict)
     submitted = [own for own in every if not (own.get("was_cancelled") or own.get("skipped"))]
     submitted.sort(key=lambda own: (bool(own.get("ground_truth")), str(own.get("updated_at", ""))))
-    marks = [_result_marks(items(own, "result", dict), line, findings) for own in submitted]
-    text = _task_text(record["data"], [mark for own in marks for mark in own], file, findings)
-    unlabelled = MarkedText(line, optional_id(record, "id"), text, [], reviewed=False)
+    results = [items(own, "result", dict) for own in submitted]
+    marks = [_result_marks(result, line, findings) for result in results]
+    tags = [part.get("to_name") for result in results for part in result]
+    fields = _task_fields(record["data"], [mark for own in marks for mark in own], tags)
+    unlabelled = MarkedText(line, optional_id(record, "id"), "", [], reviewed=False, fields=fields)
     return [unlabelled._replace(triggers=own, reviewed=True) for own in marks] or [unlabelled]
 
 
 def parse_flat_label_studio(record: Record, file: Path, line: int, findings: Findings) -> list[MarkedText]:
     """JSON-MIN or CSV, in which an annotation without regions has no key for them."""
-    keys = [key for key, value in record.items() if _holds_regions(value)]
+    keys = [key for key, value in record.items() if holds_regions(value)]
     _note_label_sets(keys, findings)
-    marks = [mark for key in keys for region in items(record, key, dict) for mark in _region(region, line)]
-    data = {key: value for key, value in record.items() if key not in _FLAT_KEYS}
+    marks = _region_marks([region for key in keys for region in items(record, key, dict)], line, findings)
+    data = {key: value for key, value in record.items() if key not in FLAT_KEYS}
     is_reviewed = bool(marks or record.get("annotation_id"))
-    text = _task_text(data, marks, file, findings)
-    return [MarkedText(line, optional_id(record, "id"), text, marks, is_reviewed)]
+    fields = _task_fields(data, marks, [])
+    return [MarkedText(line, optional_id(record, "id"), "", marks, is_reviewed, fields=fields)]
+
+
+def with_task_texts(texts: list[MarkedText], file: Path, findings: Findings) -> list[MarkedText]:
+    """Give each task of Label Studio its text. One without marks follows the tasks that have some."""
+    votes = Counter(next(iter(own.fields)) for own in texts if own.fields and own.triggers)
+
+    def with_text(task: MarkedText, fields: dict[str, str]) -> MarkedText:
+        key = next(iter(fields)) if task.triggers else max(fields, key=votes.__getitem__)
+        if len(fields) > 1:
+            findings.explain(file, f"a task's text is taken from {key!r:.60}.")
+        return task._replace(text=fields[key])
+
+    return [with_text(own, own.fields) if own.fields else own for own in texts]
 
 
 def parse_doccano(record: Record, file: Path, line: int, findings: Findings) -> list[MarkedText]:
@@ -75,26 +93,36 @@ def parse_prodigy(record: Record, file: Path, line: int, findings: Findings) -> 
         return answer == "accept"
 
     is_reviewed = is_accepted(record) and bool(record.keys() & {"spans", "answer"})
-    spans = items(record, "spans", dict) if is_reviewed and "spans" in record else []
+    spans = items(record, "spans", dict) if is_reviewed and record.get("spans") is not None else []
     marks = [_mark(span, span.get("label"), line) for span in spans if is_accepted(span)]
     document = optional_id(record, "id", "_input_hash")
     return [MarkedText(line, document, _text(record, "text"), marks, is_reviewed)]
 
 
-def _holds_regions(value: Any) -> bool:
+def holds_regions(value: Any) -> bool:
     first = value[0] if isinstance(value, list) and value else None
-    return isinstance(first, dict) and {"start", "labels"} <= first.keys()
+    return isinstance(first, dict) and "start" in first and bool(first.keys() & {"labels", "taxonomy"})
 
 
 def _result_marks(result: list[Record], line: int, findings: Findings) -> list[Mark]:
     """Choices, relations and comments mark no trigger."""
-    regions = [part for part in result if str(part.get("type", "labels")).endswith("labels")]
-    _note_label_sets(sorted({str(region.get("from_name")) for region in regions}), findings)
-    return [mark for region in regions for mark in _region(field(region, "value", dict), line)]
+    values = [(part, field(part, "value", dict)) for part in result if "value" in part]
+    names = {str(part.get("from_name")) for part, value in values if "labels" in value}
+    _note_label_sets(sorted(names), findings)
+    return _region_marks([value for _, value in values if value.keys() & {"start", "labels"}], line, findings)
 
 
-def _region(value: Record, line: int) -> list[Mark]:
-    return [_mark(value, name, line) for name in items(value, "labels", str)]
+def _region_marks(regions: list[Record], line: int, findings: Findings) -> list[Mark]:
+    """A choice or a comment may be about a span, which then has its labels in another region."""
+    labelled = [region for region in regions if region.get("labels")]
+    marks = [_mark(region, name, line) for region in labelled for name in items(region, "labels", str)]
+    if regions and not marks and (other := next((own for own in regions if "labels" not in own), None)):
+        raise BrokenRecord(f"the region {other!r:.100} has no 'labels'. Mark triggers with a <Labels> tag.")
+    starts = [mark.pieces[0][0] for mark in marks]
+    for region in regions:
+        if not region.get("labels") and region.get("start") not in starts:
+            findings.note("untyped", f"{region.get('text', region)!r:.60} is left out")
+    return marks
 
 
 def _mark(span: Record, name: Any, line: int) -> Mark:
@@ -109,15 +137,20 @@ def _note_label_sets(names: list[str], findings: Findings) -> None:
         findings.note("doubt", f"the spans of {names!s:.100} are all taken as triggers")
 
 
-def _task_text(data: Record, marks: list[Mark], file: Path, findings: Findings) -> str:
-    """A task's keys are the project's own. The text is the value that the marks fit."""
+def _task_fields(data: Record, marks: list[Mark], tags: list[Any]) -> dict[str, str]:
+    """A task's keys are the project's own. The text is the value that the marks fit, or that a tag names."""
+
+    def likelihood(key: str) -> tuple[int, ...]:
+        fitting = sum(mark.fits(data[key]) for mark in marks)
+        return fitting, key in tags, key == "text", not _ADDRESS.fullmatch(data[key]), len(data[key])
+
     keys = [key for key, value in data.items() if isinstance(value, str)]
     if not keys:
         raise BrokenRecord("this task has no text. Export a project that labels spans of a <Text>.")
-    key = max(keys, key=lambda key: (sum(m.fits(data[key]) for m in marks), key == "text", len(data[key])))
-    if len(keys) > 1:
-        findings.explain(file, f"a task's text is taken from {key!r:.60}.")
-    return _text(data, key)
+    keys.sort(key=likelihood, reverse=True)
+    if marks and _ADDRESS.fullmatch(address := data[keys[0]]):
+        raise BrokenRecord(f"this task's text is the address {address!r:.60}. Put the text in its place.")
+    return {key: _text(data, key) for key in keys}
 
 
 def _text(record: Record, key: str) -> str:

@@ -10,6 +10,9 @@ from ced.data.fields import plain_name
 from ced.data.findings import Findings
 from ced.data.records import Sentence
 
+# As in "Attack, Die", "Attack B-Die" and "Attack-B".
+_JOINED_OR_PREFIXED = re.compile(r"[,;|]|[\W_][BI]-|[-_][BI]$")
+
 
 def as_printed(name: str) -> str:
     visible = "".join(c for c in unicodedata.normalize("NFC", name) if unicodedata.category(c) != "Cf")
@@ -45,7 +48,7 @@ def with_one_spelling(splits: dict[str, list[Sentence]], findings: Findings) -> 
     names = {name: printed for printed, own in spellings.items() if len(own) > 1 for name in own}
     distinct = [own[0] for own in spellings.values()]
     doubts = [(name, f"{name!r:.60} and {other!r:.60} are two types") for name, other in lookalikes(distinct)]
-    doubts += [(name, f"{name!r:.60} is one type") for name in distinct if re.search("[,;|]", name)]
+    doubts += [(name, f"{name!r:.60} is one type") for name in distinct if _JOINED_OR_PREFIXED.search(name)]
     with findings.of_split():
         for name, detail in doubts:
             file, line = findings.type_places[name]

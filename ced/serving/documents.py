@@ -16,7 +16,7 @@ from ced.files import Json
 
 _ID_KEYS = ("doc_id", "doc_key", "id")
 # A corpus's labels and tokens are not passed through.
-_CORPUS_KEYS = {"tokens", "sentences", "event_mentions", "candidates", "negative_triggers"}
+_CORPUS_KEYS = {"tokens", "event_mentions", "candidates", "negative_triggers"}
 _OUR_KEYS = ("text", "events", "document")
 # Enough to sort into batches with little padding, and a bound on the memory.
 _CHARACTERS_PER_BATCH = 90_000
@@ -108,19 +108,19 @@ def text_document(text: Any) -> Json:
 def documents_of(record: Any, text_field: str | None) -> list[Json]:
     if not isinstance(record, dict):
         raise BrokenRecord("this is not a JSON object. Write one object per line.")
-    name = next(({"document": record[key]} for key in _ID_KEYS if key in record), {})
+    ids = (_key_like(key, record) for key in _ID_KEYS)
+    name = next(({"document": record[key]} for key in ids if key is not None), {})
     if text_field is None:
-        if isinstance(sentences := record.get("content", record.get("sentences")), list):
+        sentences = record.get("content", record.get("sentences"))
+        if isinstance(sentences, list) and not ("text" in record and str in map(type, sentences)):
             return [name | {"sentence": n} | _document(_text_of(s)) for n, s in enumerate(sentences)]
-        if record.keys() & _CORPUS_KEYS or ("sentence" in record and "text" not in record):
+        is_corpus = any(isinstance(record.get(key), list) for key in _CORPUS_KEYS)
+        if is_corpus or ("sentence" in record and "text" not in record):
             return [name | _document(_text_of(record))]
-        if isinstance(record.get("data"), dict) and "text" not in record:  # A task of Label Studio.
-            record = record["data"]
     wanted = text_field or "text"
-    key = (
-        wanted if wanted in record else next((k for k in record if plain_name(k) == plain_name(wanted)), None)
-    )
-    if key is None or not isinstance(record[key], str):
+    if isinstance(record.get("data"), dict) and wanted not in record:  # A task of Label Studio.
+        record = record["data"]
+    if (key := _key_like(wanted, record)) is None or not isinstance(record[key], str | None):
         raise BrokenRecord(
             f"this record has no text in {wanted!r:.60}. Its fields are {list(record)!s:.200}. Name the "
             "one with the text, as --text-field."
@@ -128,7 +128,14 @@ def documents_of(record: Any, text_field: str | None) -> list[Json]:
     others = {own: value for own, value in record.items() if own != key}
     for taken in filter(others.__contains__, _OUR_KEYS if name else _OUR_KEYS[:2]):
         others[f"input_{taken}"] = others.pop(taken)
-    return [name | others | _document(record[key])]
+    return [name | others | _document(record[key] or "")]
+
+
+def _key_like(wanted: str, record: Json) -> str | None:
+    if wanted in record:
+        return wanted
+    plain = plain_name(wanted)
+    return next((key for key in record if plain and plain_name(key) == plain), None)
 
 
 def _text_of(sentence: Any) -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ced.data.brat import BRAT_SUFFIXES, annotation_files
-from ced.data.conll import has_tags
+from ced.data.conll import CONLL_MARKS, has_tags, holds_only_words
 from ced.data.datasets import read_parquet, records_of
 from ced.data.fields import plain_name
 from ced.data.findings import Findings
@@ -26,12 +27,16 @@ from ced.serving.documents import Documents, documents_of, text_document
 logger = logging.getLogger(__name__)
 
 _TEXT_SUFFIXES = (".txt", ".text", ".md")
+# Names without spaces, one of which is text: "id,text" is a header, and "Call, text, or write" is not.
+_HEADER = re.compile(rb'(?=.*[,;\t])([\w"]*[,;\t])*"?text"?([,;\t][\w"]*)*', re.IGNORECASE)
 
 
 def read_documents(source: Any, text_field: str | None = None, paragraphs: bool = False) -> Documents:
     """A mistake in the source itself is raised now, and one within it when that part is reached."""
     if not (text_field is None or isinstance(text_field, str)):
         raise UserError(f"the text field cannot be {reprlib.repr(text_field)}. Give a column's name.")
+    if not isinstance(paragraphs, bool):
+        raise UserError(f"`paragraphs` cannot be {reprlib.repr(paragraphs)}. Give True or False.")
     if isinstance(source, str | bytes):
         raise UserError("a string could be a text or a path. Give a list of texts, or a pathlib.Path.")
     if isinstance(source, os.PathLike):
@@ -40,7 +45,7 @@ def read_documents(source: Any, text_field: str | None = None, paragraphs: bool 
         return _from_stream(source, text_field, paragraphs)
     if isinstance(source, Mapping) or not isinstance(source, Iterable):
         raise UserError(f"{reprlib.repr(source)} holds no texts. Give a list of texts or of records.")
-    return Documents(_from_objects(records_of(source), text_field), paragraphs)
+    return Documents(_from_objects(records_of(source, keeps_empty=True), text_field), paragraphs)
 
 
 def _from_objects(objects: Iterable[Any], text_field: str | None) -> Iterator[Json]:
@@ -59,13 +64,32 @@ def _from_stream(stream: Any, text_field: str | None, paragraphs: bool) -> Docum
     if not stream.seekable() and hasattr(stream, "raw"):
         # A thread will wait on this. Python aborts at exit if that is its own standard input.
         stream, is_pipe = io.BufferedReader(io.FileIO(stream.fileno(), closefd=False)), True
+    return Documents(_by_first_line(stream, name, text_field, paragraphs), paragraphs, is_pipe)
 
-    def records() -> Iterator[Json]:
-        first = next((line for line in stream if line.strip()), b"")
-        is_json = first.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"["))
-        yield from (_json if is_json else _table)(chain([first], stream), name, text_field) if first else ()
 
-    return Documents(records() if text_field else _plain(stream, name, paragraphs), paragraphs, is_pipe)
+def _by_first_line(
+    source: Iterable[bytes], name: Path, text_field: str | None, paragraphs: bool
+) -> Iterator[Json]:
+    """Where no suffix gives the format. It is plain text unless a field is named, or one is called text."""
+    lines, opening = iter(source), []
+    for line in lines:
+        opening.append(line)
+        if line.strip() or not text_field:
+            break
+    first, lines = b"".join(opening).removeprefix(b"\xef\xbb\xbf").strip(), chain(opening, lines)
+    if not text_field and (_HEADER.fullmatch(first[:2000]) or _is_record_with_text(first)):
+        logger.info("%s opens with a field called text, so it is read as records.", name)
+    elif not (text_field and first):
+        yield from () if text_field else _plain(lines, name, paragraphs)
+        return
+    yield from (_json if first.startswith((b"{", b"[")) else _table)(lines, name, text_field)
+
+
+def _is_record_with_text(line: bytes) -> bool:
+    try:
+        return line.startswith(b"{") and isinstance(json.loads(line).get("text"), str)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _from_path(path: Path, text_field: str | None, paragraphs: bool) -> Documents:
@@ -82,16 +106,25 @@ def _from_path(path: Path, text_field: str | None, paragraphs: bool) -> Document
     if suffix in UNREAD_SUFFIXES:
         raise UserError(f"{path}: this kind of file is not read. Save it as plain text, CSV or JSON lines.")
     if suffix == ".parquet":
-        return Documents(_from_records(enumerate(read_parquet(path), start=1), path, text_field), paragraphs)
+        rows = enumerate(read_parquet(path, keeps_empty=True), start=1)
+        return Documents(_from_records(rows, path, text_field), paragraphs)
     if suffix in JSON_SUFFIXES:
         return Documents(_json(_file_lines(path), path, text_field), paragraphs)
-    if text_field and not path.is_file():
-        return _from_stream(path.open("rb"), text_field, paragraphs)
-    if text_field or (suffix in (".csv", ".tsv") and _is_table(path)):
+    if suffix in (".csv", ".tsv") and path.is_file() and (text_field or _is_table(path)):
         return Documents(_table(_file_lines(path), path, text_field), paragraphs)
-    if suffix in TAGGED_SUFFIXES or is_split:
-        return Documents([{"document": s.document, "text": " ".join(s.words)} for s in read_sentences(path)])
-    return Documents(_plain(_file_lines(path), path, paragraphs), paragraphs, is_pipe=not path.is_file())
+    if not text_field and (suffix in TAGGED_SUFFIXES or is_split):
+        return Documents(_corpus_sentences(path))
+    if not text_field and suffix in _TEXT_SUFFIXES:
+        return Documents(_plain(_file_lines(path), path, paragraphs), paragraphs, not path.is_file())
+    documents = _by_first_line(_file_lines(path), path, text_field, paragraphs)
+    return Documents(documents, paragraphs, is_pipe=not path.is_file())
+
+
+def _corpus_sentences(path: Path) -> list[Json]:
+    if not holds_only_words(lines := read_lines(path)):
+        return [{"document": own.document, "text": " ".join(own.words)} for own in read_sentences(path)]
+    runs = groupby(map(str.strip, lines), lambda line: bool(line) and not line.startswith(CONLL_MARKS))
+    return [text_document(" ".join(words)) for are_words, words in runs if are_words]
 
 
 def _test_split(folder: Path) -> Path | None:

@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
+from ced.serving.inputs import read_documents
 from tests.data.reading import read, saved
 from tests.mini import window, write_lines
 
@@ -154,3 +155,52 @@ def test_names_that_print_alike_are_one_type_and_those_that_nearly_do_are_a_flaw
         (5, "'INJURE' and 'Injure' are two types"),
         (6, "'Attack, Die' is one type"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences", "flaws"),
+    [
+        ("1 Men O|2  O|3 quit B-Quit", [("Men quit", "quit=Quit")], [(2, "columns")]),
+        ("Men O|shot B-Attack#B-Die", [("Men shot", "shot=Attack", "shot=Die")], [(1, "retyped")]),
+        ("Men O|wrote B-Phone/E-Mail", [("Men wrote", "wrote=Phone/E-Mail")], []),
+        ("#riot RIOT|here O||A O|riot RIOT", [("#riot here", "#riot=RIOT"), ("A riot", "riot=RIOT")], []),
+        ("Oh O|a X|b X|c X|d X", [("Oh a b c d", "a b c d=X")], [(1, "doubt")]),
+    ],
+    ids=["numbered blank word", "other joint", "no joint", "hashtag", "few O"],
+)
+def test_rarer_shapes_of_conll(tmp_path, text, sentences, flaws):
+    assert read(saved(tmp_path / "a.conll", text.replace("|", "\n"))) == (sentences, flaws)
+
+
+def test_an_empty_tag_does_not_make_a_type_of_the_column_before(tmp_path):
+    with pytest.raises(ced.UserError, match=r"a.tsv:2: 'all' has no tag"):
+        read(saved(tmp_path / "a.tsv", "Men\tNNS\tO\nall\tDT\t\nquit\tVBD\tQUIT\n"))
+
+
+@pytest.mark.parametrize("tag", ["B-Attack B-Die", "B-Attack__B-Die", "Attack-B"])
+def test_a_type_with_a_prefix_left_in_it_is_a_flaw(tmp_path, tag):
+    report = ced.check(saved(tmp_path / "a.conll", f"Men\tO\nshot\t{tag}\n"))
+    assert [flaw["kind"] for flaw in report["flaws"]] == ["spelling"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "header", "labelled", "blind"),
+    [
+        (".conll", "", "Men O\nquit B-Quit\n{} O\n\n", "Men\nleft\n"),
+        (".csv", "text,trigger,type\n", "Men quit {},quit,Quit\n", "id,text\n1,Men left\n"),
+        (".jsonl", "", '{"text": "Men quit {}", "label": [[4, 8, "Quit"]]}\n', '{"text": "Men left"}'),
+        (
+            ".jsonl",
+            "",
+            '{"tokens": ["quit", "{}"], "tags": ["B-Quit", "O"]}\n',
+            '{"tokens": ["Men", "left"]}',
+        ),
+    ],
+)
+def test_a_blind_test_file_is_left_out_and_can_be_predicted_on(tmp_path, suffix, header, labelled, blind):
+    saved(tmp_path / f"train{suffix}", header + "".join(labelled.replace("{}", str(n)) for n in range(7)))
+    test = saved(tmp_path / f"test{suffix}", blind)
+    report = ced.check(tmp_path)
+    assert (report["types"], report["flaws"]) == ({"Quit": {"train": 5, "dev": 1, "test": 1}}, [])
+    assert [own["file"] for own in report["readings"] if "no labels" in own["reading"]] == [str(test)]
+    assert [document["text"] for document in read_documents(tmp_path)] == ["Men left"]

@@ -175,3 +175,92 @@ def test_a_row_that_is_unclear_is_named(tmp_path, row, message):
 def test_a_table_without_the_columns_is_told_which_it_needs(tmp_path):
     with pytest.raises(ced.UserError, match="no header with the columns text, trigger and type"):
         read(saved(tmp_path / "a.csv", "headline,category\nRain,Weather\n"))
+
+
+def test_a_task_without_marks_takes_its_text_from_the_key_that_the_others_mark(tmp_path):
+    note = "A note that is longer than either text"
+    tasks = [
+        {"data": {"body": "Rain", "note": note}, "annotations": [annotation()]},
+        {"data": {"body": TEXT, "note": note}, "annotations": [annotation(REGION)]},
+    ]
+    assert read(write_lines(tmp_path / "a.json", tasks)) == ([("Rain",), CLOSED], [])
+
+
+def test_the_tag_says_which_of_two_fitting_texts_was_marked(tmp_path):
+    result = [{"to_name": "title", "value": REGION}]
+    task = {"data": {"title": TEXT, "body": f"{TEXT} today"}, "annotations": [{"result": result}]}
+    assert read(write_lines(tmp_path / "a.json", [task])) == ([CLOSED], [])
+
+
+def test_a_region_without_a_label_is_a_flaw_and_a_comment_on_a_trigger_is_none(tmp_path):
+    comment = {"start": 6, "end": 15, "choices": ["unsure"]}
+    regions = [REGION, comment, {"start": 0, "end": 5, "text": "Crews", "labels": []}]
+    task = {"data": {"text": TEXT}, "annotations": [annotation(*regions)]}
+    assert read(write_lines(tmp_path / "a.json", [task])) == ([CLOSED], [(1, "untyped")])
+
+
+@pytest.mark.parametrize(
+    ("text", "region", "message"),
+    [
+        (TEXT, {"start": 6, "end": 15, "taxonomy": [["Closure"]]}, "has no 'labels'"),
+        ("/data/upload/1/article.txt", REGION, "text is the address"),
+    ],
+)
+def test_a_task_whose_labels_cannot_be_used_is_no_negative(tmp_path, text, region, message):
+    with pytest.raises(ced.UserError, match=message):
+        read(
+            write_lines(tmp_path / "a.json", [{"data": {"text": text}, "annotations": [annotation(region)]}])
+        )
+
+
+def test_label_studios_csv_in_other_spellings(tmp_path):
+    def export(cell):
+        with (tmp_path / "a.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(
+                [["Annotation ID", "events", "text"], [1, cell, TEXT], [2, "", "Rain"]]
+            )
+        return tmp_path / "a.csv"
+
+    assert read(export(f" {json.dumps([REGION])}")) == ([CLOSED, ("Rain",)], [])
+    with pytest.raises(ced.UserError, match=r"a.csv:2: .* is not valid JSON"):
+        read(export(repr([REGION])))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"text": TEXT, "label": [[6, 15, "Closure"]]}, {"text": "Rain", "label": None}],
+        [
+            {"text": TEXT, "spans": [{"start": 6, "end": 15, "label": "Closure"}], "answer": "accept"},
+            {"text": "Rain", "spans": None, "answer": "accept"},
+        ],
+        [{"text": TEXT, "events": [REGION], "annotation_id": 1}, {"text": "Rain", "annotation_id": 2}],
+    ],
+)
+def test_a_text_without_spans_may_have_null_or_no_key_for_them(tmp_path, records):
+    assert read(write_lines(tmp_path / "a.jsonl", records)) == ([CLOSED, ("Rain",)], [])
+
+
+def test_parts_of_speech_are_not_taken_for_types(tmp_path):
+    record = {"tokens": ["Men", "quit"], "tags": ["NNS", "VBD"], "labels": ["O", "B-Quit"]}
+    assert read(write_lines(tmp_path / "a.jsonl", [record])) == ([("Men quit", "quit=Quit")], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"id,text,trigger,type\n1,{TEXT},shut down,Closure\n2,{TEXT},roads,Route\n",
+        f"text,trigger,type\n{TEXT},shut down,Closure\n  Crews\u00a0shut  down roads ,roads,Route\n",
+        f'text, trigger, type\n"{TEXT}", "shut down", "Closure"\n"{TEXT}", "roads", "Route"\n',
+        f"text,trigger,type,start\n{TEXT},shut down,Closure,6\n{TEXT},roads,Route,16\n{TEXT},,,-1\n",
+    ],
+    ids=["row numbers", "stray spaces", "padded quotes", "offset -1"],
+)
+def test_the_rows_of_one_text_make_one_sentence(tmp_path, text):
+    assert read(saved(tmp_path / "a.csv", text)) == ([(*CLOSED, "roads=Route")], [])
+
+
+def test_quotes_in_a_tsv_without_quoting_belong_to_the_text(tmp_path):
+    text = 'text\ttrigger\ttype\n"Stop" he said\tsaid\tSay\n"Rain ""fell"""\tfell\tRain\n'
+    sentences = [('" Stop " he said', "said=Say"), ('Rain " fell "', "fell=Rain")]
+    assert read(saved(tmp_path / "a.tsv", text)) == (sentences, [])

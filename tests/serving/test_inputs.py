@@ -1,10 +1,12 @@
 """Articles as people hold them, and answers that do not wait."""
 
+import io
 import json
 import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -136,3 +138,35 @@ def test_pre_annotations_come_back_as_labels_once_they_are_submitted(trained, tm
     report = ced.check(write_lines(tmp_path / "export.json", submitted))
     assert sum(split["mentions"] for split in report["splits"].values()) == len(values)
     assert report["flaws"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "documents"),
+    [
+        (CSV.replace("Body", "text"), ROWS),
+        ('{"n": 1, "text": "Rain"}\n', [{"n": 1, "text": "Rain"}]),
+        ("Call, text, or write\n", [{"text": "Call, text, or write"}]),
+        ("text\n\n{a}\n", [{"text": "text"}, {"text": ""}, {"text": "{a}"}]),
+        ("", []),
+    ],
+)
+def test_a_stream_holds_records_if_it_opens_with_a_field_called_text(text, documents):
+    assert list(read_documents(io.BytesIO(text.encode()))) == documents
+
+
+def test_a_named_field_is_found_in_json_lines_of_any_suffix_and_in_a_task(tmp_path):
+    text = '{"ID": 1, "body": "Rain"}\n{"data": {"body": "Snow"}}\n'
+    documents = [{"document": 1, "ID": 1, "text": "Rain"}, {"text": "Snow"}]
+    assert list(read_documents(saved(tmp_path / "a.txt", text), "body")) == documents
+
+
+def test_an_article_may_have_a_field_that_corpora_have_too():
+    article = {"text": "Rain", "tokens": 1, "content": ["news"]}
+    assert list(read_documents([article])) == [article]
+
+
+def test_empty_values_pass_through_and_an_empty_text_stops_nothing(tmp_path):
+    frame = pd.DataFrame({"desk": [None, "day"], "text": ["Rain", None]})
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet"):
+        assert list(read_documents(source)) == [{"desk": None, "text": "Rain"}, {"desk": "day", "text": ""}]
