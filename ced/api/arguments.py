@@ -2,9 +2,9 @@
 
 import os
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from ced.errors import UserError
@@ -26,15 +26,27 @@ def staging() -> "AbstractContextManager[Stage]":
 
 
 def require_probability(threshold: Any) -> None:
-    if threshold is not None and not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+    is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
+    if threshold is not None and not (is_number and 0 <= threshold <= 1):
         raise UserError(
             f"the threshold cannot be {reprlib.repr(threshold)}. It is a probability, from 0 to 1."
         )
 
 
 def require_count(name: str, count: Any, least: int = 1) -> None:
-    if not (isinstance(count, int) and count >= least):
+    if isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= least):
         raise UserError(f"the {name} cannot be {reprlib.repr(count)}. Give a whole number, {least} or more.")
+
+
+def require_flag(name: str, flag: Any) -> None:
+    """A string such as "false" would count as true."""
+    if not (flag is None or (isinstance(flag, Hashable) and flag in (False, True))):
+        raise UserError(f"`{name}` cannot be {reprlib.repr(flag)}. Give True or False.")
+
+
+def require_string(name: str, given: Any) -> None:
+    if not (isinstance(given, str) and given.strip()):
+        raise UserError(f"the {name} cannot be {reprlib.repr(given)}. Give its name.")
 
 
 def require_among(name: str, value: Any, known: tuple[str, ...]) -> None:
@@ -50,8 +62,8 @@ def names(argument: str, given: Any) -> list[str]:
 
 
 def name_pairs(argument: str, given: Any) -> Mapping[str, str]:
-    if given and not (
-        isinstance(given, Mapping) and all(isinstance(n, str) for n in (*given, *given.values()))
-    ):
+    if given is None or (isinstance(given, list | tuple) and not given):
+        return {}
+    if not (isinstance(given, Mapping) and all(isinstance(n, str) for n in (*given, *given.values()))):
         raise UserError(f"`{argument}` cannot be {reprlib.repr(given)}. Give a dict from names to names.")
-    return given or {}
+    return given

@@ -11,7 +11,9 @@ from ced.api.arguments import (
     names,
     require_among,
     require_count,
+    require_flag,
     require_probability,
+    require_string,
     staging,
 )
 from ced.api.detector import Detector
@@ -90,6 +92,7 @@ def evaluate(
     `threshold` is as in `predict`. With `errors`, the result lists each wrong span with its sentence.
     """
     require_probability(threshold)
+    require_flag("errors", errors)
     require_among("mode", "text" if mode is None else mode, ("candidates", "text"))
     from ced.serving import evaluation
     from ced.serving.classifier import Classifier
@@ -118,6 +121,7 @@ def learn(
     labels the old types, it also returns their scores before and after as `check`. `background` is
     unlabelled text for the model to remember. `fully_labelled` says that the corpus labels all its events.
     """
+    require_flag("fully_labelled", fully_labelled)
     from ced.serving import learning
 
     entries, text = read_overrides(overrides), _documents(background)
@@ -166,6 +170,8 @@ def suggest(
     correct, and `in_doubt` has the words to look at first. The other arguments are as in `predict`.
     """
     require_count("count", count)
+    if type is not None:
+        require_string("type", type)
     require_among("format", format, _FORMATS)
     from ced.serving.inputs import read_documents
 
@@ -210,13 +216,14 @@ def serve(
     max_queue: int = 256,
 ) -> None:
     """Answer HTTP until a signal comes. A larger body, or a request past a full queue, is refused at once."""
+    require_string("host", host)  # An empty one, as from an unset variable, would let other hosts in.
     require_count("port", port, least=0)
     require_count("limit on bytes", max_bytes)
     require_count("limit on the queue", max_queue)
     from ced.service import app
 
     detector = Detector(model, overrides)
-    with app.listen(str(host), port) as listener:
+    with app.listen(host, port) as listener:
         app.serve(app.new_app(detector, max_bytes, max_queue), listener)
 
 

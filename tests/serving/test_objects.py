@@ -86,6 +86,14 @@ LONG = ["crews met " * 50] * 5000
         ),
         (lambda model, out: ced.types(model, rename=LONG, out=out), "`rename` cannot be"),
         (lambda model, out: ced.export(model, out=out, precision="int4"), "no precision 'int4'"),
+        (lambda model, out: ced.load(model)("a", threshold=10**400), "threshold cannot be"),
+        (lambda model, out: ced.load(model)("a", threshold=True), "threshold cannot be True"),
+        (lambda model, out: ced.load(model)("a", paragraphs="no"), "`paragraphs` cannot be 'no'"),
+        (lambda model, out: ced.learn(model, out=out, fully_labelled="no"), "`fully_labelled` cannot be"),
+        (lambda model, out: ced.suggest(model, ["a"], type=pd.Series(["Pay"])), "type cannot be"),
+        (lambda model, out: ced.types(model, merge=pd.Series(["Pay"]), out=out), "`merge` cannot be"),
+        (lambda model, out: ced.check(pd.DataFrame([[1, 2]], columns=["a", "a"])), "the same name"),
+        (lambda model, out: ced.serve(out, host=""), "host cannot be ''"),
     ],
 )
 def test_a_wrong_argument_gets_a_short_message(trained, tmp_path, call, message):
