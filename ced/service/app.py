@@ -93,6 +93,8 @@ def new_app(detector: Detector, max_bytes: int, max_queue: int) -> FastAPI:
             }
             for fault in error.errors()[:10]
         ]
+        if isinstance(error.body, bytes):  # As from `curl -d` without -H.
+            faults[0]["msg"] = "Send JSON, with the header Content-Type: application/json"
         return JSONResponse({"detail": faults}, 422)
 
     return app
@@ -121,7 +123,7 @@ class _SizeLimit:
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, TypeError) as error:
         raise UserError(
             f"cannot listen on {host!r:.80}, port {port} ({error}). Change --host or --port."
         ) from None

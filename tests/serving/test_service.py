@@ -27,10 +27,10 @@ def port(trained):
         assert server.stderr.read() == "Terminated.\n"
 
 
-def ask(port, path, body=None):
+def ask(port, path, body=None, kind="application/json"):
     connection = HTTPConnection("127.0.0.1", port, timeout=60)
     body = json.dumps(body) if isinstance(body, dict) else body
-    connection.request("GET" if body is None else "POST", path, body, {"Content-Type": "application/json"})
+    connection.request("GET" if body is None else "POST", path, body, {"Content-Type": kind})
     response = connection.getresponse()
     return response.status, json.load(response)
 
@@ -77,6 +77,11 @@ def test_it_describes_itself(trained, port):
 )
 def test_a_bad_request_is_the_clients_fault(port, body, status):
     assert ask(port, "/predict", body)[0] == status
+
+
+def test_json_that_is_sent_as_a_form_is_told_its_header(port):
+    status, answer = ask(port, "/predict", {"text": "a"}, "application/x-www-form-urlencoded")
+    assert (status, "Content-Type: application/json" in answer["detail"][0]["msg"]) == (422, True)
 
 
 def test_a_port_that_is_taken_is_named(trained, port):
