@@ -1,7 +1,7 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
 from ced.api.detector import Detector
-from ced.api.experiments import cache, check, dashboard, doctor, report, sweep, train, verify
+from ced.api.experiments import cache, check, dashboard, doctor, report, status, sweep, train, verify
 from ced.api.models import evaluate, export, learn, load, predict, serve, suggest, types, write_submission
 from ced.errors import TrainingError, UserError
 from ced.extension import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
@@ -29,6 +29,7 @@ __all__ = [
     "predict",
     "report",
     "serve",
+    "status",
     "suggest",
     "sweep",
     "train",

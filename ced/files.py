@@ -12,7 +12,7 @@ from typing import Any
 from ced.errors import UserError, is_disk_full
 
 PARTIAL_SUFFIX = ".partial"
-_MAX_NAME = 255
+_MAX_NAME, _MAX_PATH = 255, 4000
 
 Json = dict[str, Any]
 
@@ -95,9 +95,17 @@ def digest(content: Any) -> str:
 
 def as_path(given: object) -> Path:
     name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-    if not isinstance(name, str) or "\0" in name or any(len(part) > _MAX_NAME for part in name.split("/")):
+    if not (isinstance(name, str) and _fits_a_file_system(name)):
         raise UserError(f"{reprlib.repr(given)} is no path. Give a string or a pathlib.Path.")
     return Path(name)
+
+
+def _fits_a_file_system(name: str) -> bool:
+    try:
+        saved = os.fsencode(name)
+    except UnicodeEncodeError:
+        return False
+    return b"\0" not in saved and len(saved) <= _MAX_PATH and max(map(len, saved.split(b"/"))) <= _MAX_NAME
 
 
 def absolute(path: str | os.PathLike[str], relative_to: Path = Path()) -> Path:

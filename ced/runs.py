@@ -23,7 +23,7 @@ _LOCK = ".lock"
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-def require_usable(folder: Path, manifest: str, kind: str) -> None:
+def require_usable(folder: Path, manifest: str, kind: str, scratch: Iterable[str] = ()) -> None:
     """Refuse an --out that holds anything but a folder of this kind, before time is spent on encoding."""
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     if not existing.is_dir():
@@ -31,7 +31,7 @@ def require_usable(folder: Path, manifest: str, kind: str) -> None:
     if not os.access(existing, os.R_OK | os.W_OK):
         raise UserError(f"{existing} cannot be written. Use another --out.")
     if folder.is_dir() and not (folder / manifest).exists():
-        leftovers = {_LOCK, manifest + PARTIAL_SUFFIX} | _CLUTTER
+        leftovers = {_LOCK, manifest + PARTIAL_SUFFIX, *scratch} | _CLUTTER
         if any(child.name not in leftovers for child in folder.iterdir()):
             raise UserError(f"{folder} holds other files than a {kind}. Give --out a new or empty folder.")
 
@@ -55,6 +55,19 @@ def locked(folder: Path, patience: float = 0) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_locked(folder: Path) -> bool | None:
+    """None if this user may not write to the folder, and so cannot try its lock."""
+    if not (folder / _LOCK).exists():
+        return False
+    try:
+        with FileLock(folder / _LOCK, timeout=0.2):  # Another reader may be trying it too.
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import ced
 from ced.data.groups import published_groups
 from ced.model.encoder_spec import EncoderSpec
 from ced.settings.entries import read_overrides
-from ced.sweeping.grid import plan_trials
+from ced.sweeping.agenda import Agenda
 from ced.sweeping.sweep_file import read_sweep
 from ced.training.plan import Planner
 from tests import mini
@@ -73,7 +73,7 @@ def identities(folder, sweeps):
             for case in PRESETS + VARIANTS
         }
         for name in sweeps:
-            trials = plan_trials(read_sweep(ROOT / name, corpus), planner)
+            trials = Agenda(read_sweep(ROOT / name, corpus), planner).trials
             found[name] = " ".join(trial.plan.identity for trial in trials)
     return found
 

@@ -14,12 +14,11 @@ from ced.data.groups import published_groups
 from ced.settings.entries import read_file, read_overrides
 from ced.settings.relevance import ignored_keys
 from ced.settings.schema import DESCRIPTIONS, Settings
-from ced.sweeping.grid import plan_trials
-from ced.sweeping.sweep_file import read_sweep
 from ced.training.plan import Planner
 from docs import settings_table
 from tests import mini
 from tests.support import ROOT, python
+from tests.sweeping.harness import plan_trials
 
 SIX_AXES = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
 # Per corpus and order. A cell that came to the same run as another would lower its count.
@@ -37,6 +36,8 @@ ROWS = {
     "esco-selection": 4,
     "esco-contrastive": 2,
     "six-axes": 32,
+    # The baselines, and the settings that are drawn before any score is known.
+    "six-axes-search": 3 + 5,
 }
 
 
@@ -56,10 +57,6 @@ def stand_ins(tmp_path_factory):
     return {"data.path": str(folder / "corpus"), "encoder.name": str(encoder)}
 
 
-def expand(path, overrides):
-    return plan_trials(read_sweep(path, read_overrides(overrides)), Planner())
-
-
 @each_file("configs/**/*.yaml")
 def test_a_config_can_be_planned_and_sets_only_what_its_method_uses(path, stand_ins):
     entries = read_file(path)
@@ -70,7 +67,7 @@ def test_a_config_can_be_planned_and_sets_only_what_its_method_uses(path, stand_
 
 @each_file("tune/*/*.yaml")
 def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
-    plans = [trial.plan for trial in expand(path, stand_ins)]
+    plans = [trial.plan for trial in plan_trials(path, stand_ins)]
     # Joint training has no order, and runs once.
     orders = Counter(plan.settings.tasks.order for plan in plans if len(plan.task_types) == 5)
     joint = sum(len(plan.task_types) == 1 for plan in plans)
@@ -80,13 +77,24 @@ def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
 
 def test_both_corpora_have_every_sweep():
     shipped = {path.relative_to(ROOT / "tune").as_posix() for path in ROOT.glob("tune/**/*.yaml")}
-    assert shipped == {"demo.yaml", *(f"{c}/{name}.yaml" for c in ("maven", "ace05") for name in ROWS)}
+    expected = {f"{corpus}/{name}.yaml" for corpus in ("maven", "ace05") for name in ROWS}
+    assert shipped == {"demo.yaml", *expected} - {"ace05/six-axes-search.yaml"}
 
 
-@pytest.mark.parametrize("name", ["tune/demo.yaml", "tune/maven/six-axes.yaml", "benchmarks/six_axes.yaml"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tune/demo.yaml",
+        "tune/maven/six-axes.yaml",
+        "tune/maven/six-axes-search.yaml",
+        "benchmarks/six_axes.yaml",
+    ],
+)
 def test_all_six_axes_vary(name, stand_ins):
-    trials = expand(ROOT / name, stand_ins)
-    assert all(len({trial.values[key] for trial in trials}) > 1 for key in SIX_AXES.split())
+    trials = plan_trials(ROOT / name, stand_ins)
+    assert all(
+        len({trial.values[key] for trial in trials if not trial.is_included}) > 1 for key in SIX_AXES.split()
+    )
 
 
 @each_file("launch/*.yaml")

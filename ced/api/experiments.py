@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ced.api.arguments import Corpus, PathLike, names, staging
+from ced.api.arguments import Corpus, PathLike, names, require_flag, staging
 from ced.errors import UserError
 from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import absolute, as_path
@@ -27,7 +27,11 @@ def train(
     being finite.
     """
     with staging() as stage:
-        entries = {} if config is None or config == "" else read_config(stage.settings(config))
+        entries = (
+            {}
+            if config is None or (isinstance(config, str) and not config)
+            else read_config(stage.settings(config))
+        )
         return _train(entries | read_overrides(stage.settings(overrides)), _stem(config), out)
 
 
@@ -65,6 +69,7 @@ def sweep(
     for a dry run `resources`. A failed trial raises nothing: its `status` is "failed", with an `error`.
     Raises `UserError` for bad input or an unfit cluster, and `TrainingError` if a trial fills the disk.
     """
+    require_flag("dry_run", dry_run)
     from ced.sweeping.driver import run_sweep
     from ced.sweeping.folder import SweepFolder
     from ced.sweeping.sweep_file import read_sweep
@@ -97,6 +102,18 @@ def report(
     return make_report(folders, format, file, names("only", only), folder, figure_format)
 
 
+def status(folder: PathLike) -> dict[str, Any]:
+    """Say where the sweep in this folder, or at s3://BUCKET/FOLDER, stands. It may be running elsewhere.
+
+    Returns a sweep's summary, with its `state`, its `driver` and the `seconds_left`. A trial that has not
+    ended is "queued", "running" or "interrupted".
+    """
+    from ced.sweeping.folder import SweepFolder
+    from ced.sweeping.standing import standing
+
+    return standing(SweepFolder.at(folder))
+
+
 def dashboard(sweep_folder: PathLike) -> str:
     """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
     from ced.sweeping.folder import SweepFolder
@@ -109,7 +126,9 @@ def dashboard(sweep_folder: PathLike) -> str:
     from ced.sweeping.dashboard import save_dashboard
 
     names = {"entity": manifest.get("wandb_entity"), "project": manifest.get("wandb_project", "ced")}
-    return save_dashboard(**names, group=manifest["wandb_group"], axes=manifest["axes"])
+    return save_dashboard(
+        **names, group=manifest["wandb_group"], axes=manifest["axes"], ranges=manifest.get("ranges", {})
+    )
 
 
 def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
@@ -157,6 +176,7 @@ def cache(clear: bool = False) -> dict[str, Any]:
     With `clear`, those that no other process uses are deleted first. They are returned as `removed`, and each
     table that is left says why in `kept_because`.
     """
+    require_flag("clear", clear)
     from ced.model.cache import cache_folder, list_cache, remove
 
     summary: dict[str, Any] = {"folder": str(cache_folder()), "tables": [], "removed": []}

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 
 import ced
-from ced.cli import tables
+from ced.cli import sweep_tables, tables
 from ced.cli.running import Overrides, explaining
-from ced.console import stderr
+from ced.console import printable, stderr
 
 app = typer.Typer(
     help="Continual event detection: train a run or sweep a grid, report, predict and learn new types.",
@@ -57,18 +57,19 @@ def sweep(
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
 ) -> None:
-    """Run a grid of trials with Ray Tune, and rank them by dev F1."""
+    """Run a grid or a search with Ray Tune, and rank them by dev F1."""
     with explaining(resumes=True):
         summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
     if dry_run:
-        tables.print_trials(summary)
+        sweep_tables.print_trials(summary)
         return
-    tables.print_ranking(summary)
+    sweep_tables.print_ranking(summary)
     if unfinished := [trial for trial in summary["trials"] if trial["status"] in ("failed", "pending")]:
         stderr.print(f"Error: {len(unfinished)} of {len(summary['trials'])} trial(s) did not finish.")
         for trial in unfinished:
-            stderr.print(f"  {trial['name']}: {trial.get('error', 'it was cut short.')}")
-        stderr.print(f"The tracebacks are in {summary['folder']}/errors. The same --out tries these again.")
+            stderr.print(printable(f"  {trial['name']}: {trial.get('error', 'it was cut short.')}"))
+        errors = printable(f"{summary['folder']}/errors")
+        stderr.print(f"The tracebacks are in {errors}. The same --out tries these again.")
         raise typer.Exit(1)
 
 
@@ -103,6 +104,13 @@ def report(
 
 
 @app.command()
+def status(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
+    """Show a sweep's trials, the best so far and the time left, also from another terminal or host."""
+    with explaining():
+        sweep_tables.print_status(ced.status(folder))
+
+
+@app.command()
 def dashboard(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
     """Save a W&B workspace for the sweep in DIR, and print its address."""
     with explaining():
@@ -131,6 +139,6 @@ def verify(
     with explaining(logging.WARNING):
         faults = ced.verify(method, overrides or [])
     for check, fault in faults.items():
-        print(f"FAILED  {check}: {fault}" if fault else f"ok      {check}")
+        print(f"FAILED  {check}: {printable(fault)}" if fault else f"ok      {check}")
     if any(faults.values()):
         raise typer.Exit(1)

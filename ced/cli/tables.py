@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich import filesize
 
-from ced.console import print_table, printable, show_value, stacked
+from ced.console import print_table, printable
 from ced.data.candidates import RULES, scoring_note
 from ced.data.findings import FLAWS
 from ced.files import Json
@@ -31,45 +31,6 @@ def print_run(result: Json) -> None:
         if result[key] is not None:
             print(f"{key.replace('_', ' ').capitalize()}: {result[key]:+.2f}")
     print(scoring_note(result["candidates"]))
-
-
-def print_trials(summary: Json) -> None:
-    axes = summary["axes"]
-    print_table([*map(stacked, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
-    resources = summary["resources"]
-    ranks, gpu, at_once = resources["ranks"], resources["gpu"], resources["at_once"]
-    gpus = f"{ranks} GPU if the cluster has any" if gpu is None else f"{gpu:g} GPU"
-    room = "" if at_once is None else f" This machine runs {at_once} at once."
-    print(f"Each trial takes {resources['cpu']:g} CPU and {gpus}, in {ranks} process(es).{room}")
-
-
-def print_ranking(summary: Json) -> None:
-    if stopped := sum(trial["status"] == "stopped" for trial in summary["trials"]):
-        print(
-            f"ASHA stopped {stopped} trial(s), whose settings are not ranked. scheduler=none finishes them."
-        )
-    if not (ranking := summary["ranking"]):
-        return
-    axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranking)]
-    rows = (
-        [
-            rank,
-            *_cells(setting, axes),
-            len(setting["folders"]),
-            f"{setting['dev_f1']:.2f}",
-            f"{setting['test_f1']:.2f}",
-        ]
-        for rank, setting in enumerate(ranking, start=1)
-    )
-    print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
-    rules = list(dict.fromkeys(setting["candidates"] for setting in ranking))
-    for rule in rules:
-        ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]
-        print(f"Rank {', '.join(ranks)}: " * (len(rules) > 1) + scoring_note(rule))
-    best = ranking[0]
-    print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
-    print("\n".join(f"  {folder}" for folder in best["folders"]))
-    print(f"Its best model on dev is {summary['best_model']}")
 
 
 def print_check(report: Json) -> None:
@@ -150,7 +111,3 @@ def print_cache(summary: Json) -> None:
 
 def _size(tables: list[Json]) -> str:
     return filesize.decimal(sum(table["bytes"] for table in tables))
-
-
-def _cells(row: Json, axes: list[str]) -> list[str]:
-    return [show_value(row["values"].get(key, "-")) for key in axes]

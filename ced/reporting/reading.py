@@ -15,8 +15,8 @@ from ced.files import Json, read_versioned
 from ced.reporting.records import Result, Run, RunManifest
 from ced.runs import RUN_FORMAT, RunFolder
 from ced.sweeping.folder import SweepFolder
-from ced.sweeping.grid import REPEATS
 from ced.sweeping.storage import Disk
+from ced.sweeping.sweep_file import REPEATS
 
 logger = logging.getLogger(__name__)
 

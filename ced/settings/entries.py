@@ -21,6 +21,8 @@ Config = str | os.PathLike[str] | Mapping[str, Any]
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
 _MAX_VALUES = 100_000
+# A sweep file's list of settings. Its items get the keys include.0, include.1 and so on.
+_LIST_OF_SETTINGS = "include"
 
 
 @dataclass(frozen=True)
@@ -122,8 +124,15 @@ def _flatten(mapping: yaml.MappingNode, prefix: str, path: Path) -> Iterator[tup
             raise UserError(f"{origin}: this key is not a plain name. Write the settings out.")
         if isinstance(node, yaml.MappingNode):
             yield from _flatten(node, f"{prefix}{key.value}.", path)
+        elif prefix + key.value == _LIST_OF_SETTINGS and _lists(node.value, yaml.MappingNode):
+            for number, item in enumerate(node.value):
+                yield from _flatten(item, f"{key.value}.{number}.", path)
         else:
             yield prefix + key.value, replace(_from_node(node, path), origin=origin)
+
+
+def _lists(value: Any, kind: type) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
 
 
 def _from_node(node: yaml.Node, path: Path, origin: str = "") -> Entry:
@@ -152,6 +161,8 @@ def _from_mapping(mapping: Mapping[str, Any], prefix: str, kind: str) -> Iterato
     for name, value in mapping.items():
         if isinstance(value, Mapping):
             yield from _from_mapping(value, f"{prefix}{name}.", kind)
+        elif f"{prefix}{name}" == _LIST_OF_SETTINGS and _lists(value, Mapping):
+            yield from _from_mapping({str(n): item for n, item in enumerate(value)}, f"{name}.", kind)
         else:
             yield f"{prefix}{name}", _from_python(value, f"{kind} '{prefix}{name}'")
 

@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -24,7 +24,7 @@ from pyarrow.fs import FileSelector, FileSystem, FileType
 from ced.errors import UserError
 from ced.files import Json
 from ced.runs import RunFolder
-from ced.sweeping.storage import Storage
+from ced.sweeping.storage import DRIVERS, Storage
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,8 @@ class Bucket(Storage):
                 f"{self.location()} cannot be read ({error}). Check the name, the AWS credentials and, "
                 "for a server of your own, AWS_ENDPOINT_URL."
             ) from None
-        if children and manifest not in children:
+        if set(children) - {DRIVERS} and manifest not in children:
             raise UserError(f"{self.location()} holds other files than a sweep. Give --out a new folder.")
-
-    def exclusive(self) -> AbstractContextManager[None]:
-        return nullcontext()
 
     @contextmanager
     def open_run(self, identity: str) -> Iterator[RunFolder]:

@@ -20,6 +20,8 @@ from wandb_workspaces._graphql import execute_graphql, get_app_url
 from wandb_workspaces.workspaces.internal import upsert_view2
 
 from ced.errors import UserError
+from ced.files import Json
+from ced.sweeping.sweep_file import REPEATS
 from ced.training.tracking import FINAL_DEV_F1, FINAL_TEST_F1, SETTING, STATUS, group_name
 
 _SIX_AXES = (
@@ -30,7 +32,6 @@ _SIX_AXES = (
     "generator.ratio",
     "generator.components",
 )
-_REPEATS = ("tasks.order", "seed")
 _OBJECTIVES = {"ed": "detection", "kt": "knowledge transfer", "r": "replay", "d": "distillation"}
 _LOSSES = _OBJECTIVES | {"sim": "separation", "cal": "calibration"}
 _RUNS_PER_PANEL = 50
@@ -46,7 +47,9 @@ query View($entityName: String, $name: String, $viewName: String) {
 """
 
 
-def save_dashboard(*, entity: str | None, project: str, group: str, axes: list[str]) -> str:
+def save_dashboard(
+    *, entity: str | None, project: str, group: str, axes: list[str], ranges: Json | None = None
+) -> str:
     """Save the workspace of a group of runs, or update it, and return its URL.
 
     A view has one filter for all its panels. The curves should show running trials and the table of the
@@ -60,7 +63,7 @@ def save_dashboard(*, entity: str | None, project: str, group: str, axes: list[s
             raise UserError("the W&B key has no default team. Name one in WANDB_ENTITY.")
         project_url = get_app_url(api).rstrip("/") + quote(f"/{entity}/{project}")
         table = _save(api, _best_trials(entity, project, group, axes), f"best trials of {group}")
-        overview = _overview(entity, project, group, axes, f"{project_url}/table?nw={table}")
+        overview = _overview(entity, project, group, axes, ranges or {}, f"{project_url}/table?nw={table}")
         return f"{project_url}?nw={_save(api, overview, f'overview of {group}')}"
     except (wandb.Error, WandbApiFailedError) as error:
         # W&B's helper process may still be answering a request that timed out. If Python exits meanwhile,
@@ -69,11 +72,17 @@ def save_dashboard(*, entity: str | None, project: str, group: str, axes: list[s
         raise UserError(_explain(error, server)) from None
 
 
-def _overview(entity: str, project: str, group: str, axes: list[str], table_url: str) -> ws.Workspace:
+def _overview(
+    entity: str, project: str, group: str, axes: list[str], ranges: Json, table_url: str
+) -> ws.Workspace:
     link = f"[The best trials]({table_url}): the finished ones, by dev F1 after the last task."
     sections: dict[str, list] = {
         "F1 by task": [_f1_by_task("dev"), _f1_by_task("test")],
-        "Settings and scores": [_parallel_coordinates(axes), panels.MarkdownPanel(markdown=link)],
+        "Settings and scores": [
+            _parallel_coordinates(axes, ranges),
+            panels.MarkdownPanel(markdown=link),
+            *(_f1_over_range(axis, own) for axis, own in ranges.items()),
+        ],
         "Losses": [
             *(_by_epoch(f"loss/{name}", f"Loss: {title}") for name, title in _LOSSES.items()),
             # Other methods, and the user's own, name other losses.
@@ -120,13 +129,26 @@ def _by_epoch(metric: str, title: str) -> panels.LinePlot:
     return panels.LinePlot(title=title, x="epoch", y=[metric])
 
 
-def _parallel_coordinates(axes: list[str]) -> panels.ParallelCoordinatesPlot:
+def _f1_over_range(axis: str, about: Json) -> panels.ScatterPlot:
+    return panels.ScatterPlot(
+        title=f"Final dev F1 over {axis}",
+        x=panels.Config(axis),
+        y=panels.SummaryMetric(FINAL_DEV_F1),
+        log_x=about["kind"] == "loguniform",
+    )
+
+
+def _parallel_coordinates(axes: list[str], ranges: Json) -> panels.ParallelCoordinatesPlot:
     column = panels.ParallelCoordinatesPlotColumn
-    choosing = [axis for axis in axes if axis not in (*_SIX_AXES, *_REPEATS)]
+    on_log_scale = [axis for axis, about in ranges.items() if about["kind"] == "loguniform"]
+    choosing = [axis for axis in axes if axis not in (*_SIX_AXES, *REPEATS)]
     return panels.ParallelCoordinatesPlot(
         title="From settings to final dev F1",
         columns=[
-            *(column(metric=panels.Config(axis), display_name=axis) for axis in (*choosing, *_SIX_AXES)),
+            *(
+                column(metric=panels.Config(axis), display_name=axis, log=axis in on_log_scale or None)
+                for axis in (*choosing, *_SIX_AXES)
+            ),
             column(metric=panels.SummaryMetric(FINAL_DEV_F1), display_name="final dev F1"),
         ],
     )

@@ -4,9 +4,9 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ced.errors import UserError, explanation
 from ced.files import Json, absolute, as_path, json_bytes, parse_versioned
 from ced.runs import RUN_FORMAT
+from ced.sweeping.presence import Presence
 from ced.sweeping.storage import Disk, Storage
 from ced.training.tracking import explain_syncing
 
@@ -70,28 +71,44 @@ class SweepFolder:
             )
 
     @contextmanager
-    def claimed(self, axes: list[str], trials: Sequence["Trial"]) -> Iterator[Claim]:
-        """Record the grid, for as long as its trials run."""
+    def claimed(self, trials: Sequence["Trial"], about: Json) -> Iterator[tuple[Claim, Presence]]:
+        """Keep other drivers out, and list the trials. `about` has the `axes`, and more for the manifest."""
+        presence = Presence(self.storage)
         with self.storage.exclusive():
             self.require_same_sweep(trials)
-            names = trials[0].plan.settings.wandb
-            group = names.group or self.manifest().get("wandb_group")
-            claim = Claim(
-                group or f"{PurePath(str(self)).name}-{uuid.uuid4().hex[:6]}", f"drivers/{uuid.uuid4().hex}"
-            )
-            wandb = {
-                "wandb_group": claim.wandb_group,
-                "wandb_project": names.project,
-                "wandb_entity": names.entity,
-            }
-            self._list(axes, trials, wandb)
-            self.storage.write(claim.marker, b"")
-            try:
-                yield claim
-                self._list(axes, trials, wandb)  # Without a lock, another driver may have replaced the list.
-            finally:
-                with suppress(OSError):
-                    self.storage.remove(claim.marker)
+            with presence.announced():
+                names = trials[0].plan.settings.wandb
+                group = names.group or self.manifest().get("wandb_group")
+                group = group or f"{PurePath(str(self)).name}-{uuid.uuid4().hex[:6]}"
+                wandb = {"wandb_group": group, "wandb_project": names.project, "wandb_entity": names.entity}
+                listed = self.list_trials(trials, about | wandb)
+                presence.tell({"left_out": sorted(listed - {trial.plan.identity for trial in trials})})
+                yield Claim(group, presence.marker), presence
+
+    def list_trials(self, trials: Sequence["Trial"], about: Json) -> set[str]:
+        """Trials that an earlier command began stay listed, and keep their place. Returns all identities."""
+        stored, started = self.manifest(), self._started()
+        now = {trial.plan.identity: trial for trial in trials}
+        earlier = {
+            key: values for key, values in stored.get("trials", {}).items() if key in started or key in now
+        }
+        listed = earlier | {key: earlier.get(key, {}) | trial.values for key, trial in now.items()}
+        axes = [*(key for values in earlier.values() for key in values), *about["axes"]]
+        tasks = stored.get("tasks", {}) | {key: len(trial.plan.task_types) for key, trial in now.items()}
+        included = [key for key in stored.get("included", ()) if key in earlier and key not in now]
+        lists = {
+            "axes": list(dict.fromkeys(axes)),
+            "trials": listed,
+            "tasks": {key: count for key, count in tasks.items() if key in listed},
+            "included": included + [key for key, trial in now.items() if trial.is_included],
+        }
+        self.storage.write(_MANIFEST, json_bytes(stored | {"format": SWEEP_FORMAT} | about | lists))
+        return set(listed)
+
+    def begun(self) -> dict[str, Json]:
+        """The values of each trial that has started, in the order in which they were listed."""
+        started = self._started()
+        return {key: values for key, values in self.manifest().get("trials", {}).items() if key in started}
 
     def shows(self, claim: Claim) -> bool:
         """For a node to call. Opening the folder, unlike asking for one name, refreshes NFS's cache of it."""
@@ -116,13 +133,16 @@ class SweepFolder:
             return outcome | {"status": "failed", "error": error.decode(errors="replace").partition("\n")[0]}
         return outcome
 
-    def outcomes(self, trials: Sequence["Trial"]) -> list[Json]:
+    def outcomes_of(self, identities: Iterable[str]) -> list[Json]:
         with ThreadPoolExecutor(max_workers=8) as threads:  # On S3, each takes several round trips.
-            found = threads.map(self.outcome, [trial.plan.identity for trial in trials])
-            return [
-                {"name": trial.name, "values": trial.values} | outcome
-                for trial, outcome in zip(trials, found, strict=True)
-            ]
+            return list(threads.map(self.outcome, identities))
+
+    def outcomes(self, trials: Sequence["Trial"]) -> list[Json]:
+        found = self.outcomes_of(trial.plan.identity for trial in trials)
+        return [
+            {"name": trial.name, "values": trial.values, "tasks": len(trial.plan.task_types)} | outcome
+            for trial, outcome in zip(trials, found, strict=True)
+        ]
 
     def explain_syncing(self, trials: Sequence["Trial"]) -> None:
         """Say how to upload the W&B runs that were logged offline."""
@@ -152,14 +172,6 @@ class SweepFolder:
             for name in self.storage.children(kind):
                 if PurePath(name).stem in identities:
                     self.storage.remove(f"{kind}/{name}")
-
-    def _list(self, axes: list[str], trials: Sequence["Trial"], wandb: Json) -> None:
-        started = self._started()
-        earlier = {key: values for key, values in self.manifest().get("trials", {}).items() if key in started}
-        listed = earlier | {t.plan.identity: earlier.get(t.plan.identity, {}) | t.values for t in trials}
-        axes = list(dict.fromkeys([*(key for values in earlier.values() for key in values), *axes]))
-        manifest = {"format": SWEEP_FORMAT, **wandb, "axes": axes, "trials": listed}
-        self.storage.write(_MANIFEST, json_bytes(manifest))
 
     def _started(self) -> set[str]:
         return {

@@ -1,4 +1,4 @@
-"""From axes to trials, each of them checked before any starts."""
+"""From a cell, which gives each axis a value, to its trials, each of them checked before any starts."""
 
 import math
 import random
@@ -11,118 +11,139 @@ from ced.console import show_value
 from ced.errors import UserError
 from ced.settings.entries import Entries
 from ced.settings.relevance import OPTIONS, ignored_keys, is_bookkeeping
-from ced.sweeping.sweep_file import Scheduling, SweepFile
+from ced.sweeping.axes import Choices, Range
+from ced.sweeping.sweep_file import REPEATS, SweepFile
 from ced.training.plan import Planner, RunPlan
 
-# Axes that repeat a setting, where the others choose one. Scores are averaged over these.
-REPEATS = ("tasks.order", "seed")
-MAX_TRIALS = 10_000
+# A coordinate on each axis but those of REPEATS. An axis that the method ignores may have none.
+Point = dict[str, float]
+
+# Only these can change which sentences and candidates a run has.
+_CORPUS_KEYS = ("method", "data.path", "data.candidates")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trial:
     plan: RunPlan
     # The value of each axis that this trial's method does not ignore.
     values: dict[str, Any]
+    # Whether it is one of the sweep's fixed settings, which are neither searched nor stopped early.
+    is_included: bool = False
 
     @property
     def name(self) -> str:
-        return self._named_by(self.values)
+        return name_of(self.values) or self.plan.settings.method
 
     @property
     def setting(self) -> str:
         """The name that its other orders and seeds share."""
-        return self._named_by(key for key in self.values if key not in REPEATS)
+        return (
+            name_of({k: v for k, v in self.values.items() if k not in REPEATS}) or self.plan.settings.method
+        )
 
-    def _named_by(self, keys: Iterable[str]) -> str:
-        pairs = [f"{key}={show_value(self.values[key])}" for key in keys]
-        return " ".join(pairs) or self.plan.settings.method
+    def __deepcopy__(self, _: object) -> "Trial":
+        """Tune copies a trial's config several times, and this never changes."""
+        return self
 
 
-def plan_trials(sweep: SweepFile, planner: Planner) -> list[Trial]:
-    """Cells that come to the same run make one trial."""
-    cells, options = list(_cells(sweep)), _options_of_all(sweep, planner)
+def name_of(values: dict[str, Any]) -> str:
+    return " ".join(f"{key}={show_value(value)}" for key, value in values.items())
 
-    def planned(cell: Entries) -> RunPlan:
+
+class Grid:
+    """All the settings that a sweep's axes span."""
+
+    def __init__(self, sweep: SweepFile, planner: Planner):
+        self._sweep, self._planner = sweep, planner
+        self.axes = {key: axis for key, axis in sweep.grid.items() if key not in REPEATS}
+        self.repeats = _every_cell(sweep, (key for key in sweep.grid if key in REPEATS))
+        methods = [*_every_cell(sweep, ["method"]), *sweep.include]
+        self._options = {key for cell in methods for key in self._options_of(sweep.base | cell)}
+
+    @property
+    def size(self) -> float:
+        return math.prod(axis.size for axis in self.axes.values())
+
+    @property
+    def first(self) -> Point:
+        return {key: axis.landmarks()[0] for key, axis in self.axes.items()}
+
+    def every_point(self) -> Iterator[Point]:
+        for coordinates in product(*(axis.landmarks() for axis in self.axes.values())):
+            yield dict(zip(self.axes, coordinates, strict=True))
+
+    def single_changes(self) -> list[Point]:
+        """The first point, and each that differs from it on one axis."""
+        changes = ({key: own} for key, axis in self.axes.items() for own in axis.landmarks()[1:])
+        return [self.first, *(self.first | change for change in changes)]
+
+    def draws(self, seed: int) -> Iterator[Point]:
+        """One at a time from a fixed stream, so that a larger sample begins with a smaller one."""
+        rng, size, drawn = random.Random(seed), self.size, set[tuple[float, ...]]()
+        while len(drawn) < size:
+            coordinates = tuple(axis.draw(rng) for axis in self.axes.values())
+            if size == math.inf or coordinates not in drawn:
+                drawn.add(coordinates)
+                yield dict(zip(self.axes, coordinates, strict=True))
+
+    def cell(self, point: Point) -> Entries:
+        return {key: self.axes[key].entry(coordinate) for key, coordinate in point.items()}
+
+    def trials(self, cell: Entries, is_included: bool = False) -> list[Trial]:
+        """A setting is run in every order and seed, so that settings stay comparable."""
+        trials, sweep = [], self._sweep
+        keys = [key for key in sweep.axes if key in sweep.grid or key in cell or key == "method"]
+        for plan in (self.plan(repeat | cell) for repeat in self.repeats):
+            flat, ignored = plan.settings.flat(), ignored_keys(plan.settings, keys)
+            trials.append(Trial(plan, {key: flat[key] for key in keys if key not in ignored}, is_included))
+        return trials
+
+    def plan(self, cell: Entries) -> RunPlan:
         """A method takes the options that it declares. One that no method declares is left to be refused."""
-        entries = sweep.base | cell
-        others = options - _options(entries, planner)
-        return planner.plan({key: entry for key, entry in entries.items() if key not in others})
+        entries = self._sweep.base | cell
+        others = self._options - self._options_of(entries)
+        return self._planner.plan({key: entry for key, entry in entries.items() if key not in others})
 
-    plans = [planned(cell) for cell in cells]
-    # A sample may miss a value, and a mistake in it should not wait for a larger sample.
-    probes = [cells[0] | {key: value} for key in sweep.grid for value in sweep.values(key)]
-    _refuse_idle_axes(sweep, plans + [planned(probe) for probe in probes])
+    def corpus_cells(self) -> list[Entries]:
+        """Between them, these read every corpus that any point does."""
+        return [self.cell(self.first) | cell for cell in _every_cell(self._sweep, _CORPUS_KEYS)]
 
-    trials: dict[str, Trial] = {}
-    for plan in plans:
-        flat, ignored = plan.settings.flat(), ignored_keys(plan.settings, sweep.grid)
-        trials.setdefault(plan.identity, Trial(plan, {k: flat[k] for k in sweep.grid if k not in ignored}))
-    return list(trials.values())
+    def probes(self) -> list[RunPlan]:
+        """A sample may miss a value, and a mistake in it should not wait for a larger sample."""
+        first, axes = self.cell(self.first) | self.repeats[0], self._sweep.grid
+        cells = ({key: axis.entry(own)} for key, axis in axes.items() for own in axis.landmarks())
+        plans = [self.plan(first | cell) for cell in cells]
+        for key, axis in self.axes.items():
+            # A key for whole numbers takes a range's ends, and would then refuse nearly every draw.
+            has_fractions = isinstance(axis, Range) and axis.kind != "int"
+            if has_fractions and any(type(plan.settings.flat().get(key)) is int for plan in plans):
+                raise UserError(f"{axis.origin}: {key} is a whole number. Write {{int: [low, high]}}.")
+        return plans
 
+    def refuse_idle_axes(self, plans: list[RunPlan]) -> None:
+        ignored = [ignored_keys(plan.settings, self._sweep.grid) for plan in plans]
+        for key, axis in self._sweep.grid.items():
+            if is_bookkeeping(key):
+                raise UserError(
+                    f"{axis.origin}: {key} cannot change a result. Move it from the grid to the base."
+                )
+            if all(key in keys for keys in ignored):
+                methods = " and ".join(dict.fromkeys(plan.settings.method for plan in plans))
+                raise UserError(
+                    f"{axis.origin}: {key} is ignored by {methods}, as {ignored[0][key]}, so its values "
+                    "would all give the same run. Remove the axis, or choose a method that uses it."
+                )
 
-def _options_of_all(sweep: SweepFile, planner: Planner) -> set[str]:
-    cells = [{"method": value} for value in sweep.values("method")] if "method" in sweep.grid else [{}]
-    return {key for cell in cells for key in _options(sweep.base | cell, planner)}
-
-
-def _options(entries: Entries, planner: Planner) -> set[str]:
-    if "method" in entries and entries["method"].method:
-        raise UserError(
-            "a sweep's workers cannot be sent a class. Save the method in a .py file, and name that."
-        )
-    method = planner.method(entries)
-    return {OPTIONS + name for name in method.options} if method else set()
-
-
-def _cells(sweep: SweepFile) -> Iterator[Entries]:
-    """`samples` draws settings, and each is run in every order and seed, so that they stay comparable."""
-    choosing = [key for key in sweep.grid if key not in REPEATS]
-    repeating = [key for key in sweep.grid if key in REPEATS]
-    axes = [sweep.values(key) for key in choosing]
-    count, chosen = _settings([len(axis) for axis in axes], sweep.scheduling)
-    if (cells := count * math.prod(len(sweep.values(key)) for key in repeating)) > MAX_TRIALS:
-        raise UserError(
-            f"the grid has {cells:,} cells, and the limit is {MAX_TRIALS:,}. "
-            "Shorten its axes, or draw fewer settings with 'samples'."
-        )
-    for indices in chosen:
-        setting = {key: axis[index] for key, axis, index in zip(choosing, axes, indices, strict=True)}
-        for repeat in product(*map(sweep.values, repeating)):
-            yield setting | dict(zip(repeating, repeat, strict=True))
-
-
-def _settings(lengths: list[int], scheduling: Scheduling) -> tuple[int, Iterable[tuple[int, ...]]]:
-    """How many settings are run, and then lazily, for each, its index on every axis."""
-    if scheduling.one_at_a_time:
-        first = (0,) * len(lengths)
-        changes = [(*first[:n], i, *first[n + 1 :]) for n, size in enumerate(lengths) for i in range(1, size)]
-        chosen = [first, *changes][: scheduling.samples]
-        return len(chosen), chosen
-    if scheduling.samples and scheduling.samples < math.prod(lengths):
-        return scheduling.samples, _sample(lengths, scheduling.samples)
-    return math.prod(lengths), product(*map(range, lengths))
-
-
-def _sample(lengths: list[int], count: int) -> Iterator[tuple[int, ...]]:
-    """One draw at a time from a fixed stream, so that a larger sample begins with a smaller one."""
-    rng = random.Random(0)
-    drawn: dict[tuple[int, ...], None] = {}
-    while len(drawn) < count:
-        drawn[tuple(map(rng.randrange, lengths))] = None
-    yield from drawn
-
-
-def _refuse_idle_axes(sweep: SweepFile, plans: list[RunPlan]) -> None:
-    ignored = [ignored_keys(plan.settings, sweep.grid) for plan in plans]
-    for key, axis in sweep.grid.items():
-        if is_bookkeeping(key):
+    def _options_of(self, entries: Entries) -> set[str]:
+        if "method" in entries and entries["method"].method:
             raise UserError(
-                f"{axis.origin}: {key} cannot change a result. Move it from the grid to the base."
+                "a sweep's workers cannot be sent a class. Save the method in a .py file, and name that."
             )
-        if all(key in keys for keys in ignored):
-            methods = " and ".join(dict.fromkeys(plan.settings.method for plan in plans))
-            raise UserError(
-                f"{axis.origin}: {key} is ignored by {methods}, as {ignored[0][key]}, so its values would "
-                "all give the same run. Remove the axis, or choose a method that uses it."
-            )
+        method = self._planner.method(entries)
+        return {OPTIONS + name for name in method.options} if method else set()
+
+
+def _every_cell(sweep: SweepFile, keys: Iterable[str]) -> list[Entries]:
+    """Over those of the keys that are listed axes."""
+    axes = {key: axis for key in keys if isinstance(axis := sweep.grid.get(key), Choices)}
+    return [dict(zip(axes, cell, strict=True)) for cell in product(*(own.values for own in axes.values()))]

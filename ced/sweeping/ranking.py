@@ -4,7 +4,20 @@ from collections import defaultdict
 from statistics import fmean
 
 from ced.files import Json
-from ced.sweeping.grid import REPEATS
+from ced.sweeping.sweep_file import REPEATS
+
+
+def standings(trials: list[Json]) -> Json:
+    """The `ranking`, the joint `bounds` beside it, and the `best_model`.
+
+    A run that learns all types as one task is no competitor of those that must remember, as in a report.
+    """
+    rivals = [trial for trial in trials if _task_count(trial) != 1]
+    if not any(_task_count(trial) for trial in rivals):
+        rivals = trials
+    bounds = [trial for trial in trials if rivals is not trials and _task_count(trial) == 1]
+    ranking = rank(rivals)
+    return {"ranking": ranking, "bounds": rank(bounds), "best_model": _best_model(ranking, trials)}
 
 
 def rank(trials: list[Json]) -> list[Json]:
@@ -31,7 +44,7 @@ def rank(trials: list[Json]) -> list[Json]:
     )
 
 
-def best_model(ranking: list[Json], trials: list[Json]) -> str | None:
+def _best_model(ranking: list[Json], trials: list[Json]) -> str | None:
     """The model of the best setting's run with the highest dev F1."""
     if not ranking:
         return None
@@ -41,3 +54,8 @@ def best_model(ranking: list[Json], trials: list[Json]) -> str | None:
 
 def _setting(trial: Json) -> Json:
     return {key: value for key, value in trial["values"].items() if key not in REPEATS}
+
+
+def _task_count(trial: Json) -> int | None:
+    """The folder of an earlier release tells it only of a finished trial."""
+    return trial.get("tasks") or (len(trial["dev_f1"]) if trial["status"] == "finished" else None)

@@ -4,15 +4,22 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from ced.files import write_bytes
-from ced.runs import RunFolder, locked, require_usable
+from ced.runs import RunFolder, is_locked, locked, require_usable
 
+# The folder of the drivers' notes, which comes before the manifest.
+DRIVERS = "drivers"
 # A killed trial's lock may outlive it: until Ray ends its worker, or until NFS gives up on its node.
 _PATIENCE_SECONDS = 180
+# `ced status` holds the folder's lock for a moment, to see whether a driver does.
+_SECONDS_FOR_A_LOOK = 1
 
 
 class Storage(ABC):
+    has_locks: ClassVar[bool] = False
+
     @abstractmethod
     def location(self, name: str = "") -> str: ...
 
@@ -34,9 +41,13 @@ class Storage(ABC):
     def require_usable(self, manifest: str) -> None:
         """Refuse a place that cannot be reached, or that holds other things than a sweep."""
 
-    @abstractmethod
     def exclusive(self) -> AbstractContextManager[None]:
-        """Keep other drivers out, where they could do harm."""
+        """Keep other drivers out, if it has locks."""
+        return nullcontext()
+
+    def is_locked(self) -> bool | None:
+        """Whether a driver holds it, or None if no lock can tell."""
+        return None
 
     @abstractmethod
     def open_run(self, identity: str) -> AbstractContextManager[RunFolder]:
@@ -60,6 +71,7 @@ class Disk(Storage):
     """A folder, which on a cluster all nodes share. It rests on renaming and on locks."""
 
     path: Path
+    has_locks = True
 
     def location(self, name: str = "") -> str:
         return str(self.path / name)
@@ -82,10 +94,13 @@ class Disk(Storage):
         return []
 
     def require_usable(self, manifest: str) -> None:
-        require_usable(self.path, manifest, "sweep")
+        require_usable(self.path, manifest, "sweep", [DRIVERS])
 
     def exclusive(self) -> AbstractContextManager[None]:
-        return locked(self.path)
+        return locked(self.path, _SECONDS_FOR_A_LOOK)
+
+    def is_locked(self) -> bool | None:
+        return is_locked(self.path)
 
     def open_run(self, identity: str) -> AbstractContextManager[RunFolder]:
         folder = self.path / "trials" / identity

@@ -28,7 +28,6 @@ from ced.training.tracking import end_wandb_service
 class Work:
     """All that a worker needs of its driver. It is fetched once, and stands in none of Ray's files."""
 
-    trials: list[Trial]
     # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
     corpora: dict[str, Corpus]
     request: Request
@@ -47,15 +46,19 @@ class Worker(tune.Trainable):
             hide_gpus()
         self._work, self._backbones = work, LastBackbone()
         self._passed_preflight = False
-        self._tasks = self._learn(work.trials[config["trial"]])
+        self._tasks = self._learn(config["trial"])
+        self._failure: Failure | None = None
 
     def reset_config(self, new_config: Json) -> bool:
         self._close()
-        self._tasks = self._learn(self._work.trials[new_config["trial"]])
+        self._tasks = self._learn(new_config["trial"])
+        self._failure = None
         return True
 
     def step(self) -> dict[str, Any]:
-        """Tune retries whatever is raised, so a failure that would only recur is returned."""
+        """A failure is returned, so that the driver learns its cause. If raised too, Tune retries it."""
+        if self._failure:
+            raise self._failure
         try:
             if not self._passed_preflight and (refusal := self._work.preflight.refusal()):
                 raise Failure(refusal, action="refuse")
@@ -66,9 +69,8 @@ class Worker(tune.Trainable):
         except Exception as error:
             failure = Failure.of(error)
         gc.collect()  # The traceback's frames held the trial's tensors.
-        if failure.action == "retry":
-            raise failure
-        return {"done": True, "failure": failure}
+        self._failure = failure
+        return {"done": failure.action != "retry", "failure": failure}
 
     def cleanup(self) -> None:
         self._close()
@@ -82,11 +84,10 @@ class Worker(tune.Trainable):
         from ced.training.run import task_by_task  # The driver imports this module too, and never trains.
 
         storage, plan, ranks = self._work.folder.storage, trial.plan, self._work.request.ranks
-        if storage.finished_run(plan.identity):  # By another driver, or just before this trial's node died.
+        if storage.finished_run(plan.identity):  # Just before this trial's node died.
             return
         with storage.open_run(plan.identity) as run:
-            if stored := run.finished_tasks():
-                yield {"resumed": [task["dev"]["f1"] for task in stored]}
+            yield {"resumed": [task["dev"]["f1"] for task in run.finished_tasks()]}
             corpus = self._work.corpora[plan.data_hash]
             start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
             device = plan.settings.train.device

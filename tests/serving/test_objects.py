@@ -94,6 +94,10 @@ LONG = ["crews met " * 50] * 5000
         (lambda model, out: ced.types(model, merge=pd.Series(["Pay"]), out=out), "`merge` cannot be"),
         (lambda model, out: ced.check(pd.DataFrame([[1, 2]], columns=["a", "a"])), "the same name"),
         (lambda model, out: ced.serve(out, host=""), "host cannot be ''"),
+        (lambda model, out: ced.cache(clear="no"), "`clear` cannot be 'no'"),
+        (lambda model, out: ced.sweep({}, dry_run="no"), "`dry_run` cannot be 'no'"),
+        (lambda model, out: ced.load("\ud800"), "is no path"),
+        (lambda model, out: ced.load("a/" * 3000), "is no path"),
     ],
 )
 def test_a_wrong_argument_gets_a_short_message(trained, tmp_path, call, message):

@@ -11,9 +11,21 @@ from pathlib import Path
 
 import torch
 
+from ced.settings.entries import read_overrides
+from ced.sweeping.agenda import Agenda
+from ced.sweeping.sweep_file import read_sweep
+from ced.training.plan import Planner
 from tests.support import read_json, read_lines, same_weights
 
 PAUSING = Path(__file__).with_name("pausing.py")
+
+
+def agenda_of(file, overrides=(), begun=None):
+    return Agenda(read_sweep(file, read_overrides(overrides)), Planner(), begun or {})
+
+
+def plan_trials(file, overrides=()):
+    return agenda_of(file, overrides).trials
 
 
 def eventually(condition, what, seconds=400):

@@ -99,10 +99,16 @@ def test_a_killed_trial_resumes_from_s3_and_the_sweep_can_be_fetched(
     file = sweep_file("grid: {seed: [1]}", **sweeps.settings)
     sweeps.arm("checkpoint")
     sweeps.start(file, bucket.uri, "wandb.mode=offline")
-    kill(sweeps.paused()[0]["pid"])
+    (paused,) = sweeps.paused()
+    assert ced.status(bucket.uri)["state"] == "running"
+    with pytest.raises(ced.UserError, match=f"another driver is writing to .* process {sweeps.driver.pid}"):
+        ced.sweep(file, out=bucket.uri)
+    kill(paused["pid"])
     sweeps.arm("task 1")  # A trial that began anew would wait there for ever.
     assert f"  {bucket.uri}/trials/" in sweeps.end()
     assert "wandb sync DIR/trials/*/*/wandb/offline-run-*" in sweeps.output()
+
+    assert ced.status(bucket.uri)["state"] == "ended"
 
     fetched = fetch(bucket)
     assert_as_if_unbroken(fetched, train, [1])

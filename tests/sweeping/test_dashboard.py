@@ -1,3 +1,4 @@
+import json
 import re
 import time
 from functools import reduce
@@ -10,10 +11,8 @@ from ced.cli import app
 from ced.errors import UserError
 from ced.sweeping.dashboard import save_dashboard
 from ced.sweeping.folder import SweepFolder
-from ced.sweeping.grid import plan_trials
-from ced.sweeping.sweep_file import read_sweep
-from ced.training.plan import Planner
 from tests.support import python, read_json
+from tests.sweeping.harness import plan_trials
 from tests.training.wandb_server import KEY, logged_in
 
 AXES = ["method", "sam.rho", "train.epochs", "tasks.order", "seed"]
@@ -204,8 +203,12 @@ def test_the_command_builds_the_dashboard_of_a_sweeps_folder(server, sweep_file,
     refused = CliRunner().invoke(app, ["dashboard", str(out)])
     assert (refused.exit_code, "holds no sweep" in refused.stderr) == (2, True)
 
-    with SweepFolder.at(out).claimed(["sam.rho"], plan_trials(read_sweep(file, {}), Planner())) as claim:
+    trials, ranges = plan_trials(file), {"sam.rho": {"kind": "loguniform", "low": 0.01, "high": 1}}
+    with SweepFolder.at(out).claimed(trials, {"axes": ["sam.rho"], "ranges": ranges}) as (claim, _):
         server.projects.add(("team", "events"))
         url = CliRunner().invoke(app, ["dashboard", str(out)]).stdout.strip()
     assert url.startswith(f"{server.url}/team/events?nw=")
     assert filters(view_at(server, url)) == [("run:group", "=", claim.wandb_group)]
+    spec = json.dumps(view_at(server, url))
+    assert "Final dev F1 over sam.rho" in spec
+    assert re.search(r"xAxisLogScale\W+true", spec)

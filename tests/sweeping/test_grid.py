@@ -1,11 +1,10 @@
 import pytest
+from typer.testing import CliRunner
 
 import ced
-from ced.settings.entries import read_overrides
-from ced.sweeping.grid import plan_trials
-from ced.sweeping.ranking import rank
-from ced.sweeping.sweep_file import read_sweep
-from ced.training.plan import Planner
+from ced.cli import app
+from ced.sweeping.ranking import rank, standings
+from tests.sweeping.harness import plan_trials
 
 
 def cells(file, *overrides):
@@ -124,10 +123,32 @@ def test_settings_are_ranked_by_mean_final_dev_f1_alone():
     ]
 
 
+def test_the_joint_bound_is_no_competitor_unless_all_are_joint():
+    def trial(method, *dev_f1):
+        scores = {"dev_f1": dev_f1, "test_f1": dev_f1, "candidates": "tags"}
+        return {"values": {"method": method}, "status": "finished", "folder": method, **scores}
+
+    found = standings([trial("joint", 90), trial("kt", 80, 60)])
+    assert [[own["folders"] for own in found[key]] for key in ("ranking", "bounds")] == [
+        [["kt"]],
+        [["joint"]],
+    ]
+    assert found["best_model"] == "kt/model"
+    waiting = {"values": {"method": "kt"}, "status": "pending", "tasks": 2}
+    assert standings([trial("joint", 90), waiting])["best_model"] is None
+    assert standings([trial("joint", 90), trial("prompt-joint", 91)])["best_model"] == "prompt-joint/model"
+
+
+def test_an_errors_escape_codes_do_not_reach_the_terminal(monkeypatch):
+    failed = {"name": "a", "values": {}, "status": "failed", "error": "Bad\x1b[2J\x1b]0;title\x07"}
+    monkeypatch.setattr(ced, "sweep", lambda *_, **__: {"folder": "out", "trials": [failed], "ranking": []})
+    assert r"a: Bad\x1b[2J\x1b]0;title\x07" in CliRunner().invoke(app, ["sweep", "any.yaml"]).stderr
+
+
 def test_each_method_of_a_sweep_gets_its_own_options_and_no_others(sweep_file, method_file):
     method_file("options = {'a': 1}", name="first.py"), method_file("options = {'b': 1}", name="second.py")
     file = sweep_file("grid: {method: [first.py, second.py, kt], options.a: [2, 3]}")
-    trials = plan_trials(read_sweep(file, read_overrides(["options.b=4"])), Planner())
+    trials = plan_trials(file, ["options.b=4"])
     assert [trial.plan.manifest()["config"]["options"] for trial in trials] == [
         {"a": 2},
         {"a": 3},

@@ -1,3 +1,5 @@
+from itertools import chain, repeat
+
 import pytest
 import ray
 import yaml
@@ -58,10 +60,15 @@ def cluster(monkeypatch, tmp_path):
     def install(file, *sightings):
         (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(file))
         monkeypatch.setenv("HOME", str(tmp_path))
-        seen = iter(sightings)
+        seen = chain(sightings, repeat(sightings[-1]))
         monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": n} for n in next(seen)])
 
     return install
+
+
+def fitted(resources):
+    request = nodes.fit_to_nodes(resources, "auto", may_grow=True)
+    return request, nodes.slot_counter(request, may_grow=True)()
 
 
 LAB = {"provider": {"type": "local", "worker_ips": ["worker"]}}
@@ -69,9 +76,9 @@ LAB = {"provider": {"type": "local", "worker_ips": ["worker"]}}
 
 def test_a_labs_hosts_are_awaited_only_while_they_could_matter(cluster):
     cluster(LAB, [CPUS], [CPUS, GPUS])
-    assert nodes.fit_to_nodes(Resources(), "auto", may_grow=True) == (Request(1, 1, 1), 2)
+    assert fitted(Resources()) == (Request(1, 1, 1), 2)
     cluster(LAB, [CPUS])
-    assert nodes.fit_to_nodes(Resources(gpu=0), "auto", may_grow=True) == (Request(1, 0, 1), 8)
+    assert fitted(Resources(gpu=0)) == (Request(1, 0, 1), 8)
     cluster(LAB, [CPUS], [CPUS, GPUS])
     with pytest.raises(ced.UserError, match="the nodes have 8 CPU and 0 GPU, or 8 CPU and 2 GPU"):
         nodes.fit_to_nodes(Resources(gpu=4), "auto", may_grow=True)
@@ -82,7 +89,7 @@ def test_a_labs_hosts_are_awaited_only_while_they_could_matter(cluster):
 )
 def test_a_macs_gpu_does_not_limit_its_trials(cluster, kind, gpu, slots):
     cluster({}, [{"CPU": 8, "GPU": 1, f"accelerator_type:{kind}": 1}])
-    assert nodes.fit_to_nodes(Resources(), "auto", may_grow=True) == (Request(1, gpu, 1), slots)
+    assert fitted(Resources()) == (Request(1, gpu, 1), slots)
 
 
 def test_a_host_that_never_joins_is_given_up(cluster, monkeypatch):
@@ -95,7 +102,7 @@ def test_a_host_that_never_joins_is_given_up(cluster, monkeypatch):
 def test_a_clouds_gpus_count_before_any_is_started(cluster):
     cloud = yaml.safe_load((ROOT / "launch" / "cloud.yaml").read_text())
     cluster(cloud, [{}], [{}])
-    request, slots = nodes.fit_to_nodes(Resources(), "auto", may_grow=True)
+    request, slots = fitted(Resources())
     assert (request.gpu, slots >= cloud["max_workers"]) == (1, True)
     with pytest.raises(ced.UserError, match="a trial needs 64 CPU and 64 GPU"):
         nodes.fit_to_nodes(Resources(gpu=64), "auto", may_grow=True)

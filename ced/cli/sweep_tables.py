@@ -1,0 +1,111 @@
+"""What `ced sweep` and `ced status` print."""
+
+from collections import Counter
+from datetime import timedelta
+
+from ced.console import print_table, printable, show_value, stacked
+from ced.data.candidates import scoring_note
+from ced.files import Json
+
+_STATUSES = ("running", "queued", "interrupted", "failed", "stopped", "finished")
+_MAX_ROWS_OF_A_STATUS = 20
+
+
+def print_trials(summary: Json) -> None:
+    axes = summary["axes"]
+    print_table([*map(stacked, axes), "status"], ([*_cells(t, axes), t["status"]] for t in summary["trials"]))
+    if summary["unproposed"]:
+        print(f"The search will propose {summary['unproposed']:,} more trial(s) from their scores.")
+    resources = summary["resources"]
+    ranks, gpu, at_once = resources["ranks"], resources["gpu"], resources["at_once"]
+    gpus = f"{ranks} GPU if the cluster has any" if gpu is None else f"{gpu:g} GPU"
+    room = "" if at_once is None else f" This machine runs {at_once} at once."
+    print(f"Each trial takes {resources['cpu']:g} CPU and {gpus}, in {ranks} process(es).{room}")
+
+
+def print_ranking(summary: Json) -> None:
+    if stopped := sum(trial["status"] == "stopped" for trial in summary["trials"]):
+        print(
+            f"ASHA stopped {stopped} trial(s), whose settings are not ranked. scheduler=none finishes them."
+        )
+    if not (ranking := summary["ranking"]):
+        return
+    axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranking)]
+    places = [*enumerate(ranking, start=1), *(("bound", setting) for setting in summary["bounds"])]
+    rows = (
+        [
+            rank,
+            *_cells(setting, axes),
+            len(setting["folders"]),
+            f"{setting['dev_f1']:.2f}",
+            f"{setting['test_f1']:.2f}",
+        ]
+        for rank, setting in places
+    )
+    print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
+    rules = list(dict.fromkeys(setting["candidates"] for setting in ranking))
+    for rule in rules:
+        ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]
+        print(f"Rank {', '.join(ranks)}: " * (len(rules) > 1) + scoring_note(rule))
+    best = ranking[0]
+    print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
+    print("\n".join(f"  {printable(folder)}" for folder in best["folders"]))
+    print(f"Its best model on dev is {printable(summary['best_model'])}")
+
+
+def print_status(summary: Json) -> None:
+    trials, counts = summary["trials"], Counter(trial["status"] for trial in summary["trials"])
+    rows: list[list[str]] = []
+    for status in _STATUSES:
+        own = [trial for trial in trials if trial["status"] == status]
+        own.sort(key=lambda trial: -trial["dev_f1"][-1] if "dev_f1" in trial else 0)
+        shown = own if status in ("running", "failed") else own[:_MAX_ROWS_OF_A_STATUS]
+        rows += [[status, trial["name"], _detail(trial)] for trial in shown]
+        rows += [[status, f"and {len(own) - len(shown):,} more", ""]] * (len(own) > len(shown))
+    print_table(["status", "trial", ""], rows, left=(0, 1, 2))
+
+    parts = [f"{counts[status]:,} {status}" for status in _STATUSES if counts[status]]
+    parts += [f"{summary['unproposed']:,} still to be proposed"] * bool(summary["unproposed"])
+    print(f"{len(trials) + summary['unproposed']:,} trial(s): {', '.join(parts)}.")
+    if summary["ranking"]:
+        best = summary["ranking"][0]
+        name = " ".join(f"{key}={show_value(value)}" for key, value in best["values"].items())
+        print(printable(f"Best so far: {name or 'the one setting'}, with dev F1 {best['dev_f1']:.2f}."))
+    print(printable(_state(summary)))
+
+
+def _detail(trial: Json) -> str:
+    match trial["status"]:
+        case "running":
+            return f"task {trial['task']} of {trial['tasks']}, on {trial['node']}"
+        case "finished":
+            return f"dev F1 {trial['dev_f1'][-1]:.2f}"
+        case "stopped":
+            return f"by ASHA after task {len(trial['dev_f1'])}, at dev F1 {trial['dev_f1'][-1]:.2f}"
+    return trial.get("error", "")
+
+
+def _state(summary: Json) -> str:
+    driver, left = summary["driver"], summary["seconds_left"]
+    who = f"process {driver['pid']} on {driver['host']}" if driver else "its driver"
+    match summary["state"]:
+        case "running" if left is None:
+            return f"The sweep is running, under {who}. The time left is not known until a task has ended."
+        case "running":
+            return f"The sweep is running, under {who}. The time left is about {_duration(left)}."
+        case "dead":
+            return (
+                f"The sweep is dead: {who} was last heard from {_duration(driver['silent_for'])} ago. "
+                "The same `ced sweep` command resumes it."
+            )
+        case "interrupted":
+            return "The sweep is not running. The same `ced sweep` command resumes it."
+    return "The sweep has ended."
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _cells(row: Json, axes: list[str]) -> list[str]:
+    return [show_value(row["values"].get(key, "-")) for key in axes]
