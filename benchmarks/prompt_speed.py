@@ -2,7 +2,8 @@
 
     python -m benchmarks.prompt_speed [key=value ...]
 
-The encoder has bert-base's shape. Exits with 1 if our rates sum to under 4 times the plain ones.
+The encoder has bert-base's shape. The plain form is always in float32. The speed-up is by total time, with as
+many sentences at each count. Exits with 1 if it is under 4.
 """
 
 import random
@@ -85,10 +86,11 @@ def main() -> int:
         for types in KNOWN_TYPES:
             corpus = write_corpus(Path(scratch, str(types)), LENGTHS, types)
             plain, ours = found = rates(plan_run(corpus, encoder, types, overrides))
-            total += found
+            total += 1 / found
             print(f"{types:5} {plain:8.2f} {ours:8.2f}", flush=True)
-    speedup = float(total[1] / total[0])
-    print(f"  sum {total[0]:8.2f} {total[1]:8.2f}\nours / plain {speedup:.2f} (target {TARGET})")
+    speedup = float(total[0] / total[1])
+    plain, ours = len(KNOWN_TYPES) / total
+    print(f"  all {plain:8.2f} {ours:8.2f}\nours / plain, by total time: {speedup:.2f} (target {TARGET})")
     return int(speedup < TARGET)
 
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.search CORPUS OUT [TRIALS] [key=value ...]
 
-Both searches start with the same random draws, which are run once. The same OUT resumes.
+Training takes a third of the corpus's documents. Both searches start with the same random draws, which are
+run once. The same OUT resumes.
 """
 
 import shutil
@@ -16,6 +17,15 @@ from ced.sweeping.ray_session import ray_session
 from ced.sweeping.tpe import RANDOM_STARTS
 
 SWEEP, SEEDS, SEARCHES = Path(__file__).with_suffix(".yaml"), (0, 1, 2), ("random", "tpe")
+
+
+def reduced(corpus: Path, out: Path) -> Path:
+    """Dev stays whole, as it is what the search sees. Nothing here reads the test scores."""
+    out.mkdir(parents=True, exist_ok=True)
+    for split, step in (("train", 3), ("dev", 1), ("test", 20)):
+        lines = (corpus / f"{split}.jsonl").read_bytes().splitlines(keepends=True)
+        (out / f"{split}.jsonl").write_bytes(b"".join(lines[::step]))
+    return out
 
 
 def scores(out: Path, overrides: list[str], search: str, samples: int) -> list[float]:
@@ -33,25 +43,24 @@ def both_searches(out: Path, overrides: list[str], count: int) -> dict[str, list
 def main() -> None:
     corpus, out, *overrides = sys.argv[1:]
     count = int(overrides.pop(0)) if overrides and overrides[0].isdecimal() else 24
+    small = reduced(Path(corpus), Path(out, "corpus"))
     with ray_session():
         found = [
             both_searches(
-                Path(out, f"seed-{seed}"), [f"data.path={corpus}", f"search_seed={seed}", *overrides], count
+                Path(out, f"seed-{seed}"), [f"data.path={small}", f"search_seed={seed}", *overrides], count
             )
             for seed in SEEDS
         ]
     for search in SEARCHES:
         curves = [list(accumulate(own[search], max)) for own in found]
         points = (f"{n}: {fmean(curve[n - 1] for curve in curves):.2f}" for n in range(4, count + 1, 4))
-        print(f"{search:6}  mean best after", *points, sep="  ")
-        print(
-            f"{search:6}  mean of the later trials {fmean(fmean(own[search][RANDOM_STARTS:]) for own in found):.2f}"
-        )
+        later = fmean(fmean(own[search][RANDOM_STARTS:]) for own in found)
+        print(f"{search:6}  mean best after", *points, f"mean of the later trials {later:.2f}", sep="  ")
     for seed, own in zip(SEEDS, found, strict=True):
         best = max(own["random"])
-        reached = next((n for n, score in enumerate(own["tpe"], start=1) if score >= best), "never")
+        reached = next((n for n, score in enumerate(own["tpe"], start=1) if score >= best), None)
         print(
-            f"Seed {seed}: random's best is {best:.2f}, and TPE's {max(own['tpe']):.2f}. TPE first matches it: {reached}."
+            f"Seed {seed}: random's best {best:.2f}, TPE's {max(own['tpe']):.2f}, matched at trial {reached}"
         )
 
 

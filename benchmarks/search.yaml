@@ -1,10 +1,13 @@
 # A search of all six axes on a corpus in MAVEN's format, with trials of a few seconds.
 base:
   method: esco-sharpseq
-  tasks.groups: maven
+  tasks.groups:  # MAVEN's twelve most frequent types.
+    - [Attack, Hostile_encounter, Motion, Social_event]
+    - [Catastrophe, Competition, Killing, Conquering]
+    - [Causation, Process_start, Process_end, Statement]
   encoder: {name: sentence-transformers/all-MiniLM-L6-v2, layers: [0, 4]}
   head: {width: 128, depth: 1, pooling: mean, standardise: true}
-  train: {epochs: 2, batch_size: 512, learning_rate: 5e-3, negative_share: 0.1, early_stopping: false}
+  train: {epochs: 3, batch_size: 256, learning_rate: 5e-3, negative_share: 0.1, early_stopping: false}
   wandb.mode: disabled
 max_concurrent: 1
 grid:

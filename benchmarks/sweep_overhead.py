@@ -3,7 +3,7 @@
     python -m benchmarks.sweep_overhead TRIALS EPOCHS
 
 Choose EPOCHS so that a trial takes 10 s or more. Both sides start their processes and import torch within
-the time. The pool runs before and after the sweep. Exits with 1 if the sweep takes a tenth longer.
+the time. The pool runs before and after the sweep. Exits with 1 if the sweep takes over 3% longer.
 """
 
 import os
@@ -20,7 +20,7 @@ from ced.runs import RunFolder
 from ced.settings.entries import read_overrides
 from ced.training.plan import Planner, RunPlan
 
-MAX_RATIO, MIN_TRIAL_SECONDS = 1.1, 10
+MAX_RATIO, MIN_TRIAL_SECONDS = 1.03, 10
 
 
 def train(plan: RunPlan, corpus: Corpus, out: Path) -> float:

@@ -40,9 +40,9 @@ def proposals(
             create_trial(state=state, value=score, params=params, distributions={k: space[k] for k in params})
         )
     for _ in range(_ATTEMPTS):
-        params = study.ask(space).params
+        asked = study.ask(space).params
         yield {
-            key: axis.rounded(params[key]) if isinstance(axis, Range) else orders[key][params[key]]
+            key: axis.rounded(asked[key]) if isinstance(axis, Range) else orders[key][asked[key]]
             for key, axis in axes.items()
         }
 

@@ -64,7 +64,7 @@ def test_the_scorer_agrees_with_seqeval_on_tagged_files(tmp_path):
     logits = 9 * torch.eye(5)[[classes.index(tag) for own in guessed for tag in own]]
     detector = torch.nn.Module()
     detector.forward, detector.preferences = lambda rows: Output(rows, rows), lambda output: output.logits
-    found = judge(detector, SimpleNamespace(passes=lambda _: [logits]), test)
+    found = judge(detector, SimpleNamespace(passes=lambda _: [logits], device="cpu"), test)
 
     expected = metrics.classification_report(gold, guessed, output_dict=True)
     scores = score_by_type(found.predicted, found.gold, ["Hire", "Pay"]) | {"micro avg": found.score}
