@@ -40,6 +40,9 @@ VARIANTS = [
     "esco separation.kind=contrastive memory.selection=influence sam.mode=shared train.epochs=1",
 ]
 
+# A shipped sweep whose axes have changed since.
+AS_RELEASED = {"tune/demo.yaml": "tests/fixtures/format-1/demo.yaml"}
+
 
 def settings_of(case):
     method, *overrides = case.split()
@@ -73,7 +76,7 @@ def identities(folder, sweeps):
             for case in PRESETS + VARIANTS
         }
         for name in sweeps:
-            trials = Agenda(read_sweep(ROOT / name, corpus), planner).trials
+            trials = Agenda(read_sweep(ROOT / AS_RELEASED.get(name, name), corpus), planner).trials
             found[name] = " ".join(trial.plan.identity for trial in trials)
     return found
 

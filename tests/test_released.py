@@ -19,6 +19,12 @@ def test_every_preset_and_shipped_sweep_keeps_its_identities(tmp_path):
     assert released.identities(tmp_path, sweeps) == RECORD["identities"]
 
 
+def test_the_demo_still_resumes_a_folder_of_the_released_one(tmp_path):
+    """A folder is refused only if it has no trial in common with the sweep."""
+    today = released.identities(tmp_path, ["tune/./demo.yaml"])["tune/./demo.yaml"].split()
+    assert len(set(today) & set(RECORD["identities"]["tune/demo.yaml"].split())) == 32
+
+
 @pytest.mark.parametrize("case", RECORD["weights"])
 def test_a_released_method_keeps_its_weights(train, case):
     """The margin is for other processors, which round in other ways."""

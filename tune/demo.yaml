@@ -1,4 +1,4 @@
-# All six axes on the demo corpus: 64 trials, kept small enough for two CPU cores.
+# All six axes on the demo corpus: 64 settings and two baselines, small enough for two CPU cores.
 base:
   method: esco-sharpseq
   head.width: 128
@@ -9,7 +9,14 @@ base:
 grid:
   separation.margin: [-0.1, 0.5]
   separation.weight: [0.1, 1]
-  sam.rho: [0.05, 0.5]
+  sam.rho: [0.02, 0.05]
   loss.nu: [4/5, 20/21]
   generator.ratio: [2, 10]
   generator.components: [2, 4]
+include:  # These learn more slowly, so they get more epochs.
+  - {method: finetune, train.epochs: 12}
+  - {method: joint, train.epochs: 12}
+names:
+  ESCO + SharpSeq: {method: esco-sharpseq}
+  Fine-tuning: {method: finetune}
+  Joint training: {method: joint}
