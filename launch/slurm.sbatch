@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A sweep on the nodes and cards of a Slurm job. Activate ced's environment, then see docs/slurm.md.
+# A sweep on the nodes and cards of a Slurm job. Activate ced's environment, then see docs/cluster.md.
 #
 #   sbatch [options] launch/slurm.sbatch SWEEP.yaml [key=value ...] --out DIR
 #   sbatch [options] launch/slurm.sbatch doctor
