@@ -1,9 +1,11 @@
 """Where messages and progress bars go. Results go to standard output, and all else here."""
 
 import logging
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import TextIO
 
 from rich import box
@@ -13,6 +15,8 @@ from rich.table import Column, Table
 
 # Markup is off because messages quote users' text, in which "[red]" is not a style.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+_MAX_FRACTION_TERM = 1000
 
 
 @contextmanager
@@ -43,10 +47,17 @@ def printable(text: str) -> str:
 
 
 def show_value(value: object) -> str:
-    """A setting's value as one would type it."""
+    """A setting's value as one would type it: 0.8, but 20/21 where six digits would round it."""
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    decimal = f"{value:g}"
+    if math.isfinite(value) and float(decimal) != value:
+        fraction = Fraction(value).limit_denominator(_MAX_FRACTION_TERM)
+        if float(fraction) == value and abs(fraction.numerator) <= _MAX_FRACTION_TERM:
+            return str(fraction)
+    return decimal
 
 
 def stacked(key: str) -> str:
