@@ -16,7 +16,7 @@ from ced.sweeping.folder import SWEEP_FORMAT
 
 GROUPS = (("Attack", "Injure"), ("Meet", "Pay"), ("Hire", "Travel"))
 _BASE = {"data.path": "/corpus", "encoder.revision": "r1"}
-_EPOCHS, _VECTORS_PER_CLASS = 3, 3
+_EPOCHS, _VECTORS_PER_CLASS = 3, 15
 
 
 def manifest(values: Mapping[str, Any], groups: Groups = GROUPS, data_hash: str = "d1") -> Json:
@@ -55,8 +55,14 @@ def write_run(
     }
     write_begun(folder, manifest)
     (folder / "result.json").write_bytes(json_bytes(result | changes))
+    is_nash = manifest["config"]["combiner"]["kind"] == "nash"
     history = (
-        {"task": 1 + step // _EPOCHS, "epoch": 1 + step, "loss/ed": 1 / (1 + step), "weight/ed": 1}
+        {
+            "task": 1 + step // _EPOCHS,
+            "epoch": 1 + step,
+            "loss/ed": 1 / (1 + step),
+            "weight/ed": 1 + is_nash * step,
+        }
         for step in range(count * _EPOCHS)
     )
     RunFolder(folder).write_lines("history.jsonl", history)
@@ -72,8 +78,10 @@ def write_begun(folder: Path, manifest: Json) -> None:
     (folder / "run.json").write_bytes(json_bytes(manifest))
 
 
-def write_listing(folder: Path, trials: Mapping[str, Mapping[str, Any]]) -> None:
-    """`trials` has the values of each identity."""
+def write_listing(folder: Path, trials: Mapping[str, Mapping[str, Any]], **more: Any) -> None:
+    """`trials` has the values of each identity, and `more` the other keys of sweep.json."""
     axes = list(dict.fromkeys(key for values in trials.values() for key in values))
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "sweep.json").write_bytes(json_bytes({"format": SWEEP_FORMAT, "axes": axes, "trials": trials}))
+    (folder / "sweep.json").write_bytes(
+        json_bytes({"format": SWEEP_FORMAT, "axes": axes, "trials": trials, **more})
+    )

@@ -1,7 +1,7 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
 from ced.api.detector import Detector
-from ced.api.experiments import cache, check, dashboard, doctor, report, sweep, train, verify
+from ced.api.experiments import cache, check, dashboard, doctor, report, results, sweep, train, verify
 from ced.api.models import evaluate, export, learn, load, predict, serve, suggest, types, write_submission
 from ced.errors import TrainingError, UserError
 from ced.extension import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
@@ -28,6 +28,7 @@ __all__ = [
     "objective",
     "predict",
     "report",
+    "results",
     "serve",
     "suggest",
     "sweep",

@@ -5,15 +5,19 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from ced.api.arguments import Corpus, PathLike, names, staging
+from ced.api import arguments
+from ced.api.arguments import Corpus, PathLike, staging
 from ced.errors import UserError
 from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import absolute, as_path
 from ced.settings.entries import Config, Entries, Overrides, read_config, read_overrides
 
 logger = logging.getLogger(__name__)
+
+# From each name to the settings that select its rows, or strings such as "Ours: method=mine.py".
+RowNames = Mapping[str, Mapping[str, Any] | str] | Iterable[str]
 
 
 def train(
@@ -82,19 +86,73 @@ def report(
     only: Iterable[str] = (),
     figures: PathLike | None = None,
     figure_format: str = "svg",
+    names: RowNames = (),
+    columns: Iterable[str] = (),
+    caption: str | None = None,
+    label: str | None = None,
+    rare_below: int | None = None,
 ) -> str:
     """Return the report on all runs and sweeps in these folders, and write it to the file `out` if given.
 
     `format` is "terminal", "markdown", "latex", "csv" or "html"; by default `out`'s suffix decides. `only`
     names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
-    "png". A run without a result raises nothing, and is listed. Raises `UserError` for bad input.
+    "png". `names` names and orders the rows, as in {"Ours": {"method": "mine.py"}}. `columns` chooses a
+    table's columns, and `caption` and `label` are a LaTeX table's. A type is rare if it has fewer training
+    mentions than `rare_below`; by default the rarest quarter are. A run without a result raises nothing, and
+    is listed. Raises `UserError` for bad input.
     """
     from ced.reporting.driver import make_report
+    from ced.reporting.labels import read_labels
 
     file, folder = (None if path is None else absolute(path) for path in (out, figures))
-    for given in folders:
-        as_path(given)
-    return make_report(folders, format, file, names("only", only), folder, figure_format)
+    _require_report_input(folders, rare_below)
+    for argument, text in (("caption", caption), ("label", label)):
+        if not isinstance(text, str | None):
+            raise UserError(f"`{argument}` must be a string, not {type(text).__name__}.")
+    chosen = [word.strip() for text in arguments.names("columns", columns) for word in text.split(",")]
+    return make_report(
+        folders,
+        format,
+        file,
+        arguments.names("only", only),
+        folder,
+        figure_format,
+        labels=read_labels(names),
+        columns=[word for word in chosen if word],
+        caption=caption,
+        label=label,
+        rare_below=rare_below,
+    )
+
+
+def results(
+    folders: PathLike | Iterable[PathLike],
+    by: str = "run",
+    *,
+    names: RowNames = (),
+    rare_below: int | None = None,
+) -> list[dict[str, Any]]:
+    """Return the finished runs in these folders as flat, unrounded records for `pandas.DataFrame`.
+
+    `by` gives a record for each "run", for each "task" of each run, or for each event "type" after a run's
+    last task. `names` and `rare_below` are as in `report`. Raises `UserError` for bad input.
+    """
+    from ced.reporting.labels import read_labels
+    from ced.reporting.reading import read_runs
+    from ced.reporting.results import LEVELS, records
+
+    is_one = isinstance(folders, str | bytes | os.PathLike) or not isinstance(folders, Iterable)
+    given: list[Any] = [folders] if is_one else list(cast(Iterable[PathLike], folders))
+    _require_report_input(given, rare_below)
+    arguments.require_among("kind of record", by, tuple(LEVELS))
+    return records(read_runs(given), by, read_labels(names), rare_below)
+
+
+def _require_report_input(folders: Iterable[PathLike], rare_below: int | None) -> None:
+    for folder in folders:
+        as_path(folder)
+    if rare_below is not None:
+        arguments.require_count("limit for rare types", rare_below)
 
 
 def dashboard(sweep_folder: PathLike) -> str:

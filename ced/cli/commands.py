@@ -83,18 +83,47 @@ def report(
     only: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="PART", help="Keep this table or figure, such as scores or f1-by-task. Repeatable."
+            metavar="NAME", help="Keep this table or figure, such as scores or f1-by-task. Repeatable."
         ),
     ] = None,
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write each figure to a file here.")
     ] = None,
     figure_format: Annotated[str, typer.Option(metavar="svg|pdf|png")] = "svg",
+    name: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="'NAME: KEY=VALUE ...'",
+            help="Name the rows that have these settings. Repeat it in the order that the rows should have.",
+        ),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,...", help="The table's columns, such as task5,macro-f1,bwt."),
+    ] = None,
+    caption: Annotated[str | None, typer.Option(metavar="TEXT", help="The LaTeX table's caption.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="KEY", help="The LaTeX table's label.")] = None,
+    rare_below: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Types with under N training mentions are rare. By default, the rarest quarter."
+        ),
+    ] = None,
 ) -> None:
     """Make tables, statistics and figures from run and sweep folders, also while they are running."""
     with explaining():
         text = ced.report(
-            *folders, format=format, out=out, only=only or [], figures=figures, figure_format=figure_format
+            *folders,
+            format=format,
+            out=out,
+            only=only or [],
+            figures=figures,
+            figure_format=figure_format,
+            names=name or [],
+            columns=columns or [],
+            caption=caption,
+            label=label,
+            rare_below=rare_below,
         )
         if out is None:
             if format not in (None, "terminal") and isinstance(sys.stdout, io.TextIOWrapper):

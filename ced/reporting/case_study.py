@@ -58,7 +58,10 @@ def disagreements(comparison: Comparison) -> Iterator[Table]:
         f"They differ on {counted(len(found), 'test span')} after the last task. A is right on "
         f"{len(for_first):,}, B on {len(for_second):,}, and neither on {len(for_neither):,}."
     )
-    choice = " The rows are the first of each gold type, for A and B in turn." * bool(rows)
+    choice = (
+        " The table shows the first case of each gold type, alternately one that A and B get right."
+        * bool(rows)
+    )
     yield Table("Test sentences on which two runs disagree", rows, [_key(runs), counts + choice])
 
 

@@ -2,16 +2,18 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 
+from ced.console import show_value
+from ced.errors import UserError
+from ced.reporting.labels import Label, labels_of
 from ced.reporting.naming import Namer, Values, distinguishing_keys, short_names
-from ced.reporting.records import FinishedRun, Repeat, Result, Run, RunManifest
+from ced.reporting.records import FinishedRun, Repeat, Result, Run, RunManifest, Sweep
 
 logger = logging.getLogger(__name__)
-
-_LONGEST_LABEL = 40
 
 
 @dataclass(eq=False)
@@ -20,8 +22,10 @@ class RunGroup:
 
     values: Values
     manifest: RunManifest
+    runs: list[Run] = field(default_factory=list)
     finished: dict[Repeat, FinishedRun] = field(default_factory=dict)
     lacking: list[Run] = field(default_factory=list)
+    label: Label | None = None
     name: str = ""
     row: int = 0
 
@@ -34,16 +38,30 @@ class RunGroup:
         return [run.result for run in self.finished.values()]
 
     @property
-    def label(self) -> str:
-        """Short enough for a legend."""
-        return self.name if len(self.name) <= _LONGEST_LABEL else f"{self.method} (row {self.row})"
+    def family(self) -> str:
+        """The name that it shares with the other settings of its label, or else of its method."""
+        return self.label.text if self.label else self.method
+
+    def fits(self, label: Label) -> bool:
+        in_reach = label.sweep is None or any(label.sweep in run.sweeps for run in self.runs)
+        return in_reach and label.fits(self.values, self.manifest)
 
 
 class Comparison:
     """The settings on one corpus with the same tasks and negatives, and the joint runs that bound them."""
 
-    def __init__(self, rivals: list[RunGroup], bounds: list[RunGroup]):
+    def __init__(
+        self,
+        rivals: list[RunGroup],
+        bounds: list[RunGroup],
+        labels: Sequence[Label],
+        runs: Mapping[str, Run],
+        rare_below: int | None,
+    ):
         self.manifest = rivals[0].manifest
+        # All the report's runs by identity, as a sweep's trials may lie in several comparisons or in none.
+        self.runs = runs
+        self.rare_below = rare_below
         # The mean of a setting that lacks a run would not compare.
         complete = [setting for setting in rivals if not setting.lacking]
         repeats = [set(setting.finished) for setting in complete]
@@ -51,13 +69,41 @@ class Comparison:
         self.ranked = sorted(complete, key=self.dev_f1, reverse=True)
         self.rivals = self.ranked + sorted((s for s in rivals if s.lacking), key=_by_dev)
         self.bounds = sorted(bounds, key=_by_dev)
-        self.settings = self.rivals + self.bounds
+        self.keys = distinguishing_keys([setting.values for setting in self.rivals + self.bounds])
+        self.settings = self._named(self.rivals + self.bounds, labels)
 
-        values = [setting.values for setting in self.settings]
-        self.keys = distinguishing_keys(values)
-        for row, (setting, name) in enumerate(zip(self.settings, short_names(values), strict=True), start=1):
+    def _named(self, settings: list[RunGroup], labels: Sequence[Label]) -> list[RunGroup]:
+        """Name and number the rows. Those with a label come first, in the labels' order."""
+        namesakes = defaultdict(list)
+        for setting, name in zip(settings, short_names([s.values for s in settings]), strict=True):
+            is_bound = setting in self.bounds and "joint" not in setting.method
+            setting.name = f"{name} (joint)" if is_bound else name
+            # The caller's labels win over a sweep file's, and then the one with most keys.
+            fitting = filter(setting.fits, labels)
+            setting.label = max(fitting, key=lambda x: (x.sweep is None, len(x.selector)), default=None)
+            if setting.label:
+                namesakes[setting.label.text].append(setting)
+        for text, group in namesakes.items():
+            keys = ["method"] * (len({s.method for s in group}) > 1)
+            keys += distinguishing_keys([setting.values for setting in group])
+            has_rival = any(setting not in self.bounds for setting in group)
+            for setting in group:
+                details = [f"{k}={show_value(setting.values[k])}" for k in keys if k in setting.values]
+                details += ["joint"] * (has_rival and setting in self.bounds)
+                setting.name = f"{text} ({', '.join(details)})" if details else text
+        texts = [label.text for label in labels]
+        ordered = sorted(settings, key=lambda s: texts.index(s.label.text) if s.label else len(texts))
+        for row, setting in enumerate(ordered, start=1):
             setting.row = row
-            setting.name = f"{name} (joint)" if setting in bounds and "joint" not in setting.method else name
+        return ordered
+
+    @cached_property
+    def is_named(self) -> bool:
+        return any(setting.label for setting in self.settings)
+
+    @cached_property
+    def sweeps(self) -> list[Sweep]:
+        return _distinct(sweep for setting in self.rivals for run in setting.runs for sweep in run.sweeps)
 
     @property
     def task_count(self) -> int:
@@ -76,22 +122,28 @@ class Comparison:
         return fmean(result.dev_f1[-1] for result in self.alike(setting))
 
     def featured(self, most: int) -> list[tuple[RunGroup, FinishedRun]]:
-        """The best setting of each method, or the best two of the only one, each with a run to look into.
+        """The best setting of each family, or the best two of the only one, each with a run to look into.
 
-        The runs have one order and seed where they can, and are not picked by their scores.
+        They are in the rows' order. The runs share an order and seed where they can, whatever they score.
         """
-        settings = best_of_each_method(self.scored)[:most]
+        settings = best_of_each_family(self.scored)[:most]
         settings = settings if len(settings) > 1 else self.scored[: min(2, most)]
         leader = settings[0].finished if settings else {}
         shared = [repeat for repeat in leader if all(repeat in setting.finished for setting in settings)]
-        return [(s, s.finished[shared[0] if shared else next(iter(s.finished))]) for s in settings]
+        return [
+            (s, s.finished[shared[0] if shared else next(iter(s.finished))]) for s in in_row_order(settings)
+        ]
 
 
-def best_of_each_method(settings: Sequence[RunGroup]) -> list[RunGroup]:
+def in_row_order(settings: Sequence[RunGroup]) -> list[RunGroup]:
+    return sorted(settings, key=lambda setting: setting.row)
+
+
+def best_of_each_family(settings: Sequence[RunGroup]) -> list[RunGroup]:
     """Of settings that are given best first."""
     best: dict[str, RunGroup] = {}
     for setting in settings:
-        best.setdefault(setting.method, setting)
+        best.setdefault(setting.family, setting)
     return list(best.values())
 
 
@@ -100,12 +152,15 @@ def without_copies(runs: Sequence[Run]) -> list[Run]:
     kept: dict[Hashable, Run] = {}
     for run in sorted(runs, key=lambda run: run.status != "finished"):
         first = kept.setdefault(run.identity, run)
+        if first is not run:
+            kept[run.identity] = replace(first, sweeps=first.sweeps + run.sweeps)
         if run.status == "finished" and first.folder.resolve() != run.folder.resolve():
             logger.info("%s is the same run as %s, and is not counted again.", run.folder, first.folder)
     return list(kept.values())
 
 
-def compare(runs: Sequence[Run]) -> list[Comparison]:
+def compare(runs: Sequence[Run], labels: Sequence[Label], rare_below: int | None) -> list[Comparison]:
+    labels = [*labels, *labels_of(_distinct(sweep for run in runs for sweep in run.sweeps))]
     known = sorted(((run, run.manifest) for run in runs if run.manifest), key=lambda pair: _sequence(pair[1]))
     namer = Namer([manifest for _, manifest in known])
     streams: dict[Hashable, list[tuple[Run, RunManifest]]] = defaultdict(list)
@@ -117,12 +172,33 @@ def compare(runs: Sequence[Run]) -> list[Comparison]:
         else:
             streams[_protocol(manifest, documents)].append((run, manifest))
 
-    comparisons = []
-    for members in streams.values():
-        bounds = _settings(joint.get(_test_set(members[0][1]), []), namer)
-        comparisons.append(Comparison(_settings(members, namer), bounds))
-    bounded = {_test_set(comparison.manifest) for comparison in comparisons}
-    return comparisons + [Comparison(_settings(joint[key], namer), []) for key in joint if key not in bounded]
+    bounded = {_test_set(members[0][1]) for members in streams.values()}
+    sections = [(members, joint.get(_test_set(members[0][1]), [])) for members in streams.values()]
+    sections += [(members, []) for key, members in joint.items() if key not in bounded]
+    by_identity = {run.identity: run for run in runs}
+    comparisons = [
+        Comparison(_settings(rivals, namer), _settings(bounds, namer), labels, by_identity, rare_below)
+        for rivals, bounds in sections
+    ]
+    _require_rows(labels, [setting for comparison in comparisons for setting in comparison.settings])
+    return comparisons
+
+
+def _distinct(sweeps: Iterable[Sweep]) -> list[Sweep]:
+    """A folder may have been given twice."""
+    by_folder = {sweep.folder.resolve(): sweep for sweep in dict.fromkeys(sweeps)}
+    return [by_folder[folder] for folder in sorted(by_folder)]
+
+
+def _require_rows(labels: Sequence[Label], settings: Sequence[RunGroup]) -> None:
+    """A sweep's label only warns, as its trials may not have begun."""
+    for label in labels:
+        if any(setting.fits(label) for setting in settings):
+            continue
+        fault = f"name '{label.text}' fits no row, as none has {label.shown_selector}."
+        if label.sweep is None:
+            raise UserError(f"the {fault} Report without names to see the rows and their settings.")
+        logger.warning("%s: the %s", label.sweep.folder, fault)
 
 
 def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunGroup]:
@@ -130,6 +206,7 @@ def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunG
     for run, manifest in members:
         values = namer.values(manifest)
         setting = settings.setdefault(frozenset(values.items()), RunGroup(values, manifest))
+        setting.runs.append(run)
         if run.status == "finished" and isinstance(manifest, Result):
             setting.finished[manifest.repeat] = FinishedRun(run.folder, manifest)
         else:

@@ -7,7 +7,8 @@ from ced.errors import UserError
 from ced.reporting import case_study, summary, tables
 from ced.reporting.comparison import Comparison, compare, without_copies
 from ced.reporting.document import Figure, Section, Table, counted
-from ced.reporting.figures import diagnostics, grid, progress
+from ced.reporting.figures import diagnostics, grid, progress, search
+from ced.reporting.labels import Label
 from ced.reporting.published import published
 from ced.reporting.records import Run
 
@@ -23,6 +24,8 @@ _PARTS: Mapping[str, Builder] = {
     "tests": tables.tests,
     "published": published,
     "forgetting": progress.forgetting,
+    "search": search.curve,
+    "importance": search.importance,
     "axes": grid.axes,
     "pairs": grid.pairs,
     "losses": diagnostics.losses,
@@ -31,14 +34,16 @@ _PARTS: Mapping[str, Builder] = {
     "disagreements": case_study.disagreements,
     "confusions": case_study.confusions,
 }
-FIGURES = ("f1-by-task", "forgetting", "axes", "pairs", "losses", "types", "features")
+FIGURES = ("f1-by-task", "forgetting", "search", "importance", "axes", "pairs", "losses", "types", "features")
 TABLES = (*(name for name in _PARTS if name not in FIGURES), "unfinished")
 
 
-def sections(runs: Sequence[Run], names: Collection[str]) -> list[Section]:
+def sections(
+    runs: Sequence[Run], names: Collection[str], labels: Sequence[Label] = (), rare_below: int | None = None
+) -> list[Section]:
     """A section for each comparison, and one that accounts for every run."""
     runs = without_copies(runs)
-    comparisons = compare(runs)
+    comparisons = compare(runs, labels, rare_below)
     found = [
         Section(
             (f"{number}. " if len(comparisons) > 1 else "") + summary.title(comparison),
@@ -50,7 +55,7 @@ def sections(runs: Sequence[Run], names: Collection[str]) -> list[Section]:
     ]
     account = f"{counted(len(runs), 'run')}: {tables.tally(runs)}."
     if unplaced := sum(run.manifest is None for run in runs):
-        account += f" The settings of {unplaced:,} have no row yet, so the best may change."
+        account += f" {unplaced:,} of them belong to no row yet, so the best setting may change."
     lacking = [("unfinished", table) for table in tables.unfinished(runs) if "unfinished" in names]
     return [*found, Section("Runs", [account], parts=lacking)]
 

@@ -1,10 +1,12 @@
 """A report before it has a format. Every string in it is plain text, which each format must escape."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING
+
+from ced.console import show_value
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -16,6 +18,8 @@ class Number:
     style: str = ".2f"
     # The standard deviation.
     spread: float | None = None
+    # The best of its column.
+    is_best: bool = False
 
     @staticmethod
     def mean_of(values: Iterable[float | None], style: str = ".2f") -> "Number | None":
@@ -33,6 +37,14 @@ class Number:
 
     def __str__(self) -> str:
         return self.digits + ("" if self.spread is None else f" ± {self.spread_digits}")
+
+
+class SettingValue(Number):
+    """It is shown as it was typed, such as 20/21."""
+
+    @property
+    def digits(self) -> str:
+        return show_value(self.value)
 
 
 @dataclass(frozen=True)
@@ -57,8 +69,29 @@ class Table:
     # Each has the same keys, which are the headings. With no row, the notes say why.
     rows: Sequence[Row]
     notes: Sequence[str] = ()
-    # The index of a row to emphasise.
+    # The index of the row that is best on dev.
     best: int | None = None
+    # Each is added to the notes if its column is shown.
+    column_notes: Mapping[str, str] = field(default_factory=dict)
+    # Advice and working notes, which a paper's caption leaves out.
+    remarks: Sequence[str] = ()
+    # The columns that a paper leaves out unless they are chosen.
+    working: Collection[str] = ()
+    # Each row's name, which can replace its method and the columns of its settings, `keys`.
+    names: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    is_named: bool = False
+    # The user's own, for LaTeX.
+    caption: str | None = None
+    label: str | None = None
+
+    @property
+    def explanation(self) -> list[str]:
+        return [*self.notes, *(note for key, note in self.column_notes.items() if key in self.headings)]
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.explanation, *self.remarks]
 
     @cached_property
     def headings(self) -> list[str]:
@@ -89,6 +122,16 @@ class Section:
     @property
     def tables(self) -> list[Table]:
         return [part for _, part in self.parts if isinstance(part, Table)]
+
+
+def mark_best(rows: Sequence[Row], highest: Iterable[str], lowest: Iterable[str] = ()) -> None:
+    """Mark the best of these rows in each of these columns. Values that are shown alike tie."""
+    for key, sign in (dict.fromkeys(highest, 1) | dict.fromkeys(lowest, -1)).items():
+        cells = [(row, cell) for row in rows if isinstance(cell := row.get(key), Number)]
+        if len(shown := {sign * float(cell.digits) for _, cell in cells}) > 1:
+            top = max(shown)
+            for row, cell in cells:
+                row[key] = replace(cell, is_best=sign * float(cell.digits) == top)
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,6 +11,8 @@ from ced.reporting.contents import FIGURES, TABLES, sections
 from ced.reporting.document import Figure, Section
 from ced.reporting.figures.canvas import IMAGE_FORMATS, image
 from ced.reporting.formats import FORMATS, SUFFIXES
+from ced.reporting.labels import Label
+from ced.reporting.layout import with_caption, with_columns
 from ced.reporting.reading import read_runs
 
 logger = logging.getLogger(__name__)
@@ -25,17 +27,33 @@ def make_report(
     only: Sequence[str],
     figures: Path | None,
     figure_format: str,
+    *,
+    labels: Sequence[Label],
+    columns: Sequence[str],
+    caption: str | None,
+    label: str | None,
+    rare_below: int | None,
 ) -> str:
     format = format or _format_of(out)
     _require_among("format", format, list(FORMATS))
     _require_among("figure format", figure_format, IMAGE_FORMATS)
     names = _names(only, format, draws=format == "html" or figures is not None)
     if out and (out.suffix in _SUFFIXES_OF_RUNS or (out.exists() and not out.is_file())):
-        raise UserError(f"{out} cannot take a report. Give --out a file such as report.html.")
+        raise UserError(
+            f"{out} cannot take a report, as it is a folder or is named like a run's file. "
+            "Give --out a file such as report.html."
+        )
     if figures and figures.exists() and not figures.is_dir():
         raise UserError(f"{figures} is a file. Give --figures a folder.")
+    if (caption or label) and format != "latex":
+        raise UserError("--caption and --label are for LaTeX. Give --format latex, or --out a .tex file.")
+    tables = [name for name in dict.fromkeys(names) if name in TABLES]
+    if columns and len(tables) != 1 and "scores" not in tables:
+        raise UserError("--columns chooses the columns of one table. Name that table with --only.")
 
-    content = sections(read_runs(folders), names)
+    content = sections(read_runs(folders), names, labels, rare_below)
+    content = with_columns(content, format, tables[0] if len(tables) == 1 else "scores", columns)
+    content = with_caption(content, caption, label)
     text = FORMATS[format](content)
     if figures:
         _write_figures(content, figures, figure_format)
@@ -80,7 +98,7 @@ def _write_figures(content: list[Section], folder: Path, format: str) -> None:
                 _write(folder / (f"{number}-" * is_numbered + f"{name}.{format}"), image(part, format))
                 written += 1
     if not written:
-        logger.warning("These runs give nothing to draw, so %s was not written.", folder)
+        logger.warning("These runs have too little data for the figures, so %s was not written.", folder)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from ced.console import show_value
 from ced.errors import UserError
 from ced.files import Json, read_versioned
-from ced.reporting.records import Result, Run, RunManifest
+from ced.reporting.records import Result, Run, RunManifest, Sweep, SweepManifest
 from ced.runs import RUN_FORMAT, RunFolder
 from ced.sweeping.folder import SweepFolder
 from ced.sweeping.grid import REPEATS
@@ -60,9 +60,11 @@ def _search(folder: Path, seen: set[Path]) -> Iterator[Run]:
 
 def _read_sweep(path: Path) -> Iterator[Run]:
     sweep = SweepFolder(Disk(path))
-    trials = sweep.manifest().get("trials")
+    stored = sweep.manifest()
+    trials = stored.get("trials")
     if not (isinstance(trials, dict) and all(isinstance(values, dict) for values in trials.values())):
         raise UserError(f"{path / 'sweep.json'} lists no trials. Restore it, or give {path / 'trials'}.")
+    listing = _listing(path, stored)
     runs = {identity: _read_trial(sweep, identity) for identity in trials}
 
     def setting(identity: str) -> str:
@@ -71,9 +73,18 @@ def _read_sweep(path: Path) -> Iterator[Run]:
     begun = {setting(identity): run.manifest for identity, run in runs.items() if run.manifest}
     for identity, run in runs.items():
         name = " ".join(f"{key}={show_value(value)}" for key, value in trials[identity].items())
-        yield replace(
-            run, manifest=run.manifest or begun.get(setting(identity)), listed_as=identity, trial=name
-        )
+        manifest = run.manifest or begun.get(setting(identity))
+        yield replace(run, manifest=manifest, listed_as=identity, trial=name, sweeps=(listing,))
+
+
+def _listing(path: Path, stored: Json) -> Sweep:
+    try:
+        return Sweep(path, SweepManifest.model_validate({k: v for k, v in stored.items() if v is not None}))
+    except ValidationError as error:
+        raise UserError(
+            f"{path / 'sweep.json'} is damaged, or from a newer ced: its '{error.errors()[0]['loc'][0]}' "
+            f"cannot be read. Restore it, or give {path / 'trials'}."
+        ) from None
 
 
 def _read_trial(sweep: SweepFolder, identity: str) -> Run:

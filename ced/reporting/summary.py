@@ -9,11 +9,16 @@ from ced.reporting.naming import ENCODER
 from ced.reporting.significance import confidence_interval
 
 
+def corpus_name(comparison: Comparison) -> str:
+    path = comparison.manifest.config.data.path
+    return PurePath(path).name if path else "demo corpus"
+
+
 def protocol(comparison: Comparison) -> Row:
     manifest = comparison.manifest
-    path, is_stream = manifest.config.data.path, comparison.task_count > 1
+    is_stream = comparison.task_count > 1
     facts: Row = {
-        "corpus": PurePath(path).name if path else "demo corpus",
+        "corpus": corpus_name(comparison),
         "data hash": manifest.data_hash,
         "tasks": comparison.task_count,
         "negatives": manifest.config.tasks.negatives if is_stream else None,
@@ -74,5 +79,7 @@ def verdict(comparison: Comparison) -> str:
             f"The settings differ in their orders or seeds, and are ranked on the {shared} that all have."
         )
     if unranked := len(comparison.rivals) - len(ranked):
-        sentences.append(f"Not ranked, for lack of a run: {counted(unranked, 'setting')}.")
+        sentences.append(
+            f"The ranking leaves out {counted(unranked, 'setting')} whose runs have not all finished."
+        )
     return " ".join(sentences)

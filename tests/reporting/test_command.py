@@ -24,6 +24,28 @@ def test_it_prints_unless_given_a_file_whose_suffix_names_the_format(add, runs, 
     assert (tmp_path / "new" / "report.md").read_text("utf-8") == printed.stdout
 
 
+def test_a_papers_table_is_made_in_one_command(add, runs):
+    add("kt", 50, [40])
+    add("bic", 60, [41])
+    options = [
+        "--name",
+        "KT: kt",
+        "--name",
+        "BiC: method=bic",
+        "--columns",
+        "task3,rare-f1",
+        "--label",
+        "t:1",
+    ]
+    text = report(runs, "--only", "scores", "--format", "latex", "--rare-below", 4, *options).stdout
+    assert (
+        "Method & Task 3 & Rare F1 \\\\\n\\midrule\nKT & 40.00 & 50.00 \\\\\nBiC & \\textbf{41.00} & 50.00"
+        in text
+    )
+    assert "the 1 type with at most 3 training mentions" in text
+    assert r"\label{t:1}" in text
+
+
 def test_each_comparison_gets_its_own_figure(add, runs, tmp_path):
     add("kt", 50, [40])
     add("kt", 50, [40], data_hash="d2")
@@ -47,6 +69,12 @@ def test_each_comparison_gets_its_own_figure(add, runs, tmp_path):
         ("runs --figures f --figure-format gif", "svg, pdf, png"),
         ("runs --figures runs/0/run.json", "Give --figures a folder"),
         ("runs --format csv --only scores --only tests", "one kind of table"),
+        ("runs --name Ours", "does not name a row"),
+        ("runs --columns bwd", "no column 'bwd'"),
+        ("runs --only orders --only tests --columns mean", "Name that table with --only"),
+        ("runs --caption Scores", "are for LaTeX"),
+        ("runs --out t.tex --only scores --label a}b", "cannot be a label"),
+        ("runs --rare-below 0", "1 or more"),
         ("runs --out plot.svg", "names no format"),
         ("runs --format csv --out empty", "cannot take a report"),
         ("runs --format csv --out runs/0/result.json", "cannot take a report"),

@@ -1,10 +1,17 @@
 """The numbers behind the figures, and their files."""
 
+import json
+from itertools import product
+
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 import ced
+from ced.reporting.contents import FIGURES
+from ced.reporting.figures.canvas import image
 from tests.reporting.reader import parts
+from tests.support import read_json
 
 
 def canvas(folder, name):
@@ -16,22 +23,21 @@ def heights(panel):
     return [np.asarray(line.get_ydata()).tolist() for line in panel.lines]
 
 
-def test_f1_by_task_has_means_bands_and_the_bound(add, runs):
+def test_f1_by_task_has_means_bars_and_the_bound(add, runs):
     add("kt", 50, [40, 44])
     add("joint", 70, [71])
     figure = canvas(runs, "f1-by-task")
     (panel,) = figure.axes
     assert heights(panel) == [[44, 43, 42], [71, 71]]
-    band = panel.collections[0].get_paths()[0].vertices
-    assert (band[:, 1].min(), band[:, 1].max()) == pytest.approx((42 - 8**0.5, 44 + 8**0.5))
-    assert [text.get_text() for text in figure.legends[0].texts] == ["71.00  joint", "42.00  kt"]
+    assert panel.collections[0].get_segments()[-1][:, 1] == pytest.approx([42 - 8**0.5, 42 + 8**0.5])
+    assert [text.get_text() for text in figure.legends[0].texts] == ["kt", "joint"]
 
 
 def test_of_many_settings_the_best_on_dev_is_named(add, runs):
     for size in range(1, 10):
         add({"memory.size": size}, 50 + size, [50 - size])
     labels = [text.get_text() for text in canvas(runs, "f1-by-task").legends[0].texts]
-    assert labels == ["41.00  sharpseq memory.size=9", "8 more"]
+    assert labels == ["sharpseq memory.size=9", "8 other settings"]
 
 
 def test_the_forgetting_matrix_is_the_mean_triangle(add, runs):
@@ -65,7 +71,12 @@ def test_losses_break_between_tasks_and_nash_weights_are_named(add, runs):
     add("sharpseq", 50, [40])
     losses, weights = canvas(runs, "losses").axes
     assert heights(losses)[-1][:5] == pytest.approx([1, 1 / 2, 1 / 3, np.nan, 1 / 4], nan_ok=True)
-    assert weights.get_title() == "sharpseq: Nash weights"
+    assert (weights.get_title(), weights.get_ylabel()) == ("sharpseq", "Nash weight")
+
+
+def test_constant_weights_get_no_panel(add, runs):
+    add("kt", 50, [40])
+    assert [panel.get_ylabel() for panel in canvas(runs, "losses").axes] == ["Loss"]
 
 
 def test_types_are_drawn_at_their_training_mentions_and_mean_f1(add, runs):
@@ -76,9 +87,40 @@ def test_types_are_drawn_at_their_training_mentions_and_mean_f1(add, runs):
 
 def test_the_new_types_in_feature_space_are_the_last_tasks(add, runs):
     add({"tasks.order": 1}, 50, [40])
-    labels = [text.get_text() for text in canvas(runs, "features").axes[0].get_legend().texts]
-    assert [label for label in labels if label.startswith("new")] == ["new: Attack", "new: Injure"]
-    assert len(labels) == 7
+    labels = [text.get_text() for text in canvas(runs, "features").legends[0].texts]
+    assert [label for label in labels if "new" in label] == ["Attack (new)", "Injure (new)"]
+    assert labels[-2:] == ["No event", "Other types"]
+
+
+def test_too_few_points_give_no_feature_picture(add, runs):
+    add("kt", 50, [40], groups=(("Attack",), ("Meet",)))
+    assert parts(runs, "features") == []
+
+
+def test_a_marker_is_the_same_type_in_every_panel(add, runs):
+    for method, worst in (("kt", "Attack"), ("bic", "Pay")):
+        (folder,) = add(method, 50, [100])
+        result = read_json(folder / "result.json")
+        result["tasks"][-1]["test_by_type"][worst]["f1"] = 10 if method == "kt" else 20
+        (folder / "result.json").write_text(json.dumps(result))
+    figure = canvas(runs, "types")
+    assert [text.get_text() for text in figure.legends[0].texts] == ["Attack", "Pay"]
+    marks = {p.get_title(): [c.get_offsets().tolist() for c in p.collections[1:]] for p in figure.axes}
+    assert marks == {"kt": [[[3, 10]], [[31, 100]]], "bic": [[[3, 100]], [[31, 20]]]}
+
+
+def test_every_figure_fits_one_column_with_text_of_seven_points_or_more(add, runs):
+    for number, (rho, nu) in enumerate(product([0.01, 0.02, 0.05, 0.1], [10 / 11, 20 / 21, 30 / 31])):
+        add({"sam.rho": rho, "loss.nu": nu}, 50 + number, [40])
+    figures = [part for name in FIGURES for part in parts(runs, name)]
+    assert len(figures) == len(FIGURES) - 1  # It was no search.
+    for figure in figures:
+        image(figure, "pdf")
+        width, height = figure.canvas.get_size_inches()
+        box = figure.canvas.get_tightbbox()
+        assert (width * 2.54, height < 8) == (pytest.approx(7.7), True)
+        assert -0.02 < box.x0 < box.x1 < width + 0.02, figure.title
+        assert min(text.get_fontsize() for text in figure.canvas.findobj(Text) if text.get_text()) >= 7
 
 
 @pytest.mark.parametrize(("format", "start"), [("svg", b"<?xml"), ("pdf", b"%PDF"), ("png", b"\x89PNG")])

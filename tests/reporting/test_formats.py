@@ -58,8 +58,8 @@ def test_the_page_and_its_figures_hold_names_as_text_and_need_no_other_file(host
     labels = set()
     for address in images:
         svg = ElementTree.fromstring(base64.b64decode(address.removeprefix("data:image/svg+xml;base64,")))
-        labels |= {label.removeprefix("old: ").removeprefix("new: ") for label in svg.itertext()}
-    assert {*NAMES, f"40.00  _m.py options.x={NAMES[5]}"} <= labels
+        labels |= {label.removesuffix(" (old)").removesuffix(" (new)") for label in svg.itertext()}
+    assert {*NAMES, f"_m.py options.x={NAMES[5]}"} <= labels
 
 
 def test_markdown_renders_to_the_names_themselves(hostile):
@@ -106,3 +106,14 @@ def test_latex_compiles_and_long_tables_fit_their_pages(hostile, add, runs, tmp_
     compiled = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert compiled.returncode == 0, compiled.stdout
     assert not re.search("Float too large|Overfull", compiled.stdout)
+
+
+def test_a_given_name_and_caption_stay_text(add, runs):
+    add("kt", 50, [40])
+    names = {r"=<b>$\x ρ": "kt"}
+    latex = ced.report(runs, format="latex", only="scores", names=names, caption="50% & more")
+    assert "\n" + r"=\textless{}b\textgreater{}\$\textbackslash{}x \ensuremath{\rho} & " in latex
+    assert r"\caption{50\% \& more}" in latex
+    assert ",'=<b>" in ced.report(runs, format="csv", names=names)
+    page = Page(ced.report(runs, format="html", only=["scores", "f1-by-task"], names=names))
+    assert (*names,) == tuple(text for text in page.texts if "ρ" in text and len(text) < 20)

@@ -29,9 +29,9 @@ def test_each_paper_has_its_own_table_with_the_rerun_under_its_row(rerun, runs):
     rows = columns(table(runs, name="published"), "table", "method", "source", "task 5")
     assert [("SharpSeq paper" in row[0], *row[1:]) for row in rows if row[1].lower() == "kt"] == [
         (True, "KT", "paper", "54.87"),
-        (True, "kt", "here, row 1", "55.00"),
+        (True, "kt", "here", "55.00"),
         (False, "KT", "paper", "39.34"),
-        (False, "kt", "here, row 1", "55.00"),
+        (False, "kt", "here", "55.00"),
     ]
 
 
@@ -46,6 +46,36 @@ def test_an_ablation_is_set_against_its_own_row_and_another_memory_against_none(
         "esco calibration.enabled=false",
         "esco memory.size=35",
     ]
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "value", "follows"),
+    [
+        ("sharpseq", "sam.rho", 0.1, "SharpSeq"),
+        ("sharpseq", "sam.mode", "shared", "SharpSeq"),
+        ("sharpseq", "train.epochs", 30, "SharpSeq"),
+        ("esco", "separation.weight", 0.5, "ESCO"),
+        ("sharpseq", "sam.mode", "none", None),
+        ("sharpseq", "sam.rho", 0, None),
+        ("kt", "sam.mode", "shared", None),
+        ("kt", "encoder.tuning", "lora", None),
+        ("kt", "encoder.neighbours", True, None),
+        ("kt", "train.negative_share", 0.25, None),
+        ("esco", "separation.weight", 0, None),
+        ("esco", "separation.margin", 1, None),
+    ],
+)
+def test_tuning_reruns_a_papers_row_and_another_method_does_not(rerun, runs, method, key, value, follows):
+    rerun({"method": method, key: value})
+    paper = "ESCO paper" if method == "esco" else "SharpSeq paper"
+    rows = columns(
+        [row for row in table(runs, name="published") if paper in row["table"]], "method", "source"
+    )
+    if follows:
+        assert rows[rows.index((follows, "paper")) + 1] == (method, "here")
+    else:
+        assert [row for row in rows if row[1] == "here"] == [(f"{method} {key}={str(value).lower()}", "here")]
+        assert rows[-1][1] == "here"
 
 
 def test_ace_matches_in_either_spelling_and_its_split_is_doubted(rerun, runs):

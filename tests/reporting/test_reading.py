@@ -112,6 +112,8 @@ def test_a_link_back_up_is_followed_once(add, runs):
 def test_folders_of_the_first_format_are_read():
     stored = ROOT / "tests" / "fixtures" / "format-1"
     assert ("retain", "98.41") in columns(table(stored), "method", "task 2")
+    assert ("98.33", "") in columns(table(stored), "macro F1", "rare F1")  # Its types are equally frequent.
+    assert [r["rare_f1"] for r in ced.results(stored, rare_below=25)] == [pytest.approx(6200 / 63)]
     assert "with 1 of 3 task(s) done" in prose(stored)
 
 
@@ -120,7 +122,7 @@ def test_real_runs_give_every_part_that_two_runs_can(train, tmp_path, caplog):
         shutil.move(train(method, {"train.epochs": 3}), tmp_path / method)
     page = ced.report(tmp_path, format="html")
     assert not [record for record in caplog.records if "left out" in record.message]
-    assert page.count("<img") == 5
+    assert page.count("<img") == 4  # The test split is too small for the feature picture.
 
     rows = {row["method"]: row for row in table(tmp_path)}
     for method, row in rows.items():

@@ -1,5 +1,6 @@
 """A look into the leading settings: their training, their types and their feature space."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import fmean
@@ -10,130 +11,185 @@ import numpy as np
 from ced.reporting import artifacts
 from ced.reporting.comparison import Comparison
 from ced.reporting.document import Figure
-from ced.reporting.figures.canvas import GREY, MARKERS, colour, panels, shown
+from ced.reporting.figures.canvas import GREY, colour, colour_of, legend, marker, names, panels, wrapped
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
+_History = list[dict[str, float]]
+
 _MAX_HISTORIES = 4
+_TERMS = {
+    "ed": "New data",
+    "r": "Replay",
+    "kt": "Distillation, new",
+    "d": "Distillation, replay",
+    "sim": "Separation",
+    "cal": "Calibration",
+}
 _NAMED_TYPES = 4
-_OLD_COLOURS = ("#08306b", "#2171b5", "#6baed6", "#00876c", "#6a51a3")
-_NEW_COLOURS = ("#a50f15", "#f16913", "#e6ab02", "#e7298a", "#8c510a")
-_MIN_POINTS = 4
+_OLD_COLOURS, _NEW_COLOURS = ("#0072B2", "#56B4E9", "#009E73"), ("#D55E00", "#E69F00", "#CC79A7")
+# Fewer points show no clusters, and more take t-SNE too long.
+_MIN_POINTS, _MAX_POINTS = 100, 500
 
 
 def losses(comparison: Comparison) -> Iterator[Figure]:
-    if not (featured := comparison.featured(_MAX_HISTORIES)):
+    featured, plots = comparison.featured(_MAX_HISTORIES), []
+    for (_, run), name in zip(featured, names([setting for setting, _ in featured]), strict=True):
+        rows, combiner = artifacts.epochs(run), run.result.config.combiner.kind
+        if _keys(rows, "loss/"):
+            plots.append((name, "Loss", rows, "loss/"))
+        if _weights_vary(rows, combiner):
+            plots.append((name, "Nash weight" if combiner == "nash" else "Weight", rows, "weight/"))
+    if not plots:
         return
-    histories = [artifacts.epochs(run) for _, run in featured]
-    terms = list(dict.fromkeys(key.partition("/")[2] for rows in histories for key in _keys(rows, "loss/")))
-    with panels(2 * len(featured), 2, (5.6, 2.3)) as (figure, grid):
-        for (setting, run), rows, left, right in zip(featured, histories, grid[::2], grid[1::2], strict=True):
-            combiner = run.result.config.combiner.kind
-            weights = "Nash weights" if combiner == "nash" else f"weights ({combiner})"
-            for panel, prefix, what in ((left, "loss/", "losses"), (right, "weight/", weights)):
-                _draw_history(panel, rows, prefix, terms)
-                panel.set(title=f"{shown(setting.label)}: {what}", xlabel="Epoch")
-    caption = (
-        "Each epoch's mean in one run of each setting. Upright lines part the tasks. ed is the loss on new "
-        "rows, r on replayed ones, and kt and d distil the old model on each; sim and cal are ESCO's terms."
+    terms = list(
+        dict.fromkeys(k.removeprefix(prefix) for *_, rows, prefix in plots for k in _keys(rows, prefix))
     )
-    yield Figure("Losses and their weights", caption, figure)
+    columns = 1 if len(plots) <= 3 else 2
+    with panels(len(plots), columns, 1.15) as (figure, grid):
+        lines: dict[str, Artist] = {}
+        for panel, (name, quantity, rows, prefix) in zip(grid, plots, strict=True):
+            lines |= _draw_history(panel, rows, prefix, terms)
+            panel.set(title=wrapped(name, 42 // columns), ylabel=quantity)
+            low, high = panel.dataLim.intervaly
+            if prefix == "weight/" and 0 < 30 * low < high:  # One spike would flatten all the rest.
+                panel.set_yscale("log")
+                panel.yaxis.set_major_formatter("{x:g}")
+        for panel in grid[-columns:]:
+            panel.set_xlabel("Epoch")
+        legend(figure, [(lines[term], _TERMS.get(term, term)) for term in terms])
+    caption = "The mean of each loss in each epoch of one run. Vertical lines separate the tasks."
+    if any(prefix == "weight/" for *_, prefix in plots):
+        caption += " The losses' weights are shown for a method that changes them as it trains."
+    yield Figure("Training losses", caption, figure)
 
 
 def types(comparison: Comparison) -> Iterator[Figure]:
     if not (settings := [setting for setting, _ in comparison.featured(2)]):
         return
-    with panels(len(settings), 2, (5.4, 3.4)) as (figure, grid):
-        for index, (panel, setting) in enumerate(zip(grid, settings, strict=True)):
-            runs = [artifacts.type_scores(run) for run in setting.finished.values()]
-            points = {
-                name: (score.training_mentions, fmean(run[name].f1 for run in runs))
-                for name, score in runs[0].items()
-                if score.gold
-            }
-            across, up = np.reshape([*points.values()], (-1, 2)).T
-            panel.scatter(across, up, s=22, color=colour(index), alpha=0.6, lw=0)
+    by_setting = [[artifacts.type_scores(run) for run in s.finished.values()] for s in settings]
+    known = {name: score for name, score in by_setting[0][0].items() if score.gold}
+    mentions = [score.training_mentions for score in known.values()] or [1]
+    means = [{name: fmean(run[name].f1 for run in runs) for name in known} for runs in by_setting]
+    cost = {name: known[name].gold * sum(100 - f1[name] for f1 in means) for name in known}
+    named = [name for name in sorted(cost, key=lambda name: -cost[name])[:_NAMED_TYPES] if cost[name]]
+    with panels(len(settings), 1, 1.5) as (figure, grid):
+        for panel, setting, title, f1 in zip(grid, settings, names(settings), means, strict=True):
+            across = [known[name].training_mentions for name in f1]
+            panel.scatter(across, [*f1.values()], s=9, color=colour_of(comparison, setting), alpha=0.7, lw=0)
+            marks = [
+                panel.scatter(
+                    known[name].training_mentions,
+                    f1[name],
+                    s=28,
+                    marker=marker(index + 1),
+                    color="none",
+                    edgecolors="black",
+                    lw=0.7,
+                )
+                for index, name in enumerate(named)
+            ]
             panel.set_xscale("symlog", linthresh=1, linscale=0.3, subs=[2, 5])
             panel.xaxis.set_major_formatter("{x:,.0f}")
-            mentions = [count for count, _ in points.values()] or [1]
             if max(mentions) < 30 * min(mentions):
                 panel.xaxis.set_minor_formatter("{x:,.0f}")
-            panel.set(xlim=(0.7 * min(mentions) - 0.2, 1.4 * max(mentions) + 1), ylim=(-4, 104))
-            panel.set(title=shown(setting.label), xlabel="Training mentions", ylabel="Final test F1 (%)")
-            costliest = sorted(points, key=lambda name: runs[0][name].gold * (points[name][1] - 100))
-            named = [name for name in costliest[:_NAMED_TYPES] if points[name][1] < 100]
-            marks = [
-                panel.scatter(*points[name], s=55, marker=marker, color="none", edgecolors="black")
-                for name, marker in zip(named, MARKERS, strict=False)
-            ]
-            if marks:
-                panel.legend(marks, [shown(name) for name in named], loc="best", fontsize=8, frameon=True)
+                panel.tick_params(axis="x", which="minor", pad=3)
+            panel.set(xlim=(0.7 * min(mentions) - 0.2, 1.4 * max(mentions) + 1), ylim=(-6, 106))
+            panel.set(title=wrapped(title, 42), ylabel="Final test F1 (%)")
+        grid[-1].set_xlabel("Training mentions of the type")
+        legend(figure, list(zip(marks, named, strict=True)))
     caption = (
-        "A dot for each type with a test mention, averaged over orders and seeds. Named are those that lose "
-        "most: their test mentions times the F1 that they lack."
+        "Each dot is an event type, averaged over task orders and seeds. The outlined types cost the most "
+        "F1, judged by their test mentions times their distance from 100."
     )
-    yield Figure("F1 by type against its frequency", caption, figure)
+    yield Figure("F1 of each type against its frequency", caption, figure)
 
 
 def features(comparison: Comparison) -> Iterator[Figure]:
     if comparison.task_count < 2 or not (featured := comparison.featured(2)):
         return
-    with panels(len(featured), 2, (5.6, 3.6)) as (figure, grid):
-        for panel, (setting, run) in zip(grid, featured, strict=True):
-            vectors, scores = artifacts.representations(run), artifacts.type_scores(run)
-            frequent = sorted(filter(None, vectors), key=lambda name: -scores[name].gold)
-            old = [name for name in frequent if name not in run.result.task_types[-1]]
-            new = [name for name in frequent if name in run.result.task_types[-1]]
-            classes = [
-                *((vectors[n], f"old: {n}", "o", ink) for n, ink in zip(old, _OLD_COLOURS, strict=False)),
-                *((vectors[n], f"new: {n}", "^", ink) for n, ink in zip(new, _NEW_COLOURS, strict=False)),
-                *([(vectors[None], "no event", "P", GREY)] if None in vectors else []),
-            ]
-            if sum(len(rows) for rows, *_ in classes) < _MIN_POINTS:
-                return
-            flat = _flattened([rows for rows, *_ in classes])
-            for points, (_, label, marker, ink) in zip(flat, classes, strict=True):
-                across, up = points.T
-                panel.scatter(
-                    across, up, s=24, marker=marker, color=ink, alpha=0.85, lw=0, label=shown(label)
+    first = featured[0][1]
+    # The panels share a legend, so they must agree on which types are new.
+    latest = first.result.task_types[-1]
+    featured = [(setting, run) for setting, run in featured if run.result.task_types[-1] == latest]
+    samples, scores = [artifacts.representations(run) for _, run in featured], artifacts.type_scores(first)
+    shared = [name for name in scores if all(name in sample for sample in samples)]
+    frequent = sorted(shared, key=lambda name: -scores[name].gold)
+    old, new = ([name for name in frequent if (name in latest) == is_new] for is_new in (False, True))
+    looks: dict[str | None, tuple[str, str, str]] = {
+        **{n: (f"{n} (old)", m, ink) for n, m, ink in zip(old, "osD", _OLD_COLOURS, strict=False)},
+        **{n: (f"{n} (new)", m, ink) for n, m, ink in zip(new, "^v<", _NEW_COLOURS, strict=False)},
+    }
+    if all(None in sample for sample in samples):
+        looks[None] = ("No event", "P", "black")
+    count = sum(len(samples[0][name]) for name in looks)
+    for name in (name for name in frequent if name not in looks):
+        if count + len(samples[0][name]) <= _MAX_POINTS:
+            count += len(samples[0][name])
+            looks[name] = ("Other types", "o", "#c9ced4")
+    if count < _MIN_POINTS:
+        return
+    with panels(len(featured), 1, 1.9) as (figure, grid):
+        for panel, title, sample in zip(grid, names([s for s, _ in featured]), samples, strict=True):
+            marks, flat = {}, _flattened([sample[name] for name in looks])
+            for index, (points, (text, shape, ink)) in enumerate(zip(flat, looks.values(), strict=True)):
+                marks[text] = panel.scatter(
+                    points[:, 0], points[:, 1], s=11, marker=shape, color=ink, lw=0, zorder=-index
                 )
-            panel.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handletextpad=0.1)
-            panel.set(title=shown(setting.label), xticks=[], yticks=[])
+            panel.set(title=wrapped(title, 42), xticks=[], yticks=[])
             panel.spines[:].set_visible(True)
+        legend(figure, [(mark, text) for text, mark in marks.items()])
     caption = (
-        "t-SNE, by cosine distance, of sampled test spans after the last task of one run: the most frequent "
-        "types of that task (new) and of the earlier ones (old). Distances between clusters mean little."
+        f"t-SNE, by cosine distance, of {count:,} test spans after the last task of one run. The most "
+        "frequent types of that task (new) and of earlier tasks (old) are in colour. Distances between "
+        "clusters mean little."
     )
     yield Figure("Old and new types in feature space", caption, figure)
 
 
-def _keys(rows: list[dict[str, float]], prefix: str) -> list[str]:
+def _keys(rows: _History, prefix: str) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row if key.startswith(prefix)))
 
 
-def _draw_history(panel: "Axes", rows: list[dict[str, float]], prefix: str, terms: list[str]) -> None:
-    """A term has one colour in every panel."""
-    steps: list[dict[str, float]] = rows[:1]
+def _weights_vary(rows: _History, combiner: str) -> bool:
+    """Fixed weights may be set anew for each task, which is no news either."""
+    series = defaultdict(list)
+    for row in rows:
+        for key in _keys([row], "weight/"):
+            series[key, row["task"] if combiner == "fixed" else None].append(row[key])
+    return any(not np.allclose(values, values[0], rtol=1e-3) for values in series.values())
+
+
+def _draw_history(panel: "Axes", rows: _History, prefix: str, terms: list[str]) -> dict[str, "Artist"]:
+    """A term has one colour and marker in every panel."""
+    steps = rows[:1]
     for earlier, row in pairwise(rows):
         if row["task"] != earlier["task"]:
-            panel.axvline(row["epoch"] - 0.5, color=GREY, lw=0.6)
+            panel.axvline(row["epoch"] - 0.5, color=GREY, lw=0.4)
             steps.append({"epoch": row["epoch"] - 0.5})  # It has no value, and so breaks the lines.
         steps.append(row)
-    names, lines = [key.removeprefix(prefix) for key in _keys(rows, prefix)], []
-    for name in names:
-        ink = colour(terms.index(name)) if name in terms else GREY
-        values = [step.get(prefix + name, np.nan) for step in steps]
-        lines += panel.plot([step["epoch"] for step in steps], values, ".-", color=ink, ms=3, lw=1.3)
-    panel.legend(lines, [shown(name) for name in names], loc="center left", bbox_to_anchor=(1, 0.5))
-    panel.locator_params(axis="x", integer=True)
+    lines: dict[str, Artist] = {}
+    for key in _keys(rows, prefix):
+        index, values = terms.index(term := key.removeprefix(prefix)), [s.get(key, np.nan) for s in steps]
+        (line,) = panel.plot([step["epoch"] for step in steps], values, color=colour(index), lw=0.9)
+        line.set(marker=marker(index), markersize=2, markeredgewidth=0, markevery=1 + len(rows) // 40)
+        lines[term] = line
+    panel.locator_params(axis="x", integer=True, nbins=5, steps=[1, 2, 5, 10])
     panel.grid(False, axis="x")
+    return lines
 
 
 def _flattened(classes: list[np.ndarray]) -> list[np.ndarray]:
     from sklearn.manifold import TSNE
 
     vectors = np.concatenate(classes)
-    perplexity = min(15, (len(vectors) - 1) / 3)
-    tsne = TSNE(perplexity=perplexity, metric="cosine", method="exact", init="random", random_state=0)
+    tsne = TSNE(
+        perplexity=min(15, (len(vectors) - 1) / 3),
+        metric="cosine",
+        init="random",
+        max_iter=500,
+        random_state=0,
+    )
     return np.split(tsne.fit_transform(vectors), np.cumsum([len(rows) for rows in classes])[:-1])

@@ -5,50 +5,52 @@ from statistics import fmean
 
 import numpy as np
 
-from ced.reporting.comparison import Comparison, best_of_each_method
-from ced.reporting.document import Figure
-from ced.reporting.figures.canvas import GREY, MARKERS, colour, heat_map, panels, shown
+from ced.reporting.comparison import Comparison, best_of_each_family
+from ced.reporting.document import Figure, counted
+from ced.reporting.figures.canvas import colour, coloured, heat_map, legend, marker, names, panels, wrapped
 
-_MAX_COLOURED, _MAX_BOUNDS, _MAX_MATRICES = 8, 2, 4
+_MAX_BOUNDS, _MAX_MATRICES = 2, 4
 
 
 def f1_by_task(comparison: Comparison) -> Iterator[Figure]:
     if not (scored := comparison.scored) or comparison.task_count < 2:
         return
-    coloured = scored if len(scored) <= _MAX_COLOURED else best_of_each_method(scored)
-    bounds = best_of_each_method([bound for bound in comparison.bounds if bound.finished])[:_MAX_BOUNDS]
+    settings = coloured(comparison)
+    bounds = best_of_each_family([bound for bound in comparison.bounds if bound.finished])[:_MAX_BOUNDS]
     tasks = np.arange(1, comparison.task_count + 1)
-    longest = max(len(shown(setting.label)) for setting in [*coloured, *bounds])
-    with panels(1, 1, (5.8, 3.9), margin=1.3 + 0.07 * longest) as (figure, (panel,)):
-        entries = []
-        for index, setting in enumerate(coloured):
+    has_bars = any(len(setting.finished) > 1 for setting in settings)
+    # Bars stand side by side, where bands would overlap and blend.
+    shifts = (np.arange(len(settings)) - (len(settings) - 1) / 2) * min(0.04, 0.3 / len(settings)) * has_bars
+    with panels(1, 1, 2.1) as (figure, (panel,)):
+        lines = []
+        for index, (setting, shift) in enumerate(zip(settings, shifts, strict=True)):
             scores, ink = np.array([result.test_f1 for result in setting.results]), colour(index)
-            mean, marker = scores.mean(axis=0), MARKERS[index % len(MARKERS)]
-            (line,) = panel.plot(tasks, mean, color=ink, marker=marker, ms=5, lw=2, zorder=4 - index / 100)
+            mean = scores.mean(axis=0)
+            lines += panel.plot(tasks + shift, mean, color=ink, marker=marker(index), zorder=3)
             if len(scores) > 1:
                 spread = scores.std(axis=0, ddof=1)
-                panel.fill_between(tasks, mean - spread, mean + spread, color=ink, alpha=0.14, lw=0)
-            entries.append((mean[-1], line, setting.label))
+                panel.vlines(tasks + shift, mean - spread, mean + spread, color=ink, lw=0.7)
         for bound, dashes in zip(bounds, ("--", ":"), strict=False):
             level = fmean(result.test_f1[-1] for result in bound.results)
-            entries.append((level, panel.axhline(level, color="#24292f", ls=dashes, lw=1.2), bound.label))
-        entries.sort(key=lambda entry: -entry[0])
-        lines = [line for _, line, _ in entries]
-        labels = [f"{score:.2f}  {shown(label)}" for score, _, label in entries]
-        if others := [setting for setting in scored if setting not in coloured]:
+            lines.append(panel.axhline(level, color="#24292f", ls=dashes, lw=0.9))
+        drawn = [*settings, *bounds]
+        by_row = sorted(zip(drawn, lines, names(drawn), strict=True), key=lambda entry: entry[0].row)
+        entries = [(line, name) for _, line, name in by_row]
+        if others := [setting for setting in scored if setting not in settings]:
             means = np.array([np.mean([r.test_f1 for r in setting.results], axis=0) for setting in others])
-            lines.append(panel.plot(tasks, means.T, color=GREY, alpha=0.25, lw=0.7, zorder=1)[0])
-            labels.append(f"{len(others):,} more")
-        panel.set(xlabel="Tasks learnt", ylabel="Test F1 on all types so far (%)")
+            faint = panel.plot(tasks, means.T, color="#c9ced4", lw=0.4, zorder=1)
+            entries.append((faint[0], counted(len(others), "other setting")))
+        panel.set(xlabel="Tasks learnt", ylabel="Test F1 on types seen (%)")
         panel.locator_params(axis="x", integer=True)
         panel.grid(False, axis="x")
-        legend = figure.legend(lines, labels, loc="outside right upper", title="Final F1", labelspacing=0.7)
-        legend.set_alignment("left")
-    caption = (
-        "The mean over orders and seeds. Where there are several, a band is one standard deviation each way."
+        legend(figure, entries)
+    caption = "Test micro-F1 on all types learnt so far."
+    caption += (
+        " Points are means over task orders and seeds, and bars span one standard deviation each way."
+        * has_bars
     )
-    caption += " Each method's best setting on dev is in colour." * bool(others)
-    caption += " A broken line is joint training." * bool(bounds)
+    caption += " The coloured lines are each method's best setting on dev." * bool(others)
+    caption += " A broken line is joint training on all types." * bool(bounds)
     yield Figure("F1 by task", caption, figure)
 
 
@@ -60,12 +62,24 @@ def forgetting(comparison: Comparison) -> Iterator[Figure]:
         np.mean([[row + [np.nan] * (count - len(row)) for row in r.score_matrix] for r in s.results], axis=0)
         for s in settings
     ]
-    numbers = [str(number) for number in range(1, count + 1)]
-    with panels(len(settings), _MAX_MATRICES, (3.1, 2.9)) as (figure, grid):
-        for panel, setting, matrix in zip(grid, settings, matrices, strict=True):
-            heat_map(panel, matrix, numbers, numbers, (0, float(np.nanmax(matrices))))
-            panel.set(title=shown(setting.label), xlabel="On the types of task", ylabel="After task")
+    numbers = [str(n) if count <= 15 or n % 5 == 0 else "" for n in range(1, count + 1)]
+    columns = min(len(settings), 2 if count <= 6 else 1)
+    # The room of one cell, in inches, decides how many digits it shows.
+    cell = 2.4 / columns / count
+    style = ".1f" if cell > 0.28 else ".0f" if cell > 0.16 else None
+    limits = 0, float(np.nanmax(matrices))
+    with panels(len(settings), columns, 1.4 if columns > 1 else 1.9) as (figure, grid):
+        for panel, name, matrix in zip(grid, names(settings), matrices, strict=True):
+            heat_map(panel, matrix, numbers, numbers, limits, style)
+            panel.set_title(wrapped(name, 44 // columns))
+        for panel in grid[::columns]:
+            panel.set_ylabel("After task")
+        for panel in grid[-columns:]:
+            panel.set_xlabel("Types of task")
+        if style is None:
+            figure.colorbar(grid[0].collections[0], ax=grid, label="Test F1 (%)", aspect=30)
     caption = (
-        "Test F1 on each task's types, averaged over orders and seeds. A column that fades is forgotten."
+        "Test F1 (%) on the types of each task (columns) after each later task (rows), averaged over task "
+        "orders and seeds. A column that fades towards the bottom shows forgetting."
     )
-    yield Figure("The forgetting matrix", caption, figure)
+    yield Figure("Forgetting", caption, figure)

@@ -33,8 +33,8 @@ def render(sections: Sequence[Section]) -> str:
 
 
 def _field(cell: Cell) -> str | int | None:
-    if isinstance(cell, Number):
-        return cell.digits.removeprefix("+")
+    if isinstance(cell, Number):  # Always a decimal: a spreadsheet would read 10/11 as a date.
+        return format(cell.value, cell.style).removeprefix("+")
     if cell is None or isinstance(cell, int):
         return cell
     text = printable(str(cell))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ced.console import printable
-from ced.reporting.document import Cell, Quote, Section, Table
+from ced.reporting.document import Cell, Number, Quote, Section, Table
 
 # Besides the marks of emphasis, links, tables and maths: what would start an autolink or an emoji.
 _ACTIVE = re.compile(r"[\\`*_\[\]|~$#@]|:(?=\S)|(?<=www)\.")
@@ -16,7 +16,7 @@ def render(sections: Sequence[Section]) -> str:
     for section in sections:
         blocks += [f"## {_escape(section.title)}", *map(_escape, section.paragraphs)]
         for table in section.tables:
-            blocks += [f"### {_escape(table.title)}", _grid(table), _escape(" ".join(table.notes))]
+            blocks += [f"### {_escape(table.title)}", _grid(table), _escape(" ".join(table.all_notes))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -27,8 +27,7 @@ def _grid(table: Table) -> str:
         _line(map(_escape, headings)),
         _line("---" if h in table.text_headings else "---:" for h in headings),
     ]
-    for index, row in enumerate(table.rows):
-        lines.append(_line(_cell(row[heading], bold=index == table.best) for heading in headings))
+    lines += [_line(_cell(row[heading]) for heading in headings) for row in table.rows]
     return "\n".join(lines)
 
 
@@ -36,11 +35,11 @@ def _line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _cell(cell: Cell, bold: bool) -> str:
+def _cell(cell: Cell) -> str:
     if isinstance(cell, Quote):
         return f"{_escape(cell.before)} **{_escape(cell.trigger)}** {_escape(cell.after)}".strip()
     text = "" if cell is None else _escape(str(cell))
-    return f"**{text}**" if bold and text else text
+    return f"**{text}**" if isinstance(cell, Number) and cell.is_best else text
 
 
 def _escape(text: str) -> str:

@@ -22,7 +22,7 @@ def render(sections: Sequence[Section]) -> str:
                 left = [index for index, heading in enumerate(headings) if heading in table.text_headings]
                 print_table([stacked(heading) for heading in headings], rows, left, text)
             lines = [line.rstrip() for line in text.getvalue().splitlines()]
-            blocks.append("\n".join([_wrapped(table.title), *lines, *map(_wrapped, table.notes)]))
+            blocks.append("\n".join([_wrapped(table.title), *lines, *map(_wrapped, table.all_notes)]))
     return "\n\n".join(blocks) + "\n"
 
 
