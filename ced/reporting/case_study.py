@@ -58,9 +58,8 @@ def disagreements(comparison: Comparison) -> Iterator[Table]:
         f"They differ on {counted(len(found), 'test span')} after the last task. A is right on "
         f"{len(for_first):,}, B on {len(for_second):,}, and neither on {len(for_neither):,}."
     )
-    choice = (
-        " The table shows the first case of each gold type, alternately one that A and B get right."
-        * bool(rows)
+    choice = " The rows are the first cases of each gold type, taken in turn from A's and B's wins." * bool(
+        rows
     )
     yield Table("Test sentences on which two runs disagree", rows, [_key(runs), counts + choice])
 

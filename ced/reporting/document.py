@@ -81,6 +81,8 @@ class Table:
     names: Sequence[str] = ()
     keys: Sequence[str] = ()
     is_named: bool = False
+    # Where the names are too long to show, the users' labels, which go beside the columns of `keys`.
+    labels: Sequence[str] = ()
     # The user's own, for LaTeX.
     caption: str | None = None
     label: str | None = None

@@ -54,12 +54,15 @@ def _arranged(table: Table, format: str, chosen: Sequence[str]) -> Table:
         first = ["method"] * ("method" not in chosen)
         headings = [heading for heading in dict.fromkeys([*first, *chosen]) if heading in headings]
     elif format != "csv":
-        hidden = {*(table.keys if table.is_named else ()), *(table.working if format == "latex" else ())}
+        hidden = set(table.working if format == "latex" else ())
+        hidden.update(table.keys if table.is_named and not table.labels else ())
         headings = [heading for heading in headings if heading not in hidden]
     rows: list[Row] = [{heading: row[heading] for heading in headings} for row in table.rows]
     # Without the columns of their settings, rows of one method could not be told apart.
-    if table.names and (table.is_named or not set(table.keys) <= set(headings)):
-        for row, name in zip(rows, table.names, strict=True):
+    has_keys = set(table.keys) <= set(headings)
+    if table.names and (table.is_named or not has_keys):
+        names = table.labels if table.labels and has_keys and format != "csv" else table.names
+        for row, name in zip(rows, names, strict=True):
             row["name" if format == "csv" else "method"] = name
     return replace(table, rows=rows)
 

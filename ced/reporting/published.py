@@ -89,7 +89,8 @@ def _follows_protocol(setting: RunGroup, corpus: str) -> bool:
 
 def _rows(paper: Json, corpus: str, eligible: list[RunGroup]) -> list[Row]:
     """`eligible` is in order of dev F1. A paper's ablation is shown only if it was rerun."""
-    rows, shown, bounds = [], [], []
+    rows: list[Row] = []
+    shown, bounds = [], []
     for entry in paper["rows"]:
         start = len(rows)
         rerun = next((setting for setting in eligible if _reruns(setting, entry)), None)

@@ -48,7 +48,9 @@ class _Score(Record):
     recall: float | None = None
 
 
-class TypeCounts(Record):
+# A large sweep has half a million of these, which as models would take 300 MB.
+@dataclass(frozen=True, slots=True)
+class TypeCounts:
     correct: int
     predicted: int
     gold: int

@@ -1,6 +1,7 @@
 """The finished runs as flat, unrounded records, for pandas."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from ced.reporting import summary
@@ -77,7 +78,7 @@ def _by_type(result: Result, rare: Mapping[str, int]) -> Iterator[_Record]:
             "test_f1": micro_f1([counts]),
             "test_precision": 100 * counts.correct / max(1, counts.predicted),
             "test_recall": 100 * counts.correct / max(1, counts.gold),
-            **counts.model_dump(),
+            **asdict(counts),
         }
 
 

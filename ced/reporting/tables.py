@@ -15,6 +15,7 @@ from ced.reporting.type_scores import macro_f1, rare_f1, rare_types
 
 # With more keys than this, as in an ablation, names are shorter than a column for each.
 _MAX_KEY_COLUMNS = 8
+_LONGEST_NAME = 50
 
 
 def scores(comparison: Comparison) -> Iterator[Table]:
@@ -76,8 +77,9 @@ def _remarks(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
     which = "Rows without a given name" if comparison.is_named else "Rows"
     if not all(setting.label for setting in comparison.settings):
         yield f"{which} are sorted by dev F1 after the last task. Test F1 is never used to choose."
+    shown = [] if comparison.is_named else _columns(comparison)
     for method, changes in common_changes([setting.values for setting in comparison.settings]).items():
-        if unseen := [f"{k}={show_value(v)}" for k, v in changes.items() if k not in _columns(comparison)]:
+        if unseen := [f"{k}={show_value(v)}" for k, v in changes.items() if k not in shown]:
             yield f"Unlike its preset, {method} has {', '.join(unseen)}."
     if comparison.scored and comparison.task_count > 1 and not any(row["FWT"] for row in rows):
         yield "Forward transfer was not measured. To measure it, set scores.forward_transfer=true."
@@ -192,7 +194,9 @@ def _columns(comparison: Comparison) -> list[str]:
 
 def _with_names(table: Table, comparison: Comparison, settings: Sequence[RunGroup]) -> Table:
     names = [setting.name for setting in settings]
-    return replace(table, names=names, keys=_columns(comparison), is_named=comparison.is_named)
+    is_crowded = comparison.is_named and max(map(len, names)) > _LONGEST_NAME and _columns(comparison)
+    labels = [setting.family for setting in settings] if is_crowded else []
+    return replace(table, names=names, keys=_columns(comparison), is_named=comparison.is_named, labels=labels)
 
 
 def _heading_cells(comparison: Comparison, setting: RunGroup) -> Row:

@@ -65,3 +65,10 @@ def test_each_table_has_its_own_label(add, runs):
     assert re.findall(r"\\label\{(.*)\}", latex(runs)) == ["tab:scores", "tab:scores-2"]
     with pytest.raises(ced.UserError, match="this report has 2"):
         latex(runs, label="tab:main")
+
+
+def test_rows_of_one_name_that_differ_in_many_values_keep_their_columns(add, runs):
+    add({"sam.rho": 0.1, "loss.nu": 0.9, "generator.components": 2}, 51, [40])
+    add({"sam.rho": 0.2, "loss.nu": 0.8, "generator.components": 8}, 50, [40])
+    rows = body(latex(runs, names=["Ours: sharpseq"]))[1:]
+    assert [row[:4] for row in rows] == [["Ours", "0.9", "2", "0.1"], ["Ours", "0.8", "8", "0.2"]]

@@ -138,6 +138,7 @@ def _cell(cell: Cell, widest: str) -> str:
         return (rf"\textbf{{{digits}}}" if cell.is_best else digits) + spread
     if isinstance(cell, Quote):
         text = rf"{_escape(cell.before)} \textbf{{{_escape(cell.trigger)}}} {_escape(cell.after)}".strip()
+        text = re.sub(r" (?=\.\.\.$)", "~", text)
         return re.sub(r" (?=[.,;:!?](?: |$))", "", text)  # A full stop is a word of its own in a corpus.
     if cell is None:
         return _centred("--") if widest else "--"
