@@ -1,4 +1,5 @@
 # retain, with adapters that the first task trains in the encoder. Give it data.path=FOLDER.
+# It is more accurate than plain retain on PHEE, and much slower: see docs/results.md.
 method: retain
 encoder:
   tuning: lora

@@ -34,7 +34,7 @@ def make_report(
     label: str | None,
     rare_below: int | None,
 ) -> str:
-    format = format or _format_of(out)
+    format = _format_of(out) if format is None or (isinstance(format, str) and not format) else format
     _require_among("format", format, list(FORMATS))
     _require_among("figure format", figure_format, IMAGE_FORMATS)
     names = _names(only, format, draws=format == "html" or figures is not None)
@@ -83,9 +83,9 @@ def _names(only: Sequence[str], format: str, draws: bool) -> list[str]:
 
 
 def _require_among(kind: str, word: str, known: Sequence[str]) -> None:
-    if word not in known:
+    if not (isinstance(word, str) and word in known):
         raise UserError(
-            f"there is no {kind} '{word}'.{suggestion(word, known)} Choose from {', '.join(known)}."
+            f"there is no {kind} '{word}'.{suggestion(str(word), known)} Choose from {', '.join(known)}."
         )
 
 

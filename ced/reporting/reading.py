@@ -15,6 +15,8 @@ from ced.files import Json, read_versioned
 from ced.reporting.records import Result, Run, RunManifest, Sweep, SweepManifest
 from ced.runs import RUN_FORMAT, RunFolder
 from ced.sweeping.folder import SweepFolder
+from ced.sweeping.presence import live_news
+from ced.sweeping.standing import place_of
 from ced.sweeping.storage import Disk
 from ced.sweeping.sweep_file import REPEATS
 
@@ -65,7 +67,8 @@ def _read_sweep(path: Path) -> Iterator[Run]:
     if not (isinstance(trials, dict) and all(isinstance(values, dict) for values in trials.values())):
         raise UserError(f"{path / 'sweep.json'} lists no trials. Restore it, or give {path / 'trials'}.")
     listing = _listing(path, stored)
-    runs = {identity: _read_trial(sweep, identity) for identity in trials}
+    news = live_news(sweep.storage)
+    runs = {identity: _read_trial(sweep, identity, news) for identity in trials}
 
     def setting(identity: str) -> str:
         return repr(sorted(item for item in trials[identity].items() if item[0] not in REPEATS))
@@ -87,7 +90,7 @@ def _listing(path: Path, stored: Json) -> Sweep:
         ) from None
 
 
-def _read_trial(sweep: SweepFolder, identity: str) -> Run:
+def _read_trial(sweep: SweepFolder, identity: str, news: Json | None) -> Run:
     run = _read_run(
         Path(sweep.storage.location(sweep.storage.finished_run(identity) or f"trials/{identity}"))
     )
@@ -101,6 +104,12 @@ def _read_trial(sweep: SweepFolder, identity: str) -> Run:
         return replace(
             run, status="stopped", detail=f"by ASHA after task {len(scores)}, at dev F1 {scores[-1]:.2f}"
         )
+    match place_of(identity, news or {}, news is not None, has_begun=run.status != "missing"):
+        case {"status": "running", "task": task, "node": node}:
+            return replace(run, status="running", detail=f"it is learning task {task} on {node}")
+        case {"status": "queued"}:
+            waits_for = "a free worker" if news is not None else "the sweep to be resumed"
+            return replace(run, status="queued", detail=f"it waits for {waits_for}")
     return run
 
 

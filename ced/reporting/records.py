@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from ced.data.groups import Groups
 from ced.settings.schema import Settings
 
-Status = Literal["finished", "unfinished", "stopped", "failed", "missing", "unreadable"]
+Status = Literal["finished", "running", "queued", "unfinished", "stopped", "failed", "missing", "unreadable"]
 # The tasks in the order learnt, and the seed.
 Repeat = tuple[Groups, int]
 

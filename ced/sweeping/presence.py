@@ -96,5 +96,10 @@ def last_driver(storage: Storage) -> tuple[Json | None, bool]:
     return note, bool(beating) if is_locked is None else is_locked
 
 
+def live_news(storage: Storage) -> Json | None:
+    """The note of a driver that has just been heard from. Unlike `last_driver`, this tries no lock."""
+    return next(iter(_beating(notes(storage), _BEATS_BY_THE_CLOCK).values()), None)
+
+
 def _beating(found: dict[str, Json], beats: int) -> dict[str, Json]:
     return {name: note for name, note in found.items() if time.time() - note["seen"] < beats * _BEAT_SECONDS}

@@ -14,7 +14,7 @@ from ced.model.source import Source, infer
 from ced.runs import RunFolder
 from ced.training.scoring import judge
 
-_REPRESENTATIONS_PER_CLASS = 10
+_REPRESENTATIONS_PER_CLASS = 40
 
 
 def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:

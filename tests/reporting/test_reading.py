@@ -9,9 +9,11 @@ import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
 from ced.runs import locked
 from ced.sweeping.folder import SweepFolder
-from ced.sweeping.ranking import rank
+from ced.sweeping.presence import Presence, live_news
+from ced.sweeping.ranking import standings
 from tests.reporting.reader import columns, prose, table
 from tests.support import ROOT, read_json, snapshot
+from tests.sweeping.harness import eventually
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def test_each_run_without_a_result_is_shown_as_what_it_is(sweep):
     assert columns(table(sweep), "sam.rho", "runs", "lacks") == [
         ("0.2", "2", ""),
         ("0.1", "2", ""),
-        ("0.6", "1", "1 missing"),
+        ("0.6", "1", "1 queued"),
         ("0.5", "1", "1 failed"),
         ("0.4", "1", "1 stopped"),
         ("0.3", "1", "1 unfinished"),
@@ -49,13 +51,24 @@ def test_each_run_without_a_result_is_shown_as_what_it_is(sweep):
     assert len(lacking) == 6
     assert lacking["sam.rho=0.5 tasks.order=1"] == "loss/ed is nan"
     assert lacking["sam.rho=0.4 tasks.order=1"] == "by ASHA after task 1, at dev F1 12.50"
-    assert "14 runs: 8 finished, 1 unfinished, 1 stopped, 1 failed, 3 missing." in prose(sweep)
+    assert "14 runs: 8 finished, 1 unfinished, 1 stopped, 1 failed, 3 queued." in prose(sweep)
+
+
+def test_a_live_sweeps_trials_are_running_or_queued(sweep):
+    folder = SweepFolder.at(sweep)
+    begun = next(key for key in folder.begun() if folder.outcome(key)["status"] == "pending")
+    with (presence := Presence(folder.storage)).announced():
+        presence.tell({"running": {begun: {"node": "gpu7", "task": 2}}})
+        eventually(lambda: "running" in live_news(folder.storage), "the note")
+        page = ced.report(sweep, only="unfinished")
+    assert "it is learning task 2 on gpu7" in page
+    assert "it waits for a free worker" in page
 
 
 def test_the_choice_is_that_of_the_sweeps_own_ranking(sweep):
     folder = SweepFolder.at(sweep)
     trials = [folder.outcome(key) | {"values": values} for key, values in folder.manifest()["trials"].items()]
-    best = rank(trials)[0]
+    best = standings(trials)["ranking"][0]
     assert f"sam.rho={best['values']['sam.rho']}, with test F1 {best['test_f1']:.2f}" in prose(sweep)
 
 
@@ -77,7 +90,7 @@ def test_a_sweep_with_no_result_yet_gets_a_page(tmp_path):
     write_begun(tmp_path / "trials" / run["identity"], run)
     page = ced.report(tmp_path, format="html")
     assert "none is chosen" in page
-    assert "2 runs: 1 unfinished, 1 missing." in page
+    assert "2 runs: 1 unfinished, 1 queued." in page
 
 
 @pytest.mark.parametrize(
