@@ -2,8 +2,8 @@
 
     python -m benchmarks.predict MODEL CORPUS [SENTENCES]
 
-The texts are a sample of the corpus's test sentences. The pipeline has the model's precision and threads, and
-its best batch size. Rates leave loading out. F1 is from the raw text of the whole test split. Exits with 1 if
+The texts are a sample of the corpus's test sentences. The pipeline has the same threads and its best batch size,
+and runs in float32 and in any bfloat16 that the CPU has. The faster counts. Rates leave loading out. F1 is from the raw text of the whole test split. Exits with 1 if
 a target is missed.
 """
 
@@ -44,18 +44,19 @@ def median_seconds(sides: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 def speedup(model: Path, exported: Path, texts: list[str]) -> float:
     settings, detector = open_model(model, {}, ()).settings.encoder, ced.load(model, {"train.device": "cpu"})
-    dtype = torch.bfloat16 if uses_bfloat16(settings.precision, CPU) else torch.float32
-    whole = transformers.AutoModelForTokenClassification.from_pretrained(
-        settings.name, num_labels=1 + len(detector.types), dtype=dtype
-    )
     tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name)
-    pipeline = transformers.pipeline("token-classification", model=whole, tokenizer=tokenizer, device=CPU)
     sides: dict[str, Callable[[], object]] = {
         "the export": partial(ced.load(exported), texts),
         "the model": partial(detector, texts),
-        **{f"pipeline, batches of {size}": partial(pipeline, texts, batch_size=size) for size in BATCH_SIZES},
     }
-    print(f"{dtype}, {torch.get_num_threads()} thread(s); sentences per second")
+    for dtype in [torch.float32, *[torch.bfloat16] * uses_bfloat16(settings.precision, CPU)]:
+        whole = transformers.AutoModelForTokenClassification.from_pretrained(
+            settings.name, num_labels=1 + len(detector.types), dtype=dtype
+        )
+        pipeline = transformers.pipeline("token-classification", model=whole, tokenizer=tokenizer, device=CPU)
+        for size in BATCH_SIZES:
+            sides[f"pipeline in {dtype}, batches of {size}"] = partial(pipeline, texts, batch_size=size)
+    print(f"{torch.get_num_threads()} thread(s); sentences per second")
     rates = {name: len(texts) / seconds for name, seconds in median_seconds(sides).items()}
     for name, rate in rates.items():
         print(f"{rate:8.1f}  {name}")

@@ -1,4 +1,4 @@
-"""A model as two ONNX graphs, each for one sentence: the encoder, and the head."""
+"""A model as two ONNX graphs: the encoder for a batch of sentences, and the head for one."""
 
 import logging
 import warnings
@@ -22,13 +22,13 @@ class _Encoder(nn.Module):
         self.model, self._layers = encoder.model, encoder.layers
         self.register_buffer("suffix", suffix)
 
-    def forward(self, pieces: Tensor) -> Tensor:
-        inputs = {"input_ids": pieces}
+    def forward(self, pieces: Tensor, mask: Tensor | None = None) -> Tensor:
+        inputs = {"input_ids": pieces, "attention_mask": mask}
         if isinstance(self.suffix, Tensor):
             words = self.model.get_input_embeddings()(pieces)
-            inputs = {"inputs_embeds": torch.cat([words, self.suffix[None]], dim=1)}
+            inputs = {"inputs_embeds": torch.cat([words, self.suffix.expand(pieces.shape[0], -1, -1)], dim=1)}
         states = self.model(**inputs, output_hidden_states=True).hidden_states
-        return torch.cat([states[layer][0] for layer in self._layers], dim=-1)
+        return torch.cat([states[layer] for layer in self._layers], dim=-1)
 
 
 class _Head(nn.Module):
@@ -53,23 +53,26 @@ def graphs(encoder: Encoder, detector: Detector) -> tuple[onnx.ModelProto, onnx.
         if hasattr(module, "lora_A"):
             module.merge()
     first = _Encoder(encoder, detector.suffix()).eval()
-    pieces = torch.tensor([[encoder.recipe.start, *[encoder.recipe.unknown] * 5, encoder.recipe.end]])
+    pieces = torch.tensor([[encoder.recipe.start, *[encoder.recipe.unknown] * 5, encoder.recipe.end]] * 2)
+    # A graph without a mask is given only sentences of one length.
+    pads = encoder.recipe.pads and detector.suffix() is None
+    inputs = {"pieces": pieces} | ({"mask": torch.ones_like(pieces)} if pads else {})
     ends = torch.tensor([[1, 1], [2, 3], [4, 4]])
     head = _Head(detector, encoder.width // len(encoder.layers)).eval()
     return (
-        _graph(first, {"pieces": pieces}, varying=1),
-        _graph(head, {"states": first(pieces), "ends": ends, "around": ends + 1}, varying=0),
+        _graph(first, inputs, varying=(0, 1)),
+        _graph(head, {"states": first(pieces)[0], "ends": ends, "around": ends + 1}, varying=(0,)),
     )
 
 
-def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: int) -> onnx.ModelProto:
+def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: tuple[int, ...]) -> onnx.ModelProto:
     try:
         with _quietly():
             program = torch.onnx.export(
                 module,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                dynamic_shapes=[{varying: torch.export.Dim.DYNAMIC} for _ in inputs],
+                dynamic_shapes=[dict.fromkeys(varying, torch.export.Dim.DYNAMIC) for _ in inputs],
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,

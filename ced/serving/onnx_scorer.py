@@ -1,12 +1,9 @@
-"""An exported model's logits, from ONNX Runtime.
-
-Each sentence goes through the encoder by itself. So nothing is padded, and although int8 scales its input,
-no answer depends on what else is being asked.
-"""
+"""An exported model's logits, from ONNX Runtime."""
 
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +18,9 @@ from ced.settings.entries import Entries
 
 # A window's pieces, its rows, and the positions of each row's first and last piece.
 _Window = tuple[list[int], np.ndarray, np.ndarray]
+# Enough that the weights are read once for several sentences, and few enough to stay in the CPU's cache.
+_PIECES_PER_BATCH = 192
+_MAX_PADDING = 0.2
 
 
 class OnnxScorer:
@@ -33,15 +33,17 @@ class OnnxScorer:
         self._tokenizer.encode_special_tokens = True  # So that "[SEP]" in a sentence stays text.
         self._encoder, self._head = _session(folder / ENCODER), _session(folder / HEAD)
         self._head_inputs = [given.name for given in self._head.get_inputs()]
+        self._pads = any(given.name == "mask" for given in self._encoder.get_inputs())
         self._threads = thread_count()
 
     def score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
-        parts = list(self._windows(corpus))
-        if min(self._threads, len(parts)) == 1:
-            outputs = list(map(self._run, parts))
+        parts = sorted(self._windows(corpus), key=lambda window: -len(window[0]))
+        batches = list(self._batches(parts))
+        if min(self._threads, len(batches)) == 1:
+            outputs = list(chain.from_iterable(map(self._run, batches)))
         else:
             with ThreadPoolExecutor(self._threads) as pool:
-                outputs = list(pool.map(self._run, parts))
+                outputs = list(chain.from_iterable(pool.map(self._run, batches)))
         as_given = np.concatenate([rows for _, rows, _ in parts]).argsort()
         logits, *preferences = (np.concatenate(column)[as_given] for column in zip(*outputs, strict=True))
         return logits, preferences[0] if preferences else None
@@ -55,9 +57,28 @@ class OnnxScorer:
             for word in words
         }
 
-    def _run(self, window: _Window) -> list[np.ndarray]:
+    def _batches(self, longest_first: list[_Window]) -> Iterator[list[_Window]]:
+        batch: list[_Window] = []
+        for window in longest_first:
+            longest = len((batch or [window])[0][0])
+            is_too_short = len(window[0]) < longest * (1 - _MAX_PADDING * self._pads)
+            if batch and (is_too_short or longest * (len(batch) + 1) > _PIECES_PER_BATCH):
+                yield batch
+                batch = []
+            batch.append(window)
+        yield batch
+
+    def _run(self, batch: list[_Window]) -> list[list[np.ndarray]]:
+        lengths = np.array([len(pieces) for pieces, _, _ in batch])
+        mask = np.arange(lengths[0]) < lengths[:, None]
+        padded = np.full(mask.shape, self._framing.end, np.int64)
+        padded[mask] = np.concatenate([pieces for pieces, _, _ in batch])
+        inputs = {"pieces": padded} | ({"mask": mask.astype(np.int64)} if self._pads else {})
+        (states,) = self._encoder.run(None, inputs)
+        return list(map(self._classify, batch, states))
+
+    def _classify(self, window: _Window, states: np.ndarray) -> list[np.ndarray]:
         pieces, _, ends = window
-        (states,) = self._encoder.run(None, {"pieces": np.array([pieces], np.int64)})
         around = (ends + np.array([-1, 1])).clip(0, len(pieces) - 1)
         inputs = {"states": states, "ends": ends, "around": around}
         return self._head.run(None, {name: inputs[name] for name in self._head_inputs})
@@ -84,8 +105,10 @@ def _session(path: Path) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Threads each take whole sentences.
+    options.intra_op_num_threads = 1  # Threads each take whole batches.
     options.log_severity_level = 3
     # It would keep a plan for each length of sentence.
     options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    # That fused kernel is slower than its parts.
+    slower = ["SkipLayerNormFusion"]
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=slower)

@@ -33,6 +33,7 @@ def exported(updated, tmp_path_factory):
 
 def assert_same_scores(model, folder):
     sentences = [["town", "bombed", "[SEP]", "\u200b", "roadsly", "."], ["rain"], ["crews", "hired"] * 9]
+    sentences += [["crews", "hired"] * 8, ["rain", "met"] * 9]  # These share a batch with it.
     corpus = unlabelled_corpus([(words, [Span(0, len(words)), Span(0, 1)]) for words in sentences])
     for expected, found in zip(
         *(open_scorer(path, {}).score(corpus) for path in (model, folder)), strict=True
@@ -75,7 +76,11 @@ def test_int8_scores_as_the_model_does_whatever_else_is_asked(updated, exported,
     )
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     detector = ced.load(exported["folder"])
-    assert detector(TEXTS) == [detector(text) for text in TEXTS]
+    texts = [*TEXTS, *(" ".join(["crews hired rain"] * count) for count in range(4, 12))]
+    for together, alone in zip(detector(texts), map(detector, texts), strict=True):
+        assert together["events"] == [
+            event | {"score": pytest.approx(event["score"], abs=5e-3)} for event in alone["events"]
+        ]
 
 
 def test_an_export_needs_neither_torch_nor_the_encoder(exported, phrased, tmp_path):

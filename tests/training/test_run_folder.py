@@ -40,7 +40,7 @@ def test_what_a_finished_run_holds(unbroken):
     events = sum(bool(span["gold"]) + bool(span["predicted"]) for span in spans)
     assert 200 * sum(span["gold"] == span["predicted"] for span in spans) / events == result["test_f1"][-1]
     sample = load_file(run / "representations.safetensors")
-    assert (sample["vectors"].shape, np.bincount(sample["labels"]).tolist()) == ((58, 32), [10] + [8] * 6)
+    assert (sample["vectors"].shape, np.bincount(sample["labels"]).tolist()) == ((88, 32), [40] + [8] * 6)
 
 
 @pytest.mark.parametrize("method", ["kt", "esco-sharpseq"])
