@@ -14,6 +14,7 @@ def test_each_row_of_an_archive_gets_its_events(train, tmp_path):
     model, texts = train("retain", TO_CONVERGENCE), ["town bombed rain.", "the .", None] * 100
     pq.write_table(pa.table({"n": range(len(texts)), "text": texts}), tmp_path / "archive.parquet")
     on_loopback = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    on_loopback["RAY_worker_niceness"] = "0"  # At Ray's usual 15, the other tests would starve its workers.
     done = python(
         ROOT / "examples" / "archive.py",
         model,
