@@ -2,9 +2,9 @@
 
     python -m benchmarks.predict MODEL CORPUS [SENTENCES]
 
-The texts are a sample of the corpus's test sentences. The pipeline has the same threads and its best batch size,
-and runs in float32 and in any bfloat16 that the CPU has. The faster counts. Rates leave loading out. F1 is from the raw text of the whole test split. Exits with 1 if
-a target is missed.
+The texts are a sample of the corpus's test sentences. The pipeline has the same threads and its best batch
+size, and runs in float32 and in any bfloat16 that the CPU has. The faster counts. Rates leave loading out.
+F1 is from the raw text of the whole test split. Exits with 1 if a target is missed.
 """
 
 import random
