@@ -79,9 +79,15 @@ def _remarks(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
     if not all(setting.label for setting in comparison.settings):
         yield f"{which} are sorted by dev F1 after the last task. Test F1 is never used to choose."
     shown = [] if comparison.is_named else _columns(comparison)
+    methods_with: dict[str, list[str]] = {}
     for method, changes in common_changes([setting.values for setting in comparison.settings]).items():
         if unseen := [f"{k}={show_value(v)}" for k, v in changes.items() if k not in shown]:
-            yield f"Unlike its preset, {method} has {', '.join(unseen)}."
+            methods_with.setdefault(", ".join(unseen), []).append(method)
+    for changed, (*others, last) in methods_with.items():
+        if others:
+            yield f"Unlike their presets, {', '.join(others)} and {last} have {changed}."
+        else:
+            yield f"Unlike its preset, {last} has {changed}."
     if comparison.scored and comparison.task_count > 1 and not any(row["FWT"] for row in rows):
         yield "Forward transfer was not measured. To measure it, set scores.forward_transfer=true."
 
