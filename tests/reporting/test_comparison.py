@@ -125,6 +125,12 @@ def test_a_change_that_no_column_shows_is_told(add, runs):
     assert "Unlike its preset, finetune" not in text
 
 
+def test_a_change_to_several_presets_is_told_once(add, runs):
+    for method, score in (("kt", 60), ("kcn", 50), ("finetune", 20)):
+        add({"method": method, "train.epochs": 7}, score, [score])
+    assert "Unlike their presets, kt, kcn and finetune have train.epochs=7." in prose(runs, only=["scores"])
+
+
 def test_the_draws_of_few_shot_tasks_are_averaged_and_tested_in_pairs(add, runs):
     for seed, (ours, theirs) in enumerate([(50, 40), (53, 42), (56, 47)]):
         add({"method": "kt", "tasks.shots": 5, "seed": seed}, 60, [ours])
