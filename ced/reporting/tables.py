@@ -82,7 +82,7 @@ def _remarks(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
     methods_with: dict[str, list[str]] = {}
     for method, changes in common_changes([setting.values for setting in comparison.settings]).items():
         if unseen := [f"{k}={show_value(v)}" for k, v in changes.items() if k not in shown]:
-            methods_with.setdefault(", ".join(unseen), []).append(method)
+            methods_with.setdefault(", ".join(unseen), []).append(str(method))
     for changed, (*others, last) in methods_with.items():
         if others:
             yield f"Unlike their presets, {', '.join(others)} and {last} have {changed}."
