@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from ced.training.packing import unpack
 
 ROOT = Path(__file__).parent.parent
+EXAMPLE_METHODS = [file for file in sorted((ROOT / "examples").glob("*.py")) if file.name != "archive.py"]
 
 
 def weights(run):

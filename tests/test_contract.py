@@ -8,7 +8,7 @@ import ced
 from ced.settings.presets import PRESETS
 from ced.verification import checks
 from tests.mini import GROUPS
-from tests.support import ROOT, python
+from tests.support import EXAMPLE_METHODS, python
 
 VARIANTS = [
     "generated-replay generator.kind=vae generator.epochs=10",
@@ -44,7 +44,7 @@ def test_mgda_repeats_resumes_and_loads():
     assert set(broken(ced.verify("nash-mtl", ["combiner.kind=mgda"]))) <= {"learns the mini stream"}
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "examples").glob("*.py")), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", EXAMPLE_METHODS, ids=lambda file: file.name)
 def test_an_example_is_short_and_keeps_the_contract(file):
     assert len(file.read_text("utf-8").splitlines()) <= 50
     faults = ced.verify(file)

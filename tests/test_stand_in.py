@@ -10,7 +10,7 @@ from ced.model import source
 from ced.settings.presets import PRESETS
 from tests import mini
 from tests.stand_in import DEVICE, stand_in_device
-from tests.support import ROOT, read_json, read_lines, weights
+from tests.support import EXAMPLE_METHODS, read_json, read_lines, weights
 from tests.updating.sentences import few, labelled
 
 ON_DEVICE = {"train.device": "cuda"}
@@ -33,7 +33,7 @@ VARIANTS = [
     ("nash-mtl", {"encoder.tuning": "lora", "memory.selection": "random", "tasks.shots": 5}),
     ("kt", {"encoder.tuning": "full", "encoder.tuned_tasks": "first", "head.standardise": True}),
 ]
-EXAMPLES = [(str(file), {}) for file in sorted((ROOT / "examples").glob("*.py"))]
+EXAMPLES = [(str(file), {}) for file in EXAMPLE_METHODS]
 
 
 @pytest.fixture(scope="module")

@@ -23,8 +23,8 @@ _LIMITS = {
     "train.epochs": 100_000_000,
     "train.min_steps": 1_000_000_000,
 }
-# Torch holds no larger whole number, and float32 no larger product of two.
-_MAX_OF_ANY = 2**63 - 1
+# Torch holds no larger whole number, and float32 ends soon after the other.
+_MAX_WHOLE, _MAX_REAL = 2**63 - 1, 1e36
 
 
 def require_within_limits(entries: Entries, settings: Settings) -> None:
@@ -32,9 +32,10 @@ def require_within_limits(entries: Entries, settings: Settings) -> None:
     values, ignored = settings.flat(), ignored_keys(settings)
     for key, entry in entries.items():
         if key != "seed" and not key.startswith(OPTIONS) and key not in ignored:
-            limit = _LIMITS.get(key, _MAX_OF_ANY)
-            if any(abs(number) > limit for number in _numbers(values.get(key))):
-                raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. The limit is {limit:,}.")
+            for number in _numbers(values.get(key)):
+                limit = _LIMITS.get(key, _MAX_WHOLE if isinstance(number, int) else _MAX_REAL)
+                if abs(number) > limit:
+                    raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. The limit is {limit:,}.")
 
 
 def _numbers(value: Any) -> Iterator[float]:

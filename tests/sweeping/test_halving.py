@@ -7,8 +7,9 @@ import ced
 from ced.console import progress_bar
 from ced.settings.schema import Settings
 from ced.sweeping.halving import Halving
+from ced.sweeping.pace import Pace
 from ced.sweeping.sweep_file import Asha
-from ced.sweeping.tuner import _Overseer
+from ced.sweeping.tuner import Schedule, _Overseer
 from tests.support import read_json, snapshot
 from tests.sweeping.harness import assert_as_if_unbroken
 
@@ -48,13 +49,17 @@ def test_a_trial_that_reports_again_counts_once():
 
 
 def test_a_resumed_trial_is_a_rival_and_is_not_judged_again():
-    trials = [SimpleNamespace(plan=plan(name)) for name in ("resumed", "late")]
+    resumed, late = (SimpleNamespace(plan=plan(name), is_included=False) for name in ("resumed", "late"))
     stopped, halving = [], Halving(Asha())
     folder = SimpleNamespace(record_stop=lambda identity, scores: stopped.append(identity))
-    overseer = _Overseer(SimpleNamespace(trials=trials, folder=folder), halving, progress_bar())
+    agenda, pace = SimpleNamespace(unproposed=0), Pace()
+    pace.expect([resumed, late])
+    schedule = Schedule([], agenda, list, halving, lambda: 2, None, lambda news: None)
+    overseer = _Overseer(SimpleNamespace(folder=folder), schedule, pace, progress_bar())
+    report = {"hostname": "node", "time_this_iter_s": 1}
     halving.record(plan("best"), [70])
-    assert not overseer("", {"config": {"trial": 0}, "resumed": [50]})
-    assert overseer("", {"config": {"trial": 1}, "dev_f1": [40]})
+    assert not overseer("", report | {"config": {"trial": resumed}, "resumed": [50]})
+    assert overseer("", report | {"config": {"trial": late}, "dev_f1": [40]})
     assert stopped == ["late"]
 
 

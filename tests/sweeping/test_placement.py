@@ -59,7 +59,7 @@ def unscheduled(monkeypatch):
     monkeypatch.setattr(placement, "cuda_fault", lambda: None)
     monkeypatch.setattr(opening, "warm_up", warm_up)
     monkeypatch.setattr(driver, "call_in_new_process", elsewhere)
-    monkeypatch.setattr(driver, "_schedule", lambda *arguments: done.append(arguments[3].gpu))
+    monkeypatch.setattr(driver._Driver, "_schedule", lambda *arguments: done.append(arguments[3].gpu))
     return done
 
 
