@@ -103,10 +103,12 @@ class _Driver:
             warm(plan, corpus(plan.settings))
 
     def _schedule(self, claim: Claim, presence: Presence, resources: Resources) -> None:
-        folder, agenda, credentials = self._folder, self._agenda, Credentials.of_this_process()
+        folder, agenda, on_cluster = self._folder, self._agenda, joins_cluster()
+        # Workers on this host find the same keys by themselves.
+        credentials = Credentials.of_this_process() if on_cluster else Credentials({})
         corpora = {plan.data_hash: self._planner.corpus(plan.settings) for plan in agenda.corpus_plans()}
-        on_cluster = joins_cluster()
         with ray_session():
+            from ced.sweeping.handover import through_file, through_object_store
             from ced.sweeping.nodes import fit_to_nodes, slot_counter
             from ced.sweeping.preflight import Preflight, code_hash
             from ced.sweeping.tuner import Schedule, run_trials
@@ -133,7 +135,8 @@ class _Driver:
 
             limits = slot_counter(request, on_cluster), self._sweep.scheduling.max_concurrent
             schedule = Schedule(placed(self._pending), agenda, propose, self._halving, *limits, presence.tell)
-            run_trials(Work(corpora, request, preflight), schedule)
+            hand_over = through_object_store if on_cluster else through_file
+            run_trials(Work(corpora, request, preflight), schedule, hand_over)
 
 
 def _this_machine() -> Node:

@@ -24,7 +24,7 @@ from ced.sweeping.failures import Failure
 from ced.sweeping.grid import Trial
 from ced.sweeping.halving import Halving
 from ced.sweeping.pace import Pace
-from ced.sweeping.worker import Work, Worker
+from ced.sweeping.worker import Work
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Schedule:
         return max(1, min(slots := self.slots(), self.max_concurrent or slots))
 
 
-def run_trials(work: Work, schedule: Schedule) -> None:
+def run_trials(work: Work, schedule: Schedule, hand_over: Callable[[Work, Path], Any]) -> None:
     resources, pace = {"CPU": work.request.cpu, "GPU": work.request.gpu}, Pace()
     # Ray's own files stay out of the sweep's folder, where only a finished run may have a result.json.
     with (
@@ -62,7 +62,7 @@ def run_trials(work: Work, schedule: Schedule) -> None:
     ):
         overseer = _Overseer(work, schedule, pace, progress)
         tune.Tuner(
-            tune.with_resources(tune.with_parameters(Worker, work=work), resources),
+            tune.with_resources(hand_over(work, Path(storage)), resources),
             tune_config=tune.TuneConfig(
                 search_alg=_Feed(schedule, pace),
                 num_samples=-1,

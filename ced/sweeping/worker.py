@@ -26,7 +26,7 @@ from ced.training.tracking import end_wandb_service
 
 @dataclass(frozen=True)
 class Work:
-    """All that a worker needs of its driver. It is fetched once, and stands in none of Ray's files."""
+    """All that a worker needs of its driver. It is fetched once."""
 
     # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
     corpora: dict[str, Corpus]

@@ -85,3 +85,15 @@ def test_a_run_ends_cleanly_on_sigterm(mini_settings, sweeps, long_tmpdir, tmp_p
     assert "Warning" not in sweeps.output()
     assert len(read_json(out / "progress.json")["tasks"]) == 1
     eventually(lambda: all(map(has_ended, pids)), "W&B's helper to end")
+
+
+def test_a_sweep_ends_cleanly_if_ray_gets_sigterm_first(sweep_file, sweeps, tmp_path):
+    sweeps.arm("task 2")
+    sweeps.start(sweep_file("grid: {seed: [1]}", **sweeps.settings), tmp_path / "out")
+    (trial,) = sweeps.paused()
+    os.kill(trial["node"], signal.SIGTERM)
+    eventually(lambda: has_ended(trial["node"]), "Ray's node to end")
+    with suppress(subprocess.TimeoutExpired):  # Within this time, Ray looks for the objects that it lost.
+        sweeps.driver.wait(1)
+    sweeps.driver.terminate()
+    assert sweeps.end(status=143).splitlines()[-1] == TERMINATED
