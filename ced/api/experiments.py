@@ -67,11 +67,22 @@ def _train(entries: Entries, name: str | None, out: PathLike | None) -> dict[str
 def sweep(
     file: Config, overrides: Overrides = (), *, out: PathLike | None = None, dry_run: bool = False
 ) -> dict[str, Any]:
-    """Run the trials of a sweep file, or of such a dict, that `out` does not yet hold. Returns a summary.
+    """Run the trials of a sweep file, or of such a dict, that `out` does not yet hold.
 
-    `out` is a folder or s3://BUCKET/FOLDER. The summary has `folder`, `axes`, `trials` and `ranking`, and
-    for a dry run `resources`. A failed trial raises nothing: its `status` is "failed", with an `error`.
-    Raises `UserError` for bad input or an unfit cluster, and `TrainingError` if a trial fills the disk.
+    `out` is a folder or s3://BUCKET/FOLDER. A failed trial raises nothing. Raises `UserError` for bad input
+    or an unfit cluster, and `TrainingError` if a trial fills the disk. The returned summary has:
+
+    - `folder` and `axes`: the sweep's folder, and the grid's keys.
+    - `trials`: each one's `name`, `values`, `folder`, number of `tasks`, and `status`. A "finished" one has
+      `dev_f1` and `test_f1`, a "stopped" one `dev_f1`, and a "failed" one `error`. The rest are "pending".
+    - `ranking`: the settings, best first, with their `values`, mean final `dev_f1` and `test_f1`, `folders`,
+      and `candidates`, which is "tags" for scores from raw text.
+    - `bounds`: the same for the settings that learn all types as one task. They are in the `ranking` only if
+      every setting does so.
+    - `unproposed`: how many trials a search has yet to choose.
+    - `best_model`: the model of the best setting's run with the highest dev F1, or None.
+    - `resources`, in a dry run: a trial's `cpu`, `gpu` and `ranks`, and how many run `at_once`. None stands
+      for what only a cluster can tell.
     """
     require_flag("dry_run", dry_run)
     from ced.sweeping.driver import run_sweep
@@ -139,8 +150,14 @@ def results(
 ) -> list[dict[str, Any]]:
     """Return the finished runs in these folders as flat, unrounded records for `pandas.DataFrame`.
 
-    `by` gives a record for each "run", for each "task" of each run, or for each event "type" after a run's
-    last task. `names` and `rare_below` are as in `report`. Raises `UserError` for bad input.
+    `names` and `rare_below` are as in `report`. Raises `UserError` for bad input. Each record has its run's
+    `name`, `method`, `order`, `seed`, `folder` and settings. `by` says what gets a record:
+
+    - "task": each `task` of each run, with `dev_f1`, `test_f1`, `test_precision`, `test_recall`, `macro_f1`
+      and `rare_f1`.
+    - "run": each run, with its last task's scores, `backward_transfer`, `forward_transfer` and `seconds`.
+    - "type": each `type` after a run's last task, with `test_f1`, `test_precision`, `test_recall`, `correct`,
+      `predicted`, `gold`, `training_mentions`, `rare` and `learnt_in_task`.
     """
     from ced.reporting.labels import read_labels
     from ced.reporting.reading import read_runs
@@ -163,8 +180,9 @@ def _require_report_input(folders: Iterable[PathLike], rare_below: int | None) -
 def status(folder: PathLike) -> dict[str, Any]:
     """Say where the sweep in this folder, or at s3://BUCKET/FOLDER, stands. It may be running elsewhere.
 
-    Returns a sweep's summary, with its `state`, its `driver` and the `seconds_left`. A trial that has not
-    ended is "queued", "running" or "interrupted".
+    Returns the summary that `sweep` does, but a trial that has not ended is "queued", "interrupted" or
+    "running", and a running one has its `task` and `node`. The summary also has the sweep's `state`, the
+    `seconds_left`, and the `driver` with its `host`, `pid` and the seconds that it has been `silent_for`.
     """
     from ced.sweeping.folder import SweepFolder
     from ced.sweeping.standing import standing
@@ -190,10 +208,12 @@ def dashboard(sweep_folder: PathLike) -> str:
 
 
 def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
-    """Read a corpus as training would, and return its formats, splits, types, candidates and flaws.
+    """Read a corpus as training would, and describe it. The one override is `data.candidates`.
 
-    `usable` is False if a record cannot be read. The one override is `data.candidates`. Raises `UserError`
-    if there is no corpus to describe.
+    Returns its `formats`, the `readings` that the reader decided on, a `sample` sentence, and its `splits`,
+    `types`, `candidates`, `shared_documents` and `flaws`. `usable` is False if a record cannot be read.
+    `stopped_by` says why if nothing could be counted, and `not_split` if the corpus is too small to split.
+    Raises `UserError` if there is no corpus to describe.
     """
     from ced.data.inspection import inspect_corpus
     from ced.settings.resolve import resolve
@@ -229,10 +249,15 @@ def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
 
 
 def cache(clear: bool = False) -> dict[str, Any]:
-    """Return the feature cache's `folder`, and the `tables` that it holds.
+    """Return the feature cache's `folder`, and its `tables`, the most recently used first.
 
-    With `clear`, those that no other process uses are deleted first. They are returned as `removed`, and each
-    table that is left says why in `kept_because`.
+    A table has its `file`, `bytes`, `last_used` as an ISO 8601 time, and a `state`: "ready", "unfinished",
+    "outdated", "damaged" or "unreadable". Listing reads no rows, so damage in them shows only when a run
+    reads them. Its `corpus`, `spans`, `encoder`, `revision`, `layers`, `precision` and `feature_version` are
+    None unless it is ready.
+
+    With `clear`, the tables that no other process uses are deleted first. They are returned as `removed`, and
+    each table that is left says why in `kept_because`.
     """
     require_flag("clear", clear)
     from ced.model.cache import cache_folder, list_cache, remove

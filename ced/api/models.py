@@ -87,9 +87,16 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model on a corpus folder's test split, or on all of one file.
 
-    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives, and the
-    model does not tag words.
-    `threshold` is as in `predict`. With `errors`, the result lists each wrong span with its sentence.
+    `mode` is "candidates" or "text". By default it is the first if the corpus lists negatives, and the model
+    does not tag words. `threshold` is as in `predict`.
+
+    Returns `f1`, `precision` and `recall` with their counts, `macro_f1`, `by_type`, `by_threshold` and
+    `unknown_types`. `mode`, `candidates`, `threshold` and `origin` say what was scored, and how.
+
+    With `errors`, the result also lists the wrong spans. Each has its `document`, its `sentence`'s number
+    among all that were scored, and that sentence's `text`, which is the words joined by spaces. `trigger`,
+    `start` and `end` give the span in that text. `gold` and `predicted` are types, or None for no event, and
+    `score` is the predicted type's.
     """
     require_probability(threshold)
     require_flag("errors", errors)
@@ -116,10 +123,19 @@ def learn(
 ) -> dict[str, Any]:
     """Write to `out` a model that has also learnt the corpus: new types, more of known ones, and corrections.
 
+    `fully_labelled` says that the corpus labels all its events. `background` is unlabelled text for the model
+    to remember, and with it `corpus` may be None. `check` is a corpus that labels the old types.
+
     Returns the `folder`, all `types`, the `new_types`, the training `mentions` of each type, the number of
-    spans stated to be `no_events`, and how the old types' predictions `moved`. With `check`, a corpus that
-    labels the old types, it also returns their scores before and after as `check`. `background` is
-    unlabelled text for the model to remember. `fully_labelled` says that the corpus labels all its events.
+    spans stated to be `no_events`, and:
+
+    - `moved`, which is None without a corpus. It counts `spans`, which `measured_on` says are of the
+      "background" or the "corpus". Of these, `events` had an old type before the update. They are divided
+      into `kept`, `to_new_type`, `to_other_type` and `lost`. `gained` counts the other spans that now have an
+      old type.
+    - `check`, on request. It has the scores `old_before`, `old_after` and `new_after`, with their `origin`
+      and `mode`. `broken` and `fixed` count the old types' errors that came and went, and `clear_loss` says
+      whether the call warned.
     """
     require_flag("fully_labelled", fully_labelled)
     from ced.serving import learning
@@ -195,8 +211,9 @@ def export(
 ) -> dict[str, Any]:
     """Write the model to `out` as ONNX, in "int8" or "float32". Predicting from there needs no torch.
 
-    Returns the `folder`, its `precision` and `bytes`, and how the predictions `moved` on the text `check`.
-    By default that is up to 300 dev sentences of the corpus that trained the model.
+    Returns the `folder`, its `precision` and `bytes`, and how the predictions `moved` on the text `check`. By
+    default that is up to 300 dev sentences of the corpus that trained the model. `moved` counts the model's
+    `events` in those `documents`, the ones `kept`, `lost` and `gained`, and the `mean_score_change`.
     """
     require_among("precision", precision, ("int8", "float32"))
     documents = _documents(check)
