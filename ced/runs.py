@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from ced.errors import UserError, is_disk_full
 from ced.files import PARTIAL_SUFFIX, Json, read_text, read_versioned, write_bytes, write_json
+from ced.settings.keys import flatten
 from ced.settings.relevance import is_bookkeeping
-from ced.settings.schema import flatten
 
 RUN_FORMAT = 1
 

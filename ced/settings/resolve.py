@@ -14,10 +14,11 @@ from ced.extension.method import names_file
 from ced.files import absolute
 from ced.settings.conflicts import conflicts
 from ced.settings.entries import Entries, Entry, under
+from ced.settings.keys import nest
 from ced.settings.method_definition import MethodDefinition, from_class, from_file, from_preset
 from ced.settings.presets import DEMO, PRESET_VERSION, PRESETS, preset
 from ced.settings.relevance import OPTIONS
-from ced.settings.schema import DESCRIPTIONS, Settings, nest
+from ced.settings.schema import DESCRIPTIONS, Settings
 
 # What the papers and the field call some keys; an unknown key is matched against these too.
 _OTHER_NAMES = {

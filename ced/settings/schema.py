@@ -4,13 +4,12 @@ A run's identity leaves out the settings that stand at these defaults, so a new 
 run. For the same reason a default must never change: change a preset instead.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, create_model
-from pydantic.fields import FieldInfo
+from pydantic import BeforeValidator, Field, TypeAdapter, create_model
 
 from ced.components.backbones import BackboneKind, backbone_kind
 from ced.components.base import Registry
@@ -31,6 +30,7 @@ from ced.components.registry import COMBINERS, DISTILLATIONS, GENERATORS, METHOD
 from ced.components.regularisers.calibration import Calibration
 from ced.components.regularisers.separation import Separation
 from ced.extension.method import is_own_method
+from ced.settings.keys import describe, fields, flatten, nest
 
 S = TypeVar("S", bound=type[Section])
 
@@ -405,34 +405,6 @@ class Settings(Section):
 
     def replace(self, changes: Mapping[str, Any]) -> "Settings":
         return Settings.model_validate(nest({**self.flat(), **changes}))
-
-
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in nested.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
-    return flat
-
-
-def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
-    return nested
-
-
-def fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Each setting by its dotted key."""
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, Section):
-            yield from fields(type(field.default), f"{name}.")
-        elif field.description:
-            yield prefix + name, field
-
-
-def describe(model: type[BaseModel]) -> dict[str, str]:
-    return {key: str(field.description) for key, field in fields(model)}
 
 
 FIELDS = dict(fields(Settings))

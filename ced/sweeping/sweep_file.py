@@ -12,9 +12,10 @@ from ced.components.fields import Count, Number, Section
 from ced.errors import UserError, suggestion
 from ced.files import Json, absolute
 from ced.settings.entries import Config, Entries, Entry, read_config, read_file, under
+from ced.settings.keys import describe, nest
 from ced.settings.relevance import OPTIONS, is_bookkeeping
 from ced.settings.resolve import blaming, require_known
-from ced.settings.schema import DESCRIPTIONS, describe, nest
+from ced.settings.schema import DESCRIPTIONS
 from ced.sweeping.axes import RANGE_KINDS, Axis, Choices, Range
 
 logger = logging.getLogger(__name__)

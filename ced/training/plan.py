@@ -14,12 +14,13 @@ from ced.errors import UserError
 from ced.files import Json
 from ced.model.encoder_spec import EncoderSpec, find_encoder
 from ced.settings.entries import Entries
+from ced.settings.keys import flatten
 from ced.settings.limits import require_within_limits
 from ced.settings.method_code import parts_in_use
 from ced.settings.method_definition import MethodDefinition, from_file
 from ced.settings.presets import PRESET_VERSION, rule_without_negatives
 from ced.settings.resolve import blaming, find_method, resolve
-from ced.settings.schema import Settings, flatten
+from ced.settings.schema import Settings
 from ced.training.identity import fingerprint, stored_fingerprint
 
 logger = logging.getLogger(__name__)
