@@ -74,9 +74,10 @@ def sweep(
 
     - `folder` and `axes`: the sweep's folder, and the grid's keys.
     - `trials`: each one's `name`, `values`, `folder`, number of `tasks`, and `status`. A "finished" one has
-      `dev_f1` and `test_f1`, a "stopped" one `dev_f1`, and a "failed" one `error`. The rest are "pending".
-    - `ranking`: the settings, best first, with their `values`, mean final `dev_f1` and `test_f1`, `folders`,
-      and `candidates`, which is "tags" for scores from raw text.
+      `dev_f1` and `test_f1` by task, a "stopped" one `dev_f1`, and a "failed" one `error`. The rest are
+      "pending".
+    - `ranking`: the finished settings, best first, with their `values`, mean final `dev_f1` and `test_f1`,
+      `folders`, and `candidates`, which is "tags" for scores from raw text.
     - `bounds`: the same for the settings that learn all types as one task. They are in the `ranking` only if
       every setting does so.
     - `unproposed`: how many trials a search has yet to choose.
@@ -182,7 +183,8 @@ def status(folder: PathLike) -> dict[str, Any]:
 
     Returns the summary that `sweep` does, but a trial that has not ended is "queued", "interrupted" or
     "running", and a running one has its `task` and `node`. The summary also has the sweep's `state`, the
-    `seconds_left`, and the `driver` with its `host`, `pid` and the seconds that it has been `silent_for`.
+    `seconds_left`, and the `driver` with its `host`, `pid` and the seconds that it has been `silent_for`. The
+    time left is rough if methods differ in speed.
     """
     from ced.sweeping.folder import SweepFolder
     from ced.sweeping.standing import standing

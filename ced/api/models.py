@@ -45,8 +45,9 @@ def predict(
 
     `source` is an iterable of texts or of records, or the pathlib.Path of a file or folder. A record's text
     is in its `text_field`, and its other fields pass through. With `paragraphs`, only a blank line ends a
-    paragraph. An event has `type`, `trigger`, `score`, and the character offsets `start` and `end`. With a
-    `threshold`, a span is an event if its likeliest type has at least that score. With the `format`
+    paragraph. An event has `type`, `trigger`, `score`, and the character offsets `start` and `end`. A folder
+    or a corpus adds the `document`'s name, and a record of several sentences the `sentence`, counted from 0.
+    With a `threshold`, a span is an event if its likeliest type has at least that score. With the `format`
     "label-studio", each document is a task with pre-annotations.
     """
     require_probability(threshold)
@@ -132,7 +133,7 @@ def learn(
     - `moved`, which is None without a corpus. It counts `spans`, which `measured_on` says are of the
       "background" or the "corpus". Of these, `events` had an old type before the update. They are divided
       into `kept`, `to_new_type`, `to_other_type` and `lost`. `gained` counts the other spans that now have an
-      old type.
+      old type. Events that go to a new type cause no warning.
     - `check`, on request. It has the scores `old_before`, `old_after` and `new_after`, with their `origin`
       and `mode`. `broken` and `fixed` count the old types' errors that came and went, and `clear_loss` says
       whether the call warned.
@@ -160,7 +161,8 @@ def types(
     """Return a model's `folder` and its `types`, each with its `mentions`, `task` and `learnt_as`.
 
     `rename` maps types to new names, and `merge` maps types to those that they become a part of. With either
-    or with `remove`, the changed model is written to `out`, and is the one described.
+    or with `remove`, the changed model is written to `out`, and is the one described. A model from before
+    format 3 may have None for `mentions`.
     """
     from ced.serving.naming import edit_types
 
@@ -213,7 +215,8 @@ def export(
 
     Returns the `folder`, its `precision` and `bytes`, and how the predictions `moved` on the text `check`. By
     default that is up to 300 dev sentences of the corpus that trained the model. `moved` counts the model's
-    `events` in those `documents`, the ones `kept`, `lost` and `gained`, and the `mean_score_change`.
+    `events` in the `documents` that it was `measured_on`, the ones `kept`, `lost` and `gained`, and the
+    `mean_score_change`.
     """
     require_among("precision", precision, ("int8", "float32"))
     documents = _documents(check)

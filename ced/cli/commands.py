@@ -100,7 +100,10 @@ def report(
     ] = None,
     columns: Annotated[
         list[str] | None,
-        typer.Option(metavar="A,B,...", help="The table's columns, such as task5,macro-f1,bwt."),
+        typer.Option(
+            metavar="A,B,...",
+            help="The table's columns, such as task5,macro-f1,bwt. LaTeX omits dev F1 and time unless asked.",
+        ),
     ] = None,
     caption: Annotated[str | None, typer.Option(metavar="TEXT", help="The LaTeX table's caption.")] = None,
     label: Annotated[str | None, typer.Option(metavar="KEY", help="The LaTeX table's label.")] = None,

@@ -58,7 +58,7 @@ def objective(rows: Literal["new", "replay"] = "new", sharpness_aware: bool = Tr
     """Make a method's function an objective of its own, whose gradient the combiner weighs separately.
 
     The function takes `Rows`, and returns a scalar or one loss per row. With `sharpness_aware`, SAM looks for
-    a flat minimum of it.
+    a flat minimum of it. It is logged under the function's name.
     """
     if rows not in ("new", "replay"):
         raise ValueError('write @ced.objective() or @ced.objective(rows="replay"), with the brackets')

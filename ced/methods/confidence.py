@@ -21,7 +21,10 @@ _REHEARSED_SLOPE, _REHEARSED_LIFT = 0.7, 0.35
 
 
 def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
-    """Platt scaling, as one line for all the trained types. With too little dev data, nothing changes."""
+    """Platt scaling, as one line for all the trained types. With too little dev data, nothing changes.
+
+    It moves the scores, and so changes a decision only where the user gives a threshold.
+    """
 
     def likeliest(output: Output) -> Tensor:
         return torch.stack(output.logits.softmax(dim=1)[:, 1:].max(dim=1), dim=1)
