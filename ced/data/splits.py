@@ -35,6 +35,7 @@ _ROLE_OF_SUFFIX = {f".{word}": role for word, role in ROLE_OF_WORD.items()} | {
     ".testa": "dev",
     ".testb": "test",
 }
+_SHARD = re.compile(r"-\d+-of-\d+")  # As in Hugging Face's train-00001-of-00002.parquet.
 
 # The published recipe for MAVEN's dev set; the extra document brings in a rare type.
 _SPLIT_SEED = 2147483647
@@ -111,6 +112,11 @@ def _by_role(paths: list[Path]) -> dict[str, Path]:
         if len(roles := _roles(file)) > 1:
             raise UserError(f"{file}: its name fits more than one split. Rename it, or move it away.")
         for role in roles:
+            if role in files and _SHARD.search(file.stem):
+                raise UserError(
+                    f"{file}: the {role} split is in several shards. Join them into one file, or load them "
+                    "with `datasets` and pass the result to ced in Python."
+                )
             if role in files:
                 raise UserError(f"{files[role]} and {file.name} could both be the {role} split. Keep one.")
             files[role] = file
