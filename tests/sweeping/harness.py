@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
 import torch
 
 from ced.settings.entries import read_overrides
@@ -112,6 +113,8 @@ def assert_as_if_unbroken(out, train, seeds):
         with threads(read_json(run / "result.json")["tasks"][0]["hardware"]["threads"]):
             unbroken = train("sharpseq", {"seed": seed})
         assert same_weights(run, unbroken)
-        assert read_lines(run / "history.jsonl") == read_lines(unbroken / "history.jsonl")
+        # A logged Nash weight is a float64, whose last digit can differ between processes.
+        expected = [pytest.approx(row, rel=1e-12) for row in read_lines(unbroken / "history.jsonl")]
+        assert read_lines(run / "history.jsonl") == expected
         assert read_json(run / "result.json")["test_f1"] == read_json(unbroken / "result.json")["test_f1"]
     return runs
