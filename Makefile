@@ -19,7 +19,7 @@ test: setup
 
 # Leaves out the sweeps and the ranks, whose tests spend most of their time starting processes.
 test-quick: setup
-	$(BIN)/pytest --ignore tests/cluster --ignore tests/sweeping --ignore tests/training/test_ranks.py \
+	$(BIN)/pytest --ignore tests/cluster --ignore tests/sweeps --ignore tests/training/test_ranks.py \
 		--numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-cluster: setup

@@ -18,16 +18,16 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.updating import Bench, arguments
-from ced.backbones.base import Backbone
 from ced.data.corpus import NA
 from ced.data.loading import load_corpus
 from ced.data.score import Score
 from ced.data.tasks import Examples, labelled_split, labelled_task, oracle_task
 from ced.methods.learner import Learner
+from ced.methods.retain.harm import OwnLabelsCheck
+from ced.models.backbones.base import Backbone
 from ced.training.loop import new_learner
 from ced.training.opening import open_backbone
 from ced.training.scoring import predict
-from ced.updating.harm import OwnLabelsCheck
 
 _FIRST_SHARE, _PICKED, _FOREIGN, _LEAST_TEST_MENTIONS = 0.3, 5, 1000, 20
 _CUTS = (5, 55, 555)

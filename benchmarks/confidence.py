@@ -14,7 +14,7 @@ from benchmarks.updating import Bench, arguments
 from ced.data.corpus import NA
 from ced.data.tasks import labelled_split
 from ced.methods.confidence import confidence_of
-from ced.model.source import infer
+from ced.models.source import infer
 
 _BINS = 10
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ced.verification.mini import window, write_lines
+from ced.training.verify.mini import window, write_lines
 
 Labelled = tuple[list[str], list[tuple[int, int, str]]]
 Documents = dict[str, list[Labelled]]

@@ -19,7 +19,7 @@ from ced.data.corpus import NA
 from ced.data.tasks import few_shot_task, labelled_split, labelled_task
 from ced.training.model_folder import save_model
 from ced.training.scoring import predict
-from ced.verification.mini import window, write_lines
+from ced.training.verify.mini import window, write_lines
 
 Sense = dict[str, Any]
 GROUPS = ("corrected", "alike", "true")

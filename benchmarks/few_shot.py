@@ -15,7 +15,7 @@ from typing import Any
 
 import ced
 from ced.files import read_text
-from ced.verification.mini import write_lines
+from ced.training.verify.mini import write_lines
 
 TYPES, TYPES_PER_TASK, FIRST_SHOTS, SHOTS = 10, 2, 100, 5
 Document = dict[str, Any]

@@ -11,9 +11,9 @@ from unittest.mock import patch
 import yaml
 
 import ced
-from ced.sweeping import driver
-from ced.sweeping.ray_session import ray_session
-from ced.verification import mini
+from ced.sweeps import run as driver
+from ced.sweeps.cluster.ray_session import ray_session
+from ced.training.verify import mini
 
 
 class Cost(NamedTuple):

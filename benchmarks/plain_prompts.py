@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ced.model.prompts import PromptDetector
+from ced.models.prompts import PromptDetector
 
 
 def plain_output(

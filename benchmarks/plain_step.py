@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ced.components import losses
-from ced.components.combiners.nash_solver import nash_weights
-from ced.model.detector import Detector
-from ced.settings.schema import Settings
+from ced.config.schema import Settings
+from ced.methods import losses
+from ced.methods.optim.combiners.nash_solver import nash_weights
+from ced.models.detector import Detector
 
 _CHUNK = 128
 _PER_TYPE = 2

@@ -21,10 +21,10 @@ import torch
 import transformers
 
 import ced
-from ced.model.encoder import Encoder
-from ced.model.hardware import uses_bfloat16
-from ced.serving.evaluation import sentences_to_score
-from ced.serving.stored import open_model
+from ced.deployment.predict.evaluation import sentences_to_score
+from ced.deployment.stored import open_model
+from ced.models.encoder import Encoder
+from ced.models.hardware import uses_bfloat16
 
 MIN_SPEEDUP, MAX_F1_LOST, MAX_START_SECONDS, MAX_OVER_ENCODER = 3.0, 0.5, 1.5, 1.3
 ROUNDS, BATCH_SIZES, CPU = 3, (1, 4, 8, 32), torch.device("cpu")

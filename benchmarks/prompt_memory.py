@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
-from ced.components.contract import REPLAY
+from ced.methods.contract import REPLAY
 from ced.training.accelerator import accelerated
 from ced.training.plan import RunPlan
 

@@ -8,19 +8,19 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 
-from ced.components.contract import Stage
+from ced.config.entries import read_overrides
 from ced.data.tasks import oracle_task
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
+from ced.methods.contract import Stage
 from ced.methods.transfer import uniform_rows
 from ced.randomness import Randomness
-from ced.settings.entries import read_overrides
 from ced.training.loop import new_learner
 from ced.training.opening import open_backbone
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import Planner, RunPlan
 from ced.training.step import Step
-from ced.verification import mini
+from ced.training.verify import mini
 
 MAVEN_TYPES = 168
 _SPANS_PER_SENTENCE = 12

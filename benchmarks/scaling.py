@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from ced.model.source import VectorSource
-from ced.settings.schema import Settings
+from ced.config.schema import Settings
+from ced.models.source import VectorSource
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.verification.task_five import (
+from ced.training.verify.task_five import (
     GivenVectors,
     Sizes,
     authors_settings,

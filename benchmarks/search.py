@@ -13,8 +13,8 @@ from pathlib import Path
 from statistics import fmean
 
 import ced
-from ced.sweeping.ray_session import ray_session
-from ced.sweeping.tpe import RANDOM_STARTS
+from ced.sweeps.cluster.ray_session import ray_session
+from ced.sweeps.tpe import RANDOM_STARTS
 
 SWEEP, SEEDS, SEARCHES = Path(__file__).with_suffix(".yaml"), (0, 1, 2), ("random", "tpe")
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from ced.serving.evaluation import sentences_to_score
+from ced.deployment.predict.evaluation import sentences_to_score
 
 MAX_GROWTH = 1.05
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ced.cli import app
 from ced.data.groups import published_groups
-from ced.verification import mini
+from ced.training.verify import mini
 
 TUNE = Path(__file__).parent.parent / "tune"
 SMALL = {

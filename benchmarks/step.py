@@ -14,15 +14,15 @@ import torch
 from accelerate import Accelerator
 
 from benchmarks.plain_step import PlainStep, Pool
+from ced.config.schema import Settings
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.model.source import VectorSource
+from ced.models.source import VectorSource
 from ced.randomness import Randomness
-from ced.settings.schema import Settings
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
-from ced.verification.task_five import (
+from ced.training.verify.task_five import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -15,11 +15,11 @@ from benchmarks.updating import Bench, arguments
 from ced.data.corpus import NA
 from ced.data.records import Span
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_split, labelled_task
+from ced.deployment.predict.classifier import Prediction
+from ced.deployment.update.suggestion import doubts, pick
 from ced.methods.confidence import calibrate, confidence_of
 from ced.methods.learner import Learner
-from ced.model.source import infer
-from ced.serving.classifier import Prediction
-from ced.serving.suggestion import doubts, pick
+from ced.models.source import infer
 from ced.training.loop import new_learner
 
 # Each sentence's number, with the model's answers for its candidates.

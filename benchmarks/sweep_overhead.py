@@ -15,9 +15,9 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 
+from ced.config.entries import read_overrides
 from ced.data.corpus import Corpus
 from ced.runs import RunFolder
-from ced.settings.entries import read_overrides
 from ced.training.plan import Planner, RunPlan
 
 MAX_RATIO, MIN_TRIAL_SECONDS = 1.03, 10

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
+from ced.config.presets import PRESETS
+from ced.config.schema import Settings
 from ced.data.groups import Groups, in_order
 from ced.files import Json, digest, json_bytes
 from ced.run_records import RUN_FORMAT
 from ced.runs import RunFolder
-from ced.settings.presets import PRESETS
-from ced.settings.schema import Settings
-from ced.sweeping.manifest import SWEEP_FORMAT
+from ced.sweeps.manifest import SWEEP_FORMAT
 
 GROUPS = (("Attack", "Injure"), ("Meet", "Pay"), ("Hire", "Travel"))
 _BASE = {"data.path": "/corpus", "encoder.revision": "r1"}

@@ -14,7 +14,7 @@ import numpy as np
 import ced
 from benchmarks.updating import Bench, arguments
 from ced.data.tasks import few_shot_task
-from ced.verification.mini import window, write_lines
+from ced.training.verify.mini import window, write_lines
 
 
 def write_update(bench: Bench, name: str, path: Path) -> Path:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import ced
-from ced.backbones.base import Backbone
+from ced.config.entries import read_overrides
 from ced.data.score import Score
 from ced.data.tasks import TaskData, labelled_split
 from ced.methods.learner import Learner
-from ced.settings.entries import read_overrides
+from ced.models.backbones.base import Backbone
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest

@@ -4,7 +4,7 @@ from ced.api.detector import Detector
 from ced.api.experiments import cache, check, dashboard, doctor, report, results, status, sweep, train, verify
 from ced.api.models import evaluate, export, learn, load, predict, serve, suggest, types, write_submission
 from ced.errors import TrainingError, UserError
-from ced.extension import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
+from ced.methods.custom import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
 
 __version__ = "0.1.0"
 

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ced.config.keys import flatten
+from ced.config.relevance import is_bookkeeping
 from ced.errors import DamagedFile, UserError, is_disk_full
 from ced.files import (
     Folder,
@@ -23,8 +25,6 @@ from ced.files import (
 )
 from ced.lease import Lease, is_note
 from ced.run_records import RECORDS, RUN_FORMAT, Result, parse_record
-from ced.settings.keys import flatten
-from ced.settings.relevance import is_bookkeeping
 
 # The start of the names of the lease's notes.
 _LEASE = ".lease-"

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from ced.config.schema import DESCRIPTIONS, Settings
 from ced.console import show_value
-from ced.settings.schema import DESCRIPTIONS, Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 _HEAD = "| Key | Default | Takes |\n|---|---|---|\n"

@@ -1,6 +1,6 @@
 """The package's mini stream, and the records that tests add to it."""
 
-from ced.verification.mini import (
+from ced.training.verify.mini import (
     FILLERS,
     GROUPS,
     SETTINGS,

@@ -14,11 +14,11 @@ import torch
 from safetensors.torch import load_file
 
 import ced
+from ced.config.entries import read_overrides
 from ced.data.groups import published_groups
-from ced.model.encoder_spec import EncoderSpec
-from ced.settings.entries import read_overrides
-from ced.sweeping.agenda import Agenda
-from ced.sweeping.sweep_file import read_sweep
+from ced.models.encoder_spec import EncoderSpec
+from ced.sweeps.agenda import Agenda
+from ced.sweeps.sweep_file import read_sweep
 from ced.training.plan import Planner
 from tests import mini
 from tests.support import ROOT

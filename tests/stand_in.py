@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ced.model import encoder, hardware
+from ced.models import encoder, hardware
 from ced.training import capture
 from tests.training.tape import TapeRecorder
 
@@ -157,7 +157,7 @@ def _generator(device="cpu"):
 @contextmanager
 def stand_in_device():
     """Within this, `train.device=cuda` comes to the stand-in. Yields what replaces the CUDA graph."""
-    import ced.serving.classifier
+    import ced.deployment.predict.classifier
     import ced.training.run  # noqa: F401
 
     choose, autocast, recorder = hardware.choose_device, torch.autocast, TapeRecorder()

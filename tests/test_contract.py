@@ -5,8 +5,8 @@ from statistics import fmean
 import pytest
 
 import ced
-from ced.settings.presets import PRESETS
-from ced.verification import checks
+from ced.config.presets import PRESETS
+from ced.training.verify import checks
 from tests.mini import GROUPS
 from tests.support import EXAMPLE_METHODS, python
 

@@ -14,19 +14,19 @@ import torch
 import transformers
 
 import ced
+from ced.config.entries import read_overrides
 from ced.data.records import Span
-from ced.model.confidence import Confidence
-from ced.model.encoder import Encoder
-from ced.model.encoder_spec import find_encoder
+from ced.deployment.predict.classifier import Classifier
+from ced.models.confidence import Confidence
+from ced.models.encoder import Encoder
+from ced.models.encoder_spec import find_encoder
 from ced.runs import RunFolder
-from ced.serving.classifier import Classifier
-from ced.settings.entries import read_overrides
-from ced.sweeping.begun import begun_runs
-from ced.sweeping.storage import Disk
+from ced.sweeps.begun import begun_runs
+from ced.sweeps.storage.base import Disk
 from ced.training.plan import Planner
 from ced.training.run import execute
 from tests import mini
-from tests.model.tiny_encoders import write_family
+from tests.models.tiny_encoders import write_family
 from tests.support import ROOT, read_json
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1-modernbert"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ced import host
-from ced.model import hardware
+from ced.models import hardware
 from tests.support import python
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}

@@ -7,7 +7,7 @@ import pytest
 import ced
 from ced.isolation import call_in_new_process
 from tests.support import python
-from tests.sweeping.harness import eventually, has_ended
+from tests.sweeps.harness import eventually, has_ended
 
 
 def test_a_script_without_a_main_guard_runs_once(tmp_path):

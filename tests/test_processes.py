@@ -2,7 +2,7 @@ import os
 import subprocess
 
 from ced import processes
-from tests.sweeping.harness import eventually, kill
+from tests.sweeps.harness import eventually, kill
 
 
 def orphan(scratch):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import ced
-from ced.settings import relevance
+from ced.config import relevance
 from ced.training import run as running
 from tests import mini, released
 from tests.support import read_json, read_lines

@@ -10,15 +10,15 @@ import pytest
 import yaml
 
 import ced
+from ced.config.entries import read_file, read_overrides
+from ced.config.relevance import ignored_keys
+from ced.config.schema import DESCRIPTIONS, Settings
 from ced.data.groups import published_groups
-from ced.settings.entries import read_file, read_overrides
-from ced.settings.relevance import ignored_keys
-from ced.settings.schema import DESCRIPTIONS, Settings
 from ced.training.plan import Planner
 from docs import settings_table
 from tests import mini
 from tests.support import ROOT, python
-from tests.sweeping.harness import plan_trials
+from tests.sweeps.harness import plan_trials
 
 SIX_AXES = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
 # Per corpus and order. A cell that came to the same run as another would lower its count.

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 import ced
-from ced.components import losses
-from ced.methods import replay
-from ced.model import source
-from ced.settings.presets import PRESETS
+from ced.config.presets import PRESETS
+from ced.methods import losses
+from ced.methods.replay import rows as replay
+from ced.models import source
 from tests import mini
+from tests.methods.retain.sentences import few, labelled
 from tests.stand_in import DEVICE, stand_in_device
 from tests.support import EXAMPLE_METHODS, read_json, read_lines, weights
-from tests.updating.sentences import few, labelled
 
 ON_DEVICE = {"train.device": "cuda"}
 # Few and small steps, as AdamW magnifies rounding. Dropout would draw other masks on the device.

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import ced
+from tests.methods.retain.sentences import few
 from tests.mini import window, write_lines
 from tests.support import ROOT, read_json, stored_state
-from tests.updating.sentences import few
 
 FIXTURES = ROOT / "tests" / "fixtures"
 HERE = {"encoder.name": str(FIXTURES / "format-1" / "encoder"), "train.device": "cpu"}

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, overload
 
 from ced.api.arguments import PathLike, require_probability
+from ced.config.entries import Overrides, read_overrides
 from ced.files import absolute
-from ced.settings.entries import Overrides, read_overrides
 
 
 class Detector:
@@ -15,7 +15,7 @@ class Detector:
     def __init__(self, model: PathLike, overrides: Overrides = ()):
         self._folder, entries = absolute(model), read_overrides(overrides)
 
-        from ced.serving.classifier import Classifier
+        from ced.deployment.predict.classifier import Classifier
 
         self._classifier = Classifier(self._folder, entries)
 
@@ -46,8 +46,8 @@ class Detector:
         paragraphs: bool = False,
     ) -> dict[str, Any] | list[dict[str, Any]]:
         """Return `text` and `events` for one text, or a list of those for many. See `ced.predict`."""
-        from ced.serving.events import find_events
-        from ced.serving.inputs import read_documents
+        from ced.deployment.predict.events import find_events
+        from ced.deployment.predict.inputs import read_documents
 
         require_probability(threshold)
         documents = read_documents([texts] if isinstance(texts, str) else texts, text_field, paragraphs)

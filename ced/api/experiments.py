@@ -9,10 +9,10 @@ from typing import Any
 
 from ced.api import arguments
 from ced.api.arguments import Corpus, PathLike, require_flag, staging
+from ced.config.entries import Config, Entries, Overrides, read_config, read_overrides
 from ced.errors import UserError, is_collection
-from ced.extension.method import CLASS_PREFIX, Method
 from ced.files import absolute, as_path
-from ced.settings.entries import Config, Entries, Overrides, read_config, read_overrides
+from ced.methods.custom.method import CLASS_PREFIX, Method
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ def train(
 def _train(
     entries: Entries, name: str | None, out: PathLike | None, final_model: PathLike | None
 ) -> dict[str, Any]:
+    from ced.config.relevance import ignored_keys
     from ced.runs import RunFolder
-    from ced.settings.relevance import ignored_keys
     from ced.training.plan import Planner, as_stored
 
     planner = Planner() if out is None else Planner(RunFolder(absolute(out)).begun_runs)
@@ -63,8 +63,8 @@ def _train(
     folder = absolute(out)
     (plan,) = as_stored([plan], RunFolder(folder).begun_runs())
 
-    from ced.serving.final_model import fit_on_all_labels
-    from ced.serving.stored import require_new
+    from ced.deployment.stored import require_new
+    from ced.deployment.update.final_model import fit_on_all_labels
     from ced.training.run import execute
     from ced.training.tracking import explain_syncing
 
@@ -104,9 +104,9 @@ def sweep(
       for what only a cluster can tell.
     """
     require_flag("dry_run", dry_run)
-    from ced.sweeping.driver import run_sweep
-    from ced.sweeping.folder import SweepFolder
-    from ced.sweeping.sweep_file import read_sweep
+    from ced.sweeps.folder import SweepFolder
+    from ced.sweeps.run import run_sweep
+    from ced.sweeps.sweep_file import read_sweep
 
     with staging() as stage:
         content = read_sweep(stage.settings(file), read_overrides(stage.settings(overrides)))
@@ -136,8 +136,8 @@ def report(
     mentions than `rare_below`; by default the rarest quarter are. A run without a result raises nothing, and
     is listed. Raises `UserError` for bad input.
     """
-    from ced.reporting.driver import make_report
-    from ced.reporting.labels import read_labels
+    from ced.reports.build import make_report
+    from ced.reports.labels import read_labels
 
     file, folder = (None if path is None else absolute(path) for path in (out, figures))
     _require_report_input(folders, rare_below)
@@ -178,9 +178,9 @@ def results(
     - "type": each `type` after a run's last task, with `test_f1`, `test_precision`, `test_recall`, `correct`,
       `predicted`, `gold`, `training_mentions`, `rare` and `learnt_in_task`.
     """
-    from ced.reporting.labels import read_labels
-    from ced.reporting.reading import read_runs
-    from ced.reporting.results import LEVELS, records
+    from ced.reports.labels import read_labels
+    from ced.reports.reading import read_runs
+    from ced.reports.results import LEVELS, records
 
     given: list[Any] = list(folders) if is_collection(folders) else [folders]
     _require_report_input(given, rare_below)
@@ -203,22 +203,22 @@ def status(folder: PathLike) -> dict[str, Any]:
     `seconds_left`, and the `driver` with its `host`, `pid` and the seconds that it has been `silent_for`. The
     time left is rough if methods differ in speed.
     """
-    from ced.sweeping.folder import SweepFolder
-    from ced.sweeping.standing import standing
+    from ced.sweeps.folder import SweepFolder
+    from ced.sweeps.standing import standing
 
     return standing(SweepFolder.at(folder))
 
 
 def dashboard(sweep_folder: PathLike) -> str:
     """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
-    from ced.sweeping.folder import SweepFolder
+    from ced.sweeps.folder import SweepFolder
 
     folder = SweepFolder.at(sweep_folder)
     folder.storage.require_usable("sweep.json")
     if not (manifest := folder.checked_manifest()):
         raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` had as --out.")
 
-    from ced.sweeping.dashboard import save_dashboard
+    from ced.sweeps.dashboard import save_dashboard
 
     names = {"entity": manifest.get("wandb_entity"), "project": manifest.get("wandb_project", "ced")}
     return save_dashboard(
@@ -234,9 +234,9 @@ def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
     `stopped_by` says why if nothing could be counted, and `not_split` if the corpus is too small to split.
     Raises `UserError` if there is no corpus to describe.
     """
+    from ced.config.resolve import resolve
     from ced.data.inspection import inspect_corpus
     from ced.data.options import ReadOptions
-    from ced.settings.resolve import resolve
 
     entries = read_overrides(overrides)
     for key, entry in entries.items():
@@ -254,7 +254,7 @@ def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[s
 
     Returns each check's name, with None if it passed and otherwise what went wrong.
     """
-    from ced.verification.checks import run_checks
+    from ced.training.verify.checks import run_checks
 
     return run_checks(read_overrides({"method": method}) | read_overrides(overrides))
 
@@ -265,8 +265,8 @@ def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
     Each finding has `node`, `check`, `detail`, and the `status` "ok", "warning", "failed" or "skipped".
     `out` is the folder, or s3://BUCKET/FOLDER, that a sweep is to write to. Nothing is left there.
     """
-    from ced.checkup.driver import run_checkup
-    from ced.sweeping.folder import SweepFolder
+    from ced.sweeps.doctor.cluster import run_checkup
+    from ced.sweeps.folder import SweepFolder
 
     return run_checkup(None if out is None else SweepFolder.at(out))
 
@@ -283,7 +283,7 @@ def cache(clear: bool = False) -> dict[str, Any]:
     each table that is left says why in `kept_because`.
     """
     require_flag("clear", clear)
-    from ced.model.cache import cache_folder, list_cache, remove
+    from ced.models.cache import cache_folder, list_cache, remove
 
     summary: dict[str, Any] = {"folder": str(cache_folder()), "tables": [], "removed": []}
     for table in list_cache():

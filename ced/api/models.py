@@ -17,11 +17,11 @@ from ced.api.arguments import (
     staging,
 )
 from ced.api.detector import Detector
+from ced.config.entries import Overrides, read_overrides
 from ced.files import absolute
-from ced.settings.entries import Overrides, read_overrides
 
 if TYPE_CHECKING:
-    from ced.serving.documents import Documents
+    from ced.deployment.predict.documents import Documents
 
 _FORMATS = ("jsonl", "label-studio")
 
@@ -52,13 +52,13 @@ def predict(
     """
     require_probability(threshold)
     require_among("format", format, _FORMATS)
-    from ced.serving.inputs import read_documents
+    from ced.deployment.predict.inputs import read_documents
 
     documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
 
-    from ced.serving.classifier import Classifier
-    from ced.serving.events import find_events
-    from ced.serving.label_studio import task_of_document
+    from ced.deployment.predict.classifier import Classifier
+    from ced.deployment.predict.events import find_events
+    from ced.deployment.predict.label_studio import task_of_document
 
     found = find_events(Classifier(folder, read_overrides(overrides)), documents, threshold)
     return found if format == "jsonl" else (task_of_document(own, folder.name) for own in found)
@@ -68,8 +68,8 @@ def write_submission(
     model: PathLike, test_file: PathLike, overrides: Overrides = (), *, out: PathLike
 ) -> None:
     """Classify the candidates of MAVEN's unlabelled test file, into the zip that its leaderboard takes."""
-    from ced.serving import submission
-    from ced.serving.classifier import Classifier
+    from ced.deployment.predict import submission
+    from ced.deployment.predict.classifier import Classifier
 
     documents = submission.read_test_file(absolute(test_file), absolute(out))
     submission.write_submission(
@@ -102,8 +102,8 @@ def evaluate(
     require_probability(threshold)
     require_flag("errors", errors)
     require_among("mode", "text" if mode is None else mode, ("candidates", "text"))
-    from ced.serving import evaluation
-    from ced.serving.classifier import Classifier
+    from ced.deployment.predict import evaluation
+    from ced.deployment.predict.classifier import Classifier
 
     entries = read_overrides(overrides)
     classifier = Classifier(absolute(model), {key: entries[key] for key in entries if key != "data.format"})
@@ -146,7 +146,7 @@ def learn(
     """
     require_flag("fully_labelled", fully_labelled)
     require_flag("force", force)
-    from ced.serving import learning
+    from ced.deployment.update import learning
 
     entries, text = read_overrides(overrides), _documents(background)
     with staging() as stage:
@@ -171,7 +171,7 @@ def types(
     or with `remove`, the changed model is written to `out`, and is the one described. A model from before
     format 3 may have None for `mentions`.
     """
-    from ced.serving.naming import edit_types
+    from ced.deployment.update.naming import edit_types
 
     changes = name_pairs("rename", rename), name_pairs("merge", merge), names("remove", remove)
     folder = None if out is None else absolute(out)
@@ -198,13 +198,13 @@ def suggest(
     if type is not None:
         require_string("type", type)
     require_among("format", format, _FORMATS)
-    from ced.serving.inputs import read_documents
+    from ced.deployment.predict.inputs import read_documents
 
     documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
 
-    from ced.serving import suggestion
-    from ced.serving.classifier import Classifier
-    from ced.serving.label_studio import task_of_suggestion
+    from ced.deployment.predict.classifier import Classifier
+    from ced.deployment.predict.label_studio import task_of_suggestion
+    from ced.deployment.update import suggestion
 
     picked = suggestion.suggest(Classifier(folder, read_overrides(overrides)), documents, count, type)
     return picked if format == "jsonl" else [task_of_suggestion(own, folder.name) for own in picked]
@@ -228,7 +228,7 @@ def export(
     require_among("precision", precision, ("int8", "float32"))
     documents = _documents(check)
 
-    from ced.exporting import driver
+    from ced.deployment.export import writer as driver
 
     return driver.export(absolute(model), read_overrides(overrides), absolute(out), precision, documents)
 
@@ -249,8 +249,9 @@ def serve(
     require_count("limit on the queue", max_queue)
     folder, entries = absolute(model), read_overrides(overrides)
 
-    from ced.service import app, server
-    from ced.serving.classifier import Classifier
+    from ced.deployment.predict.classifier import Classifier
+    from ced.deployment.server import app
+    from ced.deployment.server import listener as server
 
     classifier = Classifier(folder, entries)
     with server.listen(host, port) as listener:
@@ -259,7 +260,7 @@ def serve(
 
 def _documents(source: PathLike | Source | None) -> "Documents | None":
     """Here a string can only be a path."""
-    from ced.serving.inputs import read_documents
+    from ced.deployment.predict.inputs import read_documents
 
     if source is None:
         return None

@@ -11,7 +11,7 @@ from ced.data.candidates import RULES, scoring_note
 from ced.data.findings import FLAWS
 from ced.data.score import MIN_MENTIONS, Score
 from ced.files import Json
-from ced.model.encoder_spec import FEATURE_VERSION
+from ced.models.encoder_spec import FEATURE_VERSION
 
 _CACHE_STATES = {
     "outdated": "from an earlier release, and no longer used",

@@ -11,8 +11,8 @@ import numpy as np
 from ced.data.options import READER_VERSION
 from ced.data.records import Sentence, Span
 from ced.data.tagging import INSIDE, Tags
-from ced.extension.views import NA
 from ced.files import digest
+from ced.methods.custom.views import NA
 
 DEMO_PATH = Path(__file__).parent / "demo"
 SPLITS = ("train", "dev", "test")

@@ -16,7 +16,7 @@ from ced.data.records import Sentence
 from ced.data.splits import read_splits
 from ced.data.tagging import INSIDE, Tags, as_raw_text, other_words_in_triggers, tagged_words
 from ced.errors import UserError
-from ced.extension.views import NA
+from ced.methods.custom.views import NA
 
 logger = logging.getLogger(__name__)
 

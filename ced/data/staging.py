@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ced.config.entries import require_shallow
 from ced.data.datasets import records_of
 from ced.data.splits import ROLE_OF_WORD
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import absolute, digest
-from ced.settings.entries import require_shallow
 
 _NAME = re.compile(r"records-[0-9a-f]{16}(\.jsonl)?")
 _WHAT_FITS = "Give a path, a list of records, a Dataset, or a dict with one of those for train, dev and test."

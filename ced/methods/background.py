@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from ced.methods.learner import Learner
-from ced.model.kernel import averaged_halves
-from ced.model.source import Source
+from ced.models.kernel import averaged_halves
+from ced.models.source import Source
 
 _STATE = "background"
 

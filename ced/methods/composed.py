@@ -7,20 +7,20 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ced.components.contract import NEW, REPLAY, Objective, Stage, Terms, View
-from ced.components.distillation.base import Problem
-from ced.components.losses import event_weight
-from ced.components.registry import COMBINERS, DISTILLATIONS, REBALANCERS, REGULARISERS
-from ced.components.regularisers.base import Prototypes, Regulariser
-from ced.components.selection.herding import herd
 from ced.data.tasks import Examples
 from ced.methods import transfer
 from ced.methods.context import TaskContext
+from ced.methods.contract import NEW, REPLAY, Objective, Stage, Terms, View
+from ced.methods.distillation.base import Problem
 from ced.methods.frequency_replay import FrequencyReplay, OrdinaryRows
-from ced.methods.replay import AnyReplay, Replay
+from ced.methods.losses import event_weight
+from ced.methods.registry import COMBINERS, DISTILLATIONS, REBALANCERS, REGULARISERS
+from ced.methods.regularisers.base import Prototypes, Regulariser
+from ced.methods.replay.rows import AnyReplay, Replay
+from ced.methods.replay.selection.herding import herd
 from ced.methods.samplers import NewRows
 from ced.methods.teacher import overrule, record_targets
-from ced.model.detector import Output
+from ced.models.detector import Output
 
 
 class ComposedStrategy:

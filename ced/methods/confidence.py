@@ -6,10 +6,10 @@ from torch import Tensor
 
 from ced.data.tasks import Examples
 from ced.methods.learner import Learner
-from ced.model.confidence import EPSILON, Confidence
-from ced.model.detector import Output
-from ced.model.source import Source, infer
-from ced.optim.logistic import fit_logistic
+from ced.methods.optim.logistic import fit_logistic
+from ced.models.confidence import EPSILON, Confidence
+from ced.models.detector import Output
+from ced.models.source import Source, infer
 
 _STATE = "confidence"
 _LEAST_PROBABILITY = 0.05

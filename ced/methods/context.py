@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.components.base import C, Registry
-from ced.components.contract import Batch, Objective, Stage
+from ced.config.schema import Settings
 from ced.data.tasks import TaskData
+from ced.methods.component import C, Registry
+from ced.methods.contract import Batch, Objective, Stage
+from ced.methods.custom.runner import MethodRunner
 from ced.methods.learner import Learner
 from ced.methods.memory import Memory
-from ced.methods.runner import MethodRunner
 from ced.methods.samplers import TableSampler
-from ced.model.detector import Output
-from ced.model.source import ROWS_PER_PASS, Source, infer
+from ced.models.detector import Output
+from ced.models.source import ROWS_PER_PASS, Source, infer
 from ced.randomness import Randomness
-from ced.settings.schema import Settings
 
 if TYPE_CHECKING:
-    from ced.backbones.base import Backbone
+    from ced.models.backbones.base import Backbone
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ced.components.contract import Batch
-from ced.components.generators.base import BaseGenerator
-from ced.components.generators.gmm import GaussianMixtures, Mixture
+from ced.config.schema import Generator, Settings
 from ced.data.corpus import NA
+from ced.methods.contract import Batch
 from ced.methods.learner import Learner
-from ced.model.detector import Detector
+from ced.methods.replay.generators.base import BaseGenerator
+from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
+from ced.models.detector import Detector
 from ced.randomness import Randomness
-from ced.settings.schema import Generator, Settings
 
 
 class OrdinaryRows(NamedTuple):

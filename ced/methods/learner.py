@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from ced.data.conventions import Conventions
-from ced.model.detector import Detector
+from ced.models.detector import Detector
 
 
 @dataclass

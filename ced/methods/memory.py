@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ced.components.generators.base import MIN_MENTIONS
-from ced.components.generators.gmm import GaussianMixtures
-from ced.components.registry import GENERATORS, SELECTIONS
-from ced.methods.views import Views
+from ced.methods.custom.viewing import Views
+from ced.methods.registry import GENERATORS, SELECTIONS
+from ced.methods.replay.generators.base import MIN_MENTIONS
+from ced.methods.replay.generators.gmm import GaussianMixtures
 
 if TYPE_CHECKING:
     from ced.methods.context import TaskContext

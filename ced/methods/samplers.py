@@ -8,15 +8,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ced.components.contract import NEW, REPLAY, Batch, Batches, BatchSampler
+from ced.config.schema import Train
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
+from ced.methods.contract import NEW, REPLAY, Batch, Batches, BatchSampler
 from ced.methods.frequency_replay import FrequencyReplay
-from ced.methods.replay import AnyReplay
+from ced.methods.replay.rows import AnyReplay
 from ced.methods.teacher import Targets
-from ced.model.hardware import send
-from ced.model.source import Source
-from ced.settings.schema import Train
+from ced.models.hardware import send
+from ced.models.source import Source
 
 _ROWS_PER_DEVICE_DRAW = 16384
 

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.components.contract import NEW, REPLAY, Batch, Batches
+from ced.config.schema import Prompts, Train
 from ced.data.corpus import NA
-from ced.methods.replay import AnyReplay, Replay
+from ced.methods.contract import NEW, REPLAY, Batch, Batches
+from ced.methods.replay.rows import AnyReplay, Replay
 from ced.methods.samplers import NewRows, SpanSampler, TaskSampler
-from ced.settings.schema import Prompts, Train
 
 # Sentences are sorted by length within runs of this many batches, which leaves little padding.
 _BATCHES_PER_SORT = 32

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.components.contract import Batch
 from ced.data.tasks import Examples
-from ced.model.detector import NEVER, Detector, Output
-from ced.model.hardware import send
-from ced.model.source import infer
+from ced.methods.contract import Batch
+from ced.models.detector import NEVER, Detector, Output
+from ced.models.hardware import send
+from ced.models.source import infer
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ced.data.corpus import NA
-from ced.model.detector import Output
+from ced.models.detector import Output
 
 EXAMPLES_PER_TYPE = 20
 

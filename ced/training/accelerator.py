@@ -14,8 +14,8 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from accelerate.utils import check_cuda_p2p_ib_support
 
-from ced.model.hardware import choose_device, uses_bfloat16
-from ced.settings.schema import Train
+from ced.config.schema import Train
+from ced.models.hardware import choose_device, uses_bfloat16
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from ced.data.corpus import NA, Corpus
 from ced.data.tasks import Examples, labelled_split
 from ced.files import Json, write_bytes
 from ced.methods.learner import Learner
-from ced.model.source import Source, infer
+from ced.models.source import Source, infer
 from ced.runs import RunFolder
 from ced.training.scoring import judge
 

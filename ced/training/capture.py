@@ -7,10 +7,10 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from ced.components.contract import Batch, Batches, Stage
+from ced.config.schema import Settings
 from ced.errors import first_line
-from ced.model.detector import Detector
-from ced.settings.schema import Settings
+from ced.methods.contract import Batch, Batches, Stage
+from ced.models.detector import Detector
 from ced.training.comparison import compare_steps, undone
 from ced.training.cuda_graph import CudaRecorder, recorder_for
 from ced.training.step import Step, StepRecord

@@ -54,7 +54,7 @@ def recorder_for(device: torch.device) -> CudaRecorder | None:
 def triton_fault(device: torch.device) -> str | None:
     """Why Triton cannot run a kernel here. It needs Linux, a C compiler and Python's headers."""
     try:
-        from ced.optim import kernels
+        from ced.methods.optim import kernels
 
         kernels.gram_matrix(torch.ones(2, 16, device=device))
     except Exception as error:

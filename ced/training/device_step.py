@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ced.components.combiners.nash_solver import clipped_nash_weights
-from ced.optim.gradients import Gradient
+from ced.methods.optim.combiners.nash_solver import clipped_nash_weights
+from ced.methods.optim.gradients import Gradient
 from ced.training.step import Point, Step, StepRecord
 
 

@@ -6,9 +6,9 @@ read by today's rules, so that a change to those rules never orphans one.
 
 from pydantic import ValidationError
 
+from ced.config.relevance import ignored_keys, is_bookkeeping
+from ced.config.schema import Settings
 from ced.files import Json, digest
-from ced.settings.relevance import ignored_keys, is_bookkeeping
-from ced.settings.schema import Settings
 
 _DEFAULTS = Settings().flat()
 # The identity holds what these keys come to, so that a corpus or an encoder's folder may move.

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 import torch
 from accelerate import Accelerator
 
-from ced.backbones.base import Backbone
-from ced.components.contract import Stage, Strategy
+from ced.config.schema import Settings
 from ced.data.tasks import TaskData
-from ced.extension.method import Method
 from ced.methods.context import TaskContext
+from ced.methods.contract import Stage, Strategy
+from ced.methods.custom.method import Method
+from ced.methods.custom.runner import MethodRunner
+from ced.methods.custom.strategy import OwnStrategy
 from ced.methods.learner import Learner
-from ced.methods.own import OwnStrategy
-from ced.methods.runner import MethodRunner
+from ced.methods.retain.choice import choose_strategy
+from ced.models.backbones.base import Backbone
 from ced.randomness import Randomness
-from ced.settings.schema import Settings
 from ced.training.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
 from ced.training.scoring import judge
 from ced.training.totals import EpochTotals, Metrics
-from ced.updating.choice import choose_strategy
 
 logger = logging.getLogger(__name__)
 

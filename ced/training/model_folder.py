@@ -9,16 +9,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from ced.config.schema import Settings
 from ced.data.conventions import Conventions
 from ced.errors import DamagedFile
 from ced.files import write_bytes
 from ced.manifests import read_checked, write_checked
 from ced.methods.learner import Learner
-from ced.model.detector import Detector
-from ced.model.encoder_spec import EncoderSpec
-from ced.settings.schema import Settings
+from ced.methods.retain.migration import recover_labels, with_powers
+from ced.models.detector import Detector
+from ced.models.encoder_spec import EncoderSpec
 from ced.training.packing import pack, unpack
-from ced.updating.migration import recover_labels, with_powers
 
 MODEL_FORMAT = 4
 MANIFEST = "model.json"

@@ -2,9 +2,9 @@
 
 import torch
 
-from ced.backbones.base import Backbone, backbone_key, new_backbone
 from ced.data.corpus import Corpus
-from ced.model.hardware import choose_device
+from ced.models.backbones.base import Backbone, backbone_key, new_backbone
+from ced.models.hardware import choose_device
 from ced.training.plan import RunPlan
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ced.model.detector import Detector
-from ced.model.tuning import learning_rate
-from ced.settings.schema import Settings, Train
+from ced.config.schema import Settings, Train
+from ced.models.detector import Detector
+from ced.models.tuning import learning_rate
 
 Moments = dict[str, dict[str, Tensor]]
 

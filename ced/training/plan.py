@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from ced.components.base import OWN
+from ced.config.entries import Entries
+from ced.config.keys import flatten
+from ced.config.limits import require_within_limits
+from ced.config.method_code import parts_in_use
+from ced.config.method_definition import MethodDefinition, from_file
+from ced.config.presets import PRESET_VERSION, rule_without_negatives
+from ced.config.resolve import blaming, find_method, resolve
+from ced.config.schema import Settings
 from ced.data.corpus import Corpus
 from ced.data.groups import Groups, choose_groups, grouped_types, in_order
 from ced.data.options import READER_VERSION, ReadOptions
@@ -14,15 +21,8 @@ from ced.data.splits import corpus_files
 from ced.data.tasks import TaskData, disjoint_task, few_shot_task, oracle_task, silver_task
 from ced.errors import UserError
 from ced.files import Json
-from ced.model.encoder_spec import EncoderSpec, find_encoder
-from ced.settings.entries import Entries
-from ced.settings.keys import flatten
-from ced.settings.limits import require_within_limits
-from ced.settings.method_code import parts_in_use
-from ced.settings.method_definition import MethodDefinition, from_file
-from ced.settings.presets import PRESET_VERSION, rule_without_negatives
-from ced.settings.resolve import blaming, find_method, resolve
-from ced.settings.schema import Settings
+from ced.methods.component import OWN
+from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.identity import fingerprint, stored_fingerprint
 
 logger = logging.getLogger(__name__)

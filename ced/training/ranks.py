@@ -15,9 +15,9 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
-from ced.components.contract import NEW, REPLAY, Batch, Batches
-from ced.components.losses import Loss
-from ced.optim.gradients import Gradient
+from ced.methods.contract import NEW, REPLAY, Batch, Batches
+from ced.methods.losses import Loss
+from ced.methods.optim.gradients import Gradient
 
 T = TypeVar("T")
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import torch
 
-from ced.backbones.base import Backbone
 from ced.data.corpus import Corpus
 from ced.data.score import MIN_MENTIONS
 from ced.data.tasks import (
@@ -20,7 +19,8 @@ from ced.data.tasks import (
 from ced.files import Json
 from ced.host import package_version
 from ced.methods.confidence import calibrate
-from ced.model.source import Source
+from ced.models.backbones.base import Backbone
+from ced.models.source import Source
 from ced.runs import RunFolder
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts

@@ -9,9 +9,9 @@ import torch
 from ced.data.corpus import NA
 from ced.data.score import Score
 from ced.data.tasks import AnswerKey, Examples
-from ced.model.detector import Detector, Output
-from ced.model.source import Source, infer
-from ced.model.tagger import Tagger
+from ced.models.detector import Detector, Output
+from ced.models.source import Source, infer
+from ced.models.tagger import Tagger
 
 
 class Outcomes(NamedTuple):

@@ -8,12 +8,12 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from ced.components.combiners.base import BaseCombiner, Combination
-from ced.components.contract import Batches, Objective, Stage, View
-from ced.model.detector import Detector, Output
-from ced.optim.gradients import Gradient, combine_, gram_matrix
-from ced.optim.sam import perturbed
-from ced.settings.schema import Settings
+from ced.config.schema import Settings
+from ced.methods.contract import Batches, Objective, Stage, View
+from ced.methods.optim.combiners.base import BaseCombiner, Combination
+from ced.methods.optim.gradients import Gradient, combine_, gram_matrix
+from ced.methods.optim.sam import perturbed
+from ced.models.detector import Detector, Output
 from ced.training.ranks import Ranks
 
 Point = Mapping[str, Tensor]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ced.errors import TrainingError
-from ced.model.detector import Detector
+from ced.models.detector import Detector
 from ced.training.step import StepRecord
 
 Metrics = dict[str, float]

@@ -16,9 +16,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ced.config.schema import Settings
 from ced.errors import RunStopped
 from ced.files import Json, digest
-from ced.settings.schema import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ced.optim import kernels
+from ced.methods.optim import kernels
 from ced.training.device_step import DeviceStep
 
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from benchmarks import gpu
-from ced.checkup import speed
+from ced.sweeps.doctor import speed
 from ced.training import capture
-from ced.verification.task_five import authors_settings
+from ced.training.verify.task_five import authors_settings
 from tests.training.tape import TapeRecorder
 
 

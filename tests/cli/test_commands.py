@@ -52,7 +52,7 @@ def test_version_works_in_a_light_install(monkeypatch):
 
 def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(config, tmp_path):
     script = "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'icu4py', 'torchjd']))\n"
-    script += "import benchmarks.gpu, ced.checkup.driver\n"
+    script += "import benchmarks.gpu, ced.sweeps.doctor.cluster\n"
     done = python("-c", script + WITH_IMPORTS, "train", config, "--out", tmp_path / "run", cwd=ROOT)
     assert done.returncode == 0, done.stderr
     script += "import pytest; sys.exit(pytest.main(['-k', 'cuda', '--collect-only', '-q']))"
@@ -144,7 +144,7 @@ def test_running_out_while_encoding_is_explained_and_leaves_no_cache(
         raise error
 
     monkeypatch.setenv("CED_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("ced.model.features._reserve_space", run_out)
+    monkeypatch.setattr("ced.models.features._reserve_space", run_out)
     failed = ced("train", config, "--out", tmp_path / "out")
     assert (failed.exit_code, message in failed.stderr) == (1, True)
     assert not list(tmp_path.rglob("*.npy*"))

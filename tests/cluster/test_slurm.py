@@ -16,7 +16,7 @@ from tests import mini
 from tests.cluster.machines import HOME, SHARED
 from tests.cluster.slurm import Job, slurm_nodes
 from tests.support import ROOT, read_json, read_lines
-from tests.sweeping.harness import PAUSING, assert_as_if_unbroken
+from tests.sweeps.harness import PAUSING, assert_as_if_unbroken
 
 TMPDIR = "/tmp/" + "long-name-" * 15
 TERMINATED = "Terminated. The finished tasks are kept, and the same --out resumes."

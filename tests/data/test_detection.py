@@ -8,9 +8,9 @@ import pytest
 import ced
 from benchmarks.corpus_writers import WRITERS
 from tests.data.reading import read, saved
+from tests.methods.retain.sentences import few
 from tests.mini import window, write_lines
 from tests.support import read_json, read_lines
-from tests.updating.sentences import few
 
 TEXT = "Crews shut roads"
 READ = [(TEXT, "shut=Closure"), ("Rain fell",)]

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.serving.inputs import read_documents
+from ced.deployment.predict.inputs import read_documents
 from tests.data.reading import read, saved
 from tests.mini import window, write_lines
 

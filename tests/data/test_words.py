@@ -8,7 +8,7 @@ import ced
 from ced.data import words
 from ced.data.conventions import Conventions
 from ced.data.invisible import visible
-from ced.serving.label_studio import task_of_suggestion
+from ced.deployment.predict.label_studio import task_of_suggestion
 from tests.data.reading import read
 from tests.mini import window, write_lines
 

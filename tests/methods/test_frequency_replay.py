@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 import torch
 
-from ced.components.contract import NEW, REPLAY
-from ced.components.generators.gmm import GaussianMixtures, Mixture
-from ced.components.registry import GENERATORS
+from ced.config.entries import read_overrides
+from ced.config.resolve import resolve
+from ced.config.schema import Train
 from ced.data.tasks import Examples
+from ced.methods.contract import NEW, REPLAY
 from ced.methods.frequency_replay import FrequencyReplay, OrdinaryRows
 from ced.methods.learner import Learner
+from ced.methods.registry import GENERATORS
+from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
 from ced.methods.samplers import NewRows, SpanSampler
-from ced.model.detector import Detector
-from ced.model.source import VectorSource
+from ced.models.detector import Detector
+from ced.models.source import VectorSource
 from ced.randomness import Randomness
-from ced.settings.entries import read_overrides
-from ced.settings.resolve import resolve
-from ced.settings.schema import Train
 
 
 def old_learner(variance=0.0):

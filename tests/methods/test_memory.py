@@ -5,15 +5,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.components.generators.gmm import GaussianMixtures, Mixture, fit_mixture
-from ced.components.registry import GENERATORS
-from ced.components.selection.herding import herd
+from ced.config.entries import read_overrides
+from ced.config.resolve import resolve
 from ced.methods.learner import Learner
-from ced.methods.replay import CyclicSampler, Replay
-from ced.model.detector import Detector
+from ced.methods.registry import GENERATORS
+from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture, fit_mixture
+from ced.methods.replay.rows import CyclicSampler, Replay
+from ced.methods.replay.selection.herding import herd
+from ced.models.detector import Detector
 from ced.randomness import Randomness
-from ced.settings.entries import read_overrides
-from ced.settings.resolve import resolve
 
 
 def seeded(seed=0):

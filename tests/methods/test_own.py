@@ -4,7 +4,7 @@ import pytest
 from safetensors.torch import load_file
 
 import ced
-from ced.settings.class_code import ClassCode
+from ced.config.class_code import ClassCode
 from tests.support import ROOT, read_json, read_lines, same_weights
 
 EXAMPLE = ROOT / "examples" / "dark_replay.py"
@@ -137,7 +137,7 @@ def test_a_name_in_both_loss_hooks_is_logged_for_each(train, method_file):
 
 def test_a_name_near_a_hooks_may_be_used_by_a_helper(train, tmp_path, caplog):
     lines = [
-        "from ced.extension import Method",
+        "from ced.methods.custom import Method",
         "class Helper:",
         "    def terms(self, method, rows): return {'x': method.loss(rows)}",
         "class Mine(Method):",
@@ -152,7 +152,7 @@ def test_a_name_near_a_hooks_may_be_used_by_a_helper(train, tmp_path, caplog):
 def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file, monkeypatch, caplog):
     file, short = method_file("def loses(self, rows): return {}"), {"train.epochs": 1, "tasks.joint": True}
     with monkeypatch.context() as first_release:
-        first_release.setattr("ced.settings.method_definition.misnamed_hook", lambda *_: None)
+        first_release.setattr("ced.config.method_definition.misnamed_hook", lambda *_: None)
         run = train(file, short)
     train(file, short, out=run)
     assert "Did you mean 'losses'" in caplog.text

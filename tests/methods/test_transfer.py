@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from ced.methods.transfer import borrowed_directions, transferred_row
-from ced.model.detector import Output
+from ced.models.detector import Output
 
 OLD_ROWS = torch.tensor([[2.0, 0.0], [0.0, 2.0], [-2.0, 0.0]])
 

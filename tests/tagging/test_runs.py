@@ -8,12 +8,12 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
+from ced.config.presets import PRESETS
 from ced.data.corpus import unlabelled_corpus
 from ced.data.records import Span
-from ced.model.encoder import Encoder
-from ced.model.encoder_spec import find_encoder
-from ced.settings.presets import PRESETS
-from ced.sweeping.ranking import rank
+from ced.models.encoder import Encoder
+from ced.models.encoder_spec import find_encoder
+from ced.sweeps.ranking import rank
 from tests.mini import TO_CONVERGENCE, window, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 from tests.tagging.stream import GROUPS, sentence

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from ced.components import losses
+from ced.methods import losses
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.model import source as sources
-from ced.model.source import ResidentSource, VectorSource
+from ced.models import source as sources
+from ced.models.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
 from ced.training import capture, cuda_graph
 from ced.training.accelerator import accelerated
@@ -16,7 +16,7 @@ from ced.training.capture import CapturedStep
 from ced.training.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.totals import EpochTotals
-from ced.verification.task_five import (
+from ced.training.verify.task_five import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 import ced
 from ced.cli import app
 from ced.data.score import Score
+from tests.methods.retain.sentences import few, found, labelled
 from tests.mini import TO_CONVERGENCE, TRIGGERS, write_lines
-from tests.updating.sentences import few, found, labelled
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from ced import TrainingError
+from ced.config.entries import read_overrides
+from ced.config.presets import PRESETS
+from ced.config.relevance import ignored_keys
+from ced.config.resolve import resolve
 from ced.methods.composed import ComposedStrategy
-from ced.settings.entries import read_overrides
-from ced.settings.presets import PRESETS
-from ced.settings.relevance import ignored_keys
-from ced.settings.resolve import resolve
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, stored_state, weights
 from tests.training.test_settings import OTHER_VALUES, PROMPT_VALUES
@@ -100,7 +100,7 @@ def test_rare_types_and_two_types_on_a_span(train, tmp_path):
 
 
 def test_a_nan_names_its_loss(train, monkeypatch, tmp_path):
-    from ced.components import losses
+    from ced.methods import losses
 
     real = losses.replay_distillation
     monkeypatch.setattr(losses, "replay_distillation", lambda logits, *rest: real(logits * torch.nan, *rest))

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 from tests import mini
 from tests.support import offline_wandb_run, python, read_json, read_lines, same_weights, weights
-from tests.sweeping.harness import Sweeps, kill
+from tests.sweeps.harness import Sweeps, kill
 
 # Few steps, as AdamW magnifies rounding. 575 rows a step leave a last batch of one row, for two ranks.
 EXACT = {"head.dropout": 0, "train.epochs": 1, "train.learning_rate": 1e-3, "train.epsilon": 1e-4}

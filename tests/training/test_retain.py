@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from ced.config.entries import read_overrides
+from ced.config.relevance import ignored_keys
+from ced.config.resolve import resolve
 from ced.data.tasks import Examples, labelled_split, oracle_task
-from ced.model.detector import Detector
-from ced.model.encoder_spec import EncoderSpec
-from ced.settings.entries import read_overrides
-from ced.settings.relevance import ignored_keys
-from ced.settings.resolve import resolve
+from ced.models.detector import Detector
+from ced.models.encoder_spec import EncoderSpec
 from ced.training.step import Step
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, stored_state, weights

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from safetensors.torch import save
 
+from ced.config.entries import read_overrides
 from ced.data.tasks import oracle_task
-from ced.settings.entries import read_overrides
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task, new_learner
 from ced.training.opening import LastBackbone

@@ -7,15 +7,15 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ced.components import losses
-from ced.components.combiners.nash_solver import nash_weights
+from ced.methods import losses
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.model.source import VectorSource
+from ced.methods.optim.combiners.nash_solver import nash_weights
+from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.step import Step
-from ced.verification.task_five import (
+from ced.training.verify.task_five import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -12,8 +12,8 @@ import wandb
 import yaml
 from wandb.sdk.lib.run_stopping import RunStopChecker
 
+from ced.config.schema import Settings
 from ced.errors import RunStopped
-from ced.settings.schema import Settings
 from ced.training.step import Step
 from ced.training.tracking import Tracker, credentials, end_wandb_service, explain_syncing
 from tests.support import offline_wandb_run, python, read_json, read_lines, same_weights, snapshot

@@ -7,12 +7,12 @@ import transformers
 from peft import LoraConfig, inject_adapter_in_model
 
 import ced
-from ced.components.contract import NEW, REPLAY
+from ced.config.entries import read_overrides
 from ced.data.tasks import oracle_task
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
+from ced.methods.contract import NEW, REPLAY
 from ced.randomness import Randomness
-from ced.settings.entries import read_overrides
 from ced.training.loop import new_learner
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner
@@ -113,7 +113,7 @@ def test_a_model_stores_what_was_trained_and_predicts_and_learns(
 
 
 def test_after_the_first_task_features_are_cached_and_the_encoder_rests(train, monkeypatch, tmp_path):
-    from ced.model.tuned_detector import TunedDetector
+    from ced.models.tuned_detector import TunedDetector
 
     monkeypatch.setenv("CED_CACHE", str(tmp_path))
     known, score = set(), TunedDetector.score

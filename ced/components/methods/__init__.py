@@ -1,1 +1,0 @@
-"""Presets that have code of their own. They use only what a user's method can use."""

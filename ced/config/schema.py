@@ -1,0 +1,432 @@
+"""Every setting, with its range, its default and what it depends on. A component declares its own.
+
+A run's identity leaves out the settings that stand at these defaults, so a new setting changes no stored
+run. For the same reason a default must never change: change a preset instead.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BeforeValidator, Field, TypeAdapter, create_model
+
+from ced.config.backbones import BackboneKind, backbone_kind
+from ced.config.fields import Count, Name, Number, Section, read_fraction
+from ced.config.keys import describe, fields, flatten, nest
+from ced.config.needs import (
+    EXEMPLARS,
+    FIXED_FEATURES,
+    LATER_TASKS,
+    OLD_ROWS,
+    PROMPTS,
+    SPAN_STEPS,
+    ActsIf,
+    Need,
+    Requires,
+)
+from ced.methods.component import Registry
+from ced.methods.custom.method import is_own_method
+from ced.methods.distillation.base import Distillation
+from ced.methods.registry import COMBINERS, DISTILLATIONS, GENERATORS, METHODS, REBALANCERS, SELECTIONS
+from ced.methods.regularisers.calibration import Calibration
+from ced.methods.regularisers.separation import Separation
+
+S = TypeVar("S", bound=type[Section])
+
+
+def _read_layer(value: Any) -> int | str:
+    if not (isinstance(value, str) and "/" in value):
+        return TypeAdapter(int).validate_python(value)
+    share = read_fraction(value)
+    if isinstance(share, str) or not 0 <= share <= 1:
+        raise ValueError("a share of the depth lies between 0 and 1")
+    return value.replace(" ", "")
+
+
+# A number, or a share of the depth such as "1/3". Planning a run turns each into a number.
+Layer = Annotated[Any, BeforeValidator(_read_layer)]
+Layers = Annotated[tuple[Layer, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
+Precision = Literal["auto", "float32", "bfloat16"]
+Option = bool | int | float | str
+CorpusFormat = Literal[
+    "auto",
+    "label-studio",
+    "doccano",
+    "prodigy",
+    "spreadsheet",
+    "brat",
+    "conll",
+    "hugging-face",
+    "maven",
+    "textee",
+    "oneie",
+    "dygie",
+    "omnievent",
+]
+
+
+_TUNED = Need(lambda s: s.encoder.tuning != "none", "encoder.tuning is none")
+_GENERATED = (
+    LATER_TASKS,
+    EXEMPLARS,
+    Need(lambda s: GENERATORS.chosen(s).generates, "generator.kind is none"),
+)
+_BACKGROUND = (
+    FIXED_FEATURES,
+    Need(lambda s: not s.has_code, "a method with code learns every task through its hooks"),
+    Need(lambda s: s.rebalance.kind == "none", "rebalance.kind is {s.rebalance.kind}"),
+)
+_SAM = Need(lambda s: s.sam.mode != "none", "sam.mode is none")
+_PROMPT_REPLAY = ActsIf(LATER_TASKS, PROMPTS, OLD_ROWS)
+_WHOLE_SENTENCES = Requires(
+    Need(
+        lambda s: s.tasks.negatives == "oracle",
+        "tasks.negatives={s.tasks.negatives} deals the corpus out in another way",
+        "all the training sentences to draw from",
+        "Set only one of the two.",
+        ("tasks.negatives",),
+    )
+)
+_CACHED_ONLY = Requires(
+    Need(
+        lambda s: s.encoder.neighbours == "auto" or s.caches_from_the_start,
+        "here the encoder runs in each step",
+        "a frozen encoder without prompts",
+        "Set encoder.neighbours=false.",
+        ("prompts.enabled", "encoder.tuning"),
+    )
+)
+
+
+def _no_prompts(what: str, otherwise: str, fix: str) -> Requires:
+    return Requires(replace(SPAN_STEPS, what=what, otherwise=otherwise, fix=fix))
+
+
+def _with_options(registry: Registry) -> Callable[[S], S]:
+    """Add to a section the settings that the registry's components declare."""
+    declared = {
+        name: field for kind in registry.values() for name, field in kind.Options.model_fields.items()
+    }
+    fields: dict[str, Any] = {name: (field.annotation, field) for name, field in declared.items()}
+    return lambda section: create_model(section.__name__, __base__=section, __module__=__name__, **fields)  # type: ignore[return-value]
+
+
+class Data(Section):
+    path: Path | None = Field(None, description="a folder of splits or one file; null for the demo corpus")
+    candidates: Literal["auto", "tags", "content_words", "all_words"] = Field(
+        "auto", description="auto (listed negatives, or else tags), tags, content_words or all_words"
+    )
+    format: CorpusFormat = Field(
+        "auto", description=f"auto (each file's labels tell it), {', '.join(get_args(CorpusFormat)[1:])}"
+    )
+
+
+class Tasks(Section):
+    groups: (
+        Literal["maven", "ace05"] | Count | tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...]
+    ) = Field(
+        5,
+        description="maven, ace05, lists of type names, or a number (the default is at most the types)",
+    )
+    order: Annotated[Annotated[int, Field(ge=0, le=4)] | tuple[int, ...], ActsIf(LATER_TASKS)] = Field(
+        0, description="0 to 4 for a published order, or a list of all the group numbers, counted from 0"
+    )
+    negatives: Annotated[Literal["oracle", "silver", "disjoint"], ActsIf(LATER_TASKS)] = Field(
+        "oracle",
+        description="oracle (as in both papers), silver (rows are dealt out) or disjoint (documents are)",
+    )
+    joint: bool = Field(False, description="true to learn all the groups as one task")
+    shots: Annotated[Count | None, ActsIf(LATER_TASKS), _WHOLE_SENTENCES] = Field(
+        None, description="the training sentences per type in each task after the first; null for all"
+    )
+    first_shots: Annotated[Count | None, _WHOLE_SENTENCES] = Field(
+        None, description="the training sentences per type in the first task; null for all"
+    )
+
+
+class Encoder(Section):
+    name: Name = Field("bert-base-cased", description="a Hugging Face hub name, or a folder")
+    revision: Name | None = Field(None, description="a branch, tag or commit on the hub; null for the latest")
+    layers: Layers = Field(
+        (-1,),
+        min_length=1,
+        description="the layers to join: 0 is the embeddings, -1 the last, and 1/3 a third of the way up",
+    )
+    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    neighbours: Annotated[bool | Literal["auto"], _CACHED_ONLY] = Field(
+        False, description="true to see the adjacent words too, or auto to do so where many triggers are long"
+    )
+    tuning: Annotated[
+        Literal["none", "lora", "full"],
+        _no_prompts("an encoder to train", "prompts are trained through a frozen one", "Use one of the two."),
+    ] = Field(
+        "none", description="how the encoder is trained: none, lora (adapters) or full (all its weights)"
+    )
+    tuned_tasks: Annotated[Literal["all", "first"], ActsIf(_TUNED)] = Field(
+        "all", description="the tasks that train the encoder: all, or the first alone"
+    )
+    learning_rate: Annotated[Annotated[Number, Field(gt=0)] | None, ActsIf(_TUNED)] = Field(
+        None, description="the encoder's rate, above 0; null for 3e-4 with lora and 2e-5 with full"
+    )
+    lora_rank: Annotated[
+        Count, ActsIf(Need(lambda s: s.encoder.tuning == "lora", "encoder.tuning is {s.encoder.tuning}"))
+    ] = Field(8, description="the rank of each adapter, 1 or more")
+    replay_rows: Annotated[
+        Count,
+        ActsIf(
+            _TUNED,
+            LATER_TASKS,
+            OLD_ROWS,
+            Need(lambda s: s.encoder.tuned_tasks == "all", "encoder.tuned_tasks is first"),
+        ),
+    ] = Field(16, description="the most exemplars that a step passes through a tuned encoder, 1 or more")
+
+
+class Prompts(Section):
+    enabled: bool = Field(False, description="true to train a prompt per type through the frozen encoder")
+    init: Annotated[Literal["names", "previous"], ActsIf(LATER_TASKS, PROMPTS)] = Field(
+        "names", description="how new prompts start: from the types' names, or from the previous task's"
+    )
+    batch_size: Annotated[Count, ActsIf(PROMPTS)] = Field(
+        8, description="the new sentences per step, 1 or more"
+    )
+    replay_every: Annotated[Count, _PROMPT_REPLAY] = Field(
+        10, description="the sentences per replayed exemplar, 1 or more"
+    )
+    replay_spans: Annotated[Number, _PROMPT_REPLAY] = Field(
+        50.0, gt=0, description="the spans that an exemplar counts as, above 0"
+    )
+    discount_new: Annotated[bool, _PROMPT_REPLAY] = Field(
+        False, description="true to weight a sentence that replays by 1 − λ₂"
+    )
+    token_budget: Annotated[Count, ActsIf(PROMPTS)] = Field(
+        2048, description="the most positions per pass of the encoder, 1 or more"
+    )
+    checkpointing: Annotated[bool, ActsIf(PROMPTS)] = Field(
+        False, description="true to recompute each encoder layer in the backward pass"
+    )
+
+
+class Head(Section):
+    width: Count = Field(512, description="the size of each hidden layer, 1 or more")
+    depth: Count = Field(2, description="the hidden layers, 1 or more; prompts add one")
+    pooling: Literal["join", "mean"] = Field(
+        "join", description="how a span's first and last piece make one vector: join or mean"
+    )
+    dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
+    standardise: Annotated[
+        bool,
+        _no_prompts(
+            "the statistics of fixed span vectors",
+            "prompts change them at every step",
+            "Set head.standardise=false.",
+        ),
+    ] = Field(
+        False, description="true to standardise span vectors with the statistics of the first task's rows"
+    )
+    input_dropout: Number = Field(
+        0.0, ge=0, lt=1, description="the dropout rate on span vectors, from 0 to below 1"
+    )
+    init: Annotated[Literal["uniform", "transfer"], ActsIf(LATER_TASKS)] = Field(
+        "uniform", description="how a new type's weights start: uniform, or by transfer from old types"
+    )
+
+
+class Train(Section):
+    epochs: int = Field(
+        15, ge=0, description="the most epochs per task: 1 or more, or 0 if a method sets the weights itself"
+    )
+    min_steps: int = Field(
+        0, ge=0, description="the steps that a task's epochs must come to, or more are added: 0 or more"
+    )
+    early_stopping: bool = Field(True, description="true to end a task on its best epoch by dev F1")
+    patience: Annotated[
+        Count, ActsIf(Need(lambda s: s.train.early_stopping, "train.early_stopping is false"))
+    ] = Field(5, description="the epochs without a better dev F1 that end a task, 1 or more")
+    batch_size: Annotated[
+        Count, ActsIf(replace(SPAN_STEPS, otherwise="with prompts, a step has prompts.batch_size sentences"))
+    ] = Field(128, description="the new spans per step, 1 or more")
+    negative_share: Annotated[
+        Number,
+        _no_prompts(
+            "steps of spans",
+            "with prompts a whole sentence is encoded, so leaving out NA rows saves nothing",
+            "Set train.negative_share=1.",
+        ),
+    ] = Field(1.0, gt=0, le=1, description="the share of NA rows that an epoch draws, above 0 and up to 1")
+    learning_rate: Number = Field(1e-4, gt=0, description="AdamW's rate, or its peak, above 0")
+    rate_schedule: Literal["constant", "one_cycle"] = Field(
+        "constant", description="constant, or one_cycle (up to the peak and down to 0 in each task)"
+    )
+    weight_decay: Number = Field(0.01, ge=0, description="AdamW's decay, 0 or more")
+    epsilon: Number = Field(1e-6, gt=0, description="AdamW's epsilon, above 0")
+    keep_optimizer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
+        True, description="true to carry AdamW's moments from task to task"
+    )
+    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
+    capture: bool = Field(True, description="true to run the step as a CUDA graph where it can be")
+
+
+@_with_options(DISTILLATIONS)
+class Loss(Section):
+    reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
+    nu: Annotated[Number, ActsIf(Need(lambda s: s.loss.reweight, "loss.reweight is false"))] = Field(
+        0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5"
+    )
+    distillation: Annotated[str, DISTILLATIONS] = DISTILLATIONS.field()
+
+
+@_with_options(SELECTIONS)
+class Memory(Section):
+    size: int = Field(0, ge=0, description="the exemplars kept per type, 0 or more")
+    draw: Annotated[
+        Literal["all", "frequency"] | Count,
+        ActsIf(replace(SPAN_STEPS, otherwise="with prompts, replay follows prompts.replay_every"), OLD_ROWS),
+        Requires(
+            replace(FIXED_FEATURES, is_met=lambda s: FIXED_FEATURES.is_met(s) or not s.replays_by_frequency)
+        ),
+    ] = Field(
+        "all",
+        description="the exemplars per type and step: all, a number, or frequency (its mentions per epoch)",
+    )
+    selection: Annotated[str, SELECTIONS] = SELECTIONS.field()
+
+
+class Background(Section):
+    size: Annotated[int, ActsIf(*_BACKGROUND)] = Field(
+        0, ge=0, description="the spans of ordinary text that a model keeps for later updates, 0 or more"
+    )
+
+
+@_with_options(GENERATORS)
+class Generator(Section):
+    kind: Annotated[str, GENERATORS] = GENERATORS.field()
+    ratio: Annotated[
+        Number,
+        ActsIf(
+            *_GENERATED,
+            Need(
+                lambda s: not (s.replays_by_frequency and s.generator.mix == "even"),
+                "memory.draw=frequency keeps no pool, and generator.mix is even",
+            ),
+        ),
+    ] = Field(10.0, gt=0, description="the generation ratio: pooled vectors per exemplar, above 0")
+    mix: Annotated[Literal["by_ratio", "even"], ActsIf(*_GENERATED)] = Field(
+        "by_ratio", description="by_ratio (exemplars and pool are drawn as one) or even (half from each)"
+    )
+
+
+@_with_options(REBALANCERS)
+class Rebalance(Section):
+    kind: Annotated[str, REBALANCERS] = REBALANCERS.field()
+
+
+class Sam(Section):
+    mode: Literal["none", "per_objective", "shared"] = Field(
+        "none", description="none, per_objective (a perturbation each) or shared (one for all)"
+    )
+    rho: Annotated[Number, ActsIf(_SAM)] = Field(
+        0.05, ge=0, description="ρ, the length of the perturbation, 0 or more"
+    )
+    objectives: Annotated[Literal["new", "all"], ActsIf(LATER_TASKS, OLD_ROWS, _SAM)] = Field(
+        "new", description="the objectives that perturb the weights: those on new rows, or all"
+    )
+
+
+@_with_options(COMBINERS)
+class Combiner(Section):
+    kind: Annotated[str, COMBINERS] = COMBINERS.field()
+
+
+class Scores(Section):
+    forward_transfer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
+        False, description="true to measure it, which trains a fresh model for each task but the first"
+    )
+
+
+class Wandb(Section):
+    mode: Literal["online", "offline", "disabled"] = Field(
+        "online", description="online (offline without an API key), offline or disabled"
+    )
+    project: Name = Field(
+        "ced",
+        max_length=128,
+        pattern=r"^[^/\\#?%:]+$",
+        description="the W&B project's name, without its team or any of /\\#?%:",
+    )
+    entity: Name | None = Field(None, description="the W&B user or team; null for the key's own")
+    group: Name | None = Field(None, description="the W&B group; null for one per sweep")
+
+
+class Settings(Section):
+    method: Name = Field("sharpseq", description="the name of a preset, or the path of a .py file")
+    seed: int = Field(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
+    data: Data = Data()
+    tasks: Tasks = Tasks()
+    encoder: Encoder = Encoder()
+    prompts: Prompts = Prompts()
+    head: Head = Head()
+    train: Train = Train()
+    loss: Loss = Loss()
+    memory: Memory = Memory()
+    background: Background = Background()
+    generator: Generator = Generator()
+    separation: Separation.Options = Separation.Options()
+    calibration: Calibration.Options = Calibration.Options()
+    rebalance: Rebalance = Rebalance()
+    sam: Sam = Sam()
+    combiner: Combiner = Combiner()
+    scores: Scores = Scores()
+    wandb: Wandb = Wandb()
+    # The settings that a method with code declares.
+    options: dict[str, Option] = Field(default_factory=dict)
+
+    @property
+    def backbone(self) -> BackboneKind:
+        return backbone_kind(self)
+
+    @property
+    def caches_from_the_start(self) -> bool:
+        return self.encoder.tuning == "none" and not self.prompts.enabled
+
+    @property
+    def distillation(self) -> type[Distillation]:
+        return DISTILLATIONS.chosen(self)
+
+    @property
+    def has_code(self) -> bool:
+        """Whether the method is a `ced.Method`, and not settings alone."""
+        return self.method in METHODS or is_own_method(self.method)
+
+    @property
+    def learns_one_task(self) -> bool:
+        groups = self.tasks.groups
+        return self.tasks.joint or groups == 1 or (isinstance(groups, tuple) and len(groups) == 1)
+
+    @property
+    def replays_by_frequency(self) -> bool:
+        return self.memory.draw == "frequency" and not self.backbone.steps_by_sentence
+
+    @property
+    def replays(self) -> bool:
+        """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics."""
+        return bool(self.memory.size) or (self.replays_by_frequency and GENERATORS.chosen(self).has_mixtures)
+
+    @property
+    def keeps_background(self) -> bool:
+        return self.background.size > 0 and all(need.is_met(self) for need in _BACKGROUND)
+
+    def nested(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def flat(self) -> dict[str, Any]:
+        return flatten(self.nested())
+
+    def replace(self, changes: Mapping[str, Any]) -> "Settings":
+        return Settings.model_validate(nest({**self.flat(), **changes}))
+
+
+FIELDS = dict(fields(Settings))
+DESCRIPTIONS = describe(Settings)

@@ -1,0 +1,1 @@
+"""From text to events, with a stored model or an export."""

@@ -1,0 +1,139 @@
+"""A model at work: from a stream of sentences with candidates to each candidate's type."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from threading import Lock
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ced.config.entries import Entries
+from ced.data.corpus import NA, Corpus, unlabelled_corpus
+from ced.data.records import Span
+from ced.deployment.predict.scorer import open_scorer
+from ced.models.tagger import Tagger
+
+T = TypeVar("T")
+# Anything of the caller's, a sentence's words, and its candidates.
+Input = tuple[T, Sequence[str], Sequence[Span]]
+
+# Enough to sort into batches with little padding, and a bound on the memory.
+_WORDS_PER_ROUND = 16384
+# About a fifth of a second of one core's work with bert-base.
+_CHARACTERS_PER_THREAD = 2000
+
+
+class Prediction(NamedTuple):
+    span: Span
+    # None for no event.
+    type: str | None
+    score: float
+    # The most probable type, even where no event is more probable still.
+    likeliest: str | None = None
+    probability: float = 0
+
+    def at(self, threshold: float | None) -> "Prediction":
+        """A threshold takes the place of the model's own decision."""
+        if threshold is None:
+            return self
+        return self._replace(
+            type=self.likeliest if self.probability >= threshold else None, score=self.probability
+        )
+
+
+class Classifier:
+    """Several threads may call it at once."""
+
+    def __init__(self, path: Path, overrides: Entries):
+        self._scorer, self._lock = open_scorer(path, overrides), Lock()
+        classes, self.conventions, self._confidence, self.rule, self.trained_on = self._scorer.description
+        # A batch of text that keeps the hardware busy, and is soon done.
+        self.batch_characters = _CHARACTERS_PER_THREAD * self._scorer.parallelism
+        labels = self.conventions.labels_by_type(classes)
+        self.types = list(labels)
+        self.renamed = {
+            old: new for old, new in self.conventions.shown_as.items() if new and old not in labels
+        }
+        # MAVEN's number for each type that has one.
+        numbers = self.conventions.type_ids
+        self.type_ids = {
+            name: numbers.get(name, numbers.get(classes[own[0] - 1])) for name, own in labels.items()
+        }
+        self._type_of = np.array(self.conventions.type_numbers(classes))
+        self._first_class = np.array([NA, *(own[0] for own in labels.values())])
+        self._tagger = Tagger(self._type_of.tolist(), [False, *map(self.conventions.is_inside, classes)])
+
+    def read(self, sentences: Iterable[tuple[T, Sequence[str]]]) -> Iterator[tuple[T, list[Prediction]]]:
+        """The model finds the spans by itself, as it must in raw text."""
+        inputs = ((tag, words, self.conventions.candidates(words)) for tag, words in sentences)
+        if not self.conventions.tagged:
+            return self.classify(inputs)
+        return (answer for chunk in _rounds(inputs) for answer in self._tag(chunk))
+
+    def classify(self, inputs: Iterable[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
+        names = [None, *self.types]
+        for chunk in _rounds(inputs):
+            answers = iter(self._answers(chunk))
+            for tag, _, spans in chunk:
+                own = zip(spans, islice(answers, len(spans)), strict=True)
+                yield tag, [Prediction(s, names[int(a[0])], a[1], names[int(a[2])], a[3]) for s, a in own]
+
+    def _tag(self, chunk: list[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
+        """A longer trigger takes the place of its words, and is as sure as the least sure of them."""
+        corpus, tagger = unlabelled_corpus([(words, spans) for _, words, spans in chunk]), self._tagger
+        found: list[list[Prediction]] = [[] for _ in chunk]
+        if rows := len(corpus.spans):
+            logits, preferences = self._score(corpus)
+            chances = _summed(logits, tagger.tag_of_class)
+            deciding = chances if preferences is None else _summed(preferences, tagger.tag_of_class)
+            tags = tagger.decode(deciding, corpus.spans[:, :2])
+            first = np.flatnonzero(tags < tagger.openings)
+            likeliest = np.where(tags == NA, 1 + chances[:, 1 : tagger.openings].argmax(axis=1), tags)
+            columns = np.stack([tags, likeliest], axis=1)
+            least = np.minimum.reduceat(np.take_along_axis(chances, columns, axis=1), first)
+            scores = self._confidence(least, self._first_class[types := columns[first]])
+            names, lengths = [None, *self.types], np.diff(first, append=rows)
+            parts = (corpus.spans[first], lengths, types, scores)
+            for (number, start, _), length, (own, best), (score, chance) in zip(
+                *(part.tolist() for part in parts), strict=True
+            ):
+                found[number].append(
+                    Prediction(Span(start, start + length), names[own], score, names[best], chance)
+                )
+        return zip((tag for tag, *_ in chunk), found, strict=True)
+
+    def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
+        """For each candidate, its class and its most probable type, each followed by its probability."""
+        corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
+        if not len(corpus.spans):
+            return []
+        logits, preferences = self._score(corpus)
+        by_type = _summed(logits, self._type_of)
+        decided = by_type.argmax(axis=1) if preferences is None else self._type_of[preferences.argmax(axis=1)]
+        types = np.stack([decided, 1 + by_type[:, 1:].argmax(axis=1)], axis=1)
+        scores = self._confidence(np.take_along_axis(by_type, types, axis=1), self._first_class[types])
+        return np.stack([types, scores], axis=2).reshape(-1, 4).tolist()
+
+    def _score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
+        with self._lock:  # A tokenizer takes one caller at a time, and a tuned encoder is lent its weights.
+            return self._scorer.score(corpus)
+
+
+def _summed(logits: np.ndarray, group_of_class: np.ndarray) -> np.ndarray:
+    """The softmax, added up within each group of classes."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    order = group_of_class.argsort(kind="stable")
+    by_group = np.add.reduceat(odds[:, order], np.unique(group_of_class[order], return_index=True)[1], axis=1)
+    return by_group / by_group.sum(axis=1, keepdims=True)
+
+
+def _rounds(inputs: Iterable[Input[T]]) -> Iterator[list[Input[T]]]:
+    chunk, size = [], 0
+    for sentence in inputs:
+        chunk.append(sentence)
+        size += max(1, len(sentence[1]), len(sentence[2]))
+        if size >= _WORDS_PER_ROUND:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk

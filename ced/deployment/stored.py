@@ -1,0 +1,121 @@
+"""Opening a stored model with the settings and the encoder of this machine, and a folder for a new one."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from ced.config.entries import Entries, read_overrides
+from ced.config.limits import require_within_limits
+from ced.config.relevance import OPTIONS
+from ced.config.resolve import require_known, resolve
+from ced.config.schema import Settings
+from ced.data.conventions import Conventions
+from ced.data.corpus import unlabelled_corpus
+from ced.deployment.predict.scorer import EXPORT_MANIFEST
+from ced.errors import UserError
+from ced.methods.learner import Learner
+from ced.models.backbones.base import Backbone, new_backbone
+from ced.models.encoder_spec import EncoderSpec, find_encoder
+from ced.runs import contents, locked
+from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest
+
+_DRAFT = "draft"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    settings: Settings
+    encoder: EncoderSpec
+
+    def load(self, device: torch.device) -> tuple[Learner, Backbone]:
+        """The backbone has no corpus of its own."""
+        backbone = new_backbone(self.encoder, self.settings, device, unlabelled_corpus([]))
+        learner = load_model(self.folder, backbone.stored_detector(self.settings))
+        learner.detector.to(device)
+        return learner, backbone
+
+
+def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
+    """`path` is a model's folder or a finished run's. Overrides may set the keys with these beginnings."""
+    folder = next((place for place in (path, path / "model") if (place / MANIFEST).exists()), None)
+    if (path / EXPORT_MANIFEST).exists():
+        raise UserError(
+            f"{path} is an exported model, which only predicts. Give the model that it came from."
+        )
+    if folder is None:
+        raise UserError(f"{path} holds no model, as it has no {MANIFEST}. Give a finished run's folder.")
+    for key, entry in overrides.items():
+        require_known(key, entry)
+        if not key.startswith(changeable):
+            allowed = ", ".join(key + "*" * key.endswith(".") for key in changeable)
+            raise UserError(f"{entry.origin}: {key} is fixed by the model. This command takes {allowed}.")
+
+    manifest = read_manifest(folder)
+    trained = manifest.config
+    # Every key is given, so the preset adds nothing; and the user's own method would be run to resolve it.
+    stored = {key: value for key, value in trained.flat().items() if not key.startswith(OPTIONS)}
+    entries = read_overrides(stored | {"method": "finetune", "train.device": "auto"})
+    entries = {key: replace(entry, origin=str(folder / MANIFEST)) for key, entry in entries.items()}
+    settings = resolve(entries | {key: entry for key, entry in overrides.items() if key != "method"})
+    settings = settings.model_copy(update={"method": trained.method, "options": trained.options})
+    require_within_limits(overrides, settings)
+    encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
+    encoder.require_supported()
+    return StoredModel(folder, settings, encoder)
+
+
+def require_same_reading(conventions: Conventions, settings: Settings) -> None:
+    if settings.data.candidates == "tags" and not conventions.tagged:
+        raise UserError(
+            "this model classifies candidate spans, and cannot tag words. Leave out data.candidates=tags, "
+            "or train a new model with it."
+        )
+
+
+@contextmanager
+def new_folder(out: Path, model: Path, files: Sequence[str] = FILES) -> Iterator[Path]:
+    """Hold `out`, for a model that is made from `model`, and yield a folder to write and try that in.
+
+    Its `files` move to `out` if the block ends without an error. The last of them is the manifest.
+    """
+    require_new(out, model, files)
+    with locked(out):
+        require_new(out, model, files)
+        (out / ".lock").touch()  # It marks the files of an interrupted command as ours.
+        (draft := out / _DRAFT).mkdir(exist_ok=True)
+        try:
+            yield draft
+            for name in files:
+                (draft / name).replace(out / name)
+        finally:
+            shutil.rmtree(draft)
+
+
+def require_new(out: Path, model: Path, files: Sequence[str] = FILES, option: str = "--out") -> None:
+    if out.is_relative_to(model):
+        raise UserError(f"this command never changes {model}. Give {option} a new folder outside it.")
+    names = contents(out)
+    # The manifest is written last, so an interrupted command leaves its lock and no model.
+    is_leftover = ".lock" in names and not (out / files[-1]).exists() and names <= {".lock", _DRAFT, *files}
+    if out.is_file() or (names and not is_leftover):
+        raise UserError(f"{out} exists already. Give {option} a new or empty folder.")
+
+
+def _same_encoder(settings: Settings) -> EncoderSpec:
+    name, revision = settings.encoder.name, settings.encoder.revision
+    encoder = find_encoder(name, revision)
+    # The hub's cache names a model's folder after its commit, so a copy of that serves offline.
+    is_snapshot = re.fullmatch("[0-9a-f]{40}", Path(name).name) and Path(name).name == revision
+    if revision != encoder.revision and not is_snapshot:
+        raise UserError(
+            f"the model was trained on the revision {revision} of its encoder, but {name} is "
+            f"{encoder.revision}. Set encoder.name to where that very encoder is now. A folder's revision "
+            "covers its weights and all its .json, .txt and .model files."
+        )
+    return encoder

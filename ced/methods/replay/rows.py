@@ -1,0 +1,110 @@
+"""The rows of old types that a task rehearses."""
+
+import torch
+from torch import Tensor
+
+from ced.config.schema import Settings
+from ced.methods.contract import Batch
+from ced.methods.frequency_replay import FrequencyReplay
+from ced.methods.learner import Learner
+from ced.methods.replay.generators.base import BaseGenerator
+from ced.methods.teacher import Targets, record_targets
+from ced.models.hardware import send
+from ced.models.source import ROWS_PER_PASS
+from ced.randomness import Randomness
+
+
+class CyclicSampler:
+    """Draws each type's slots without replacement, and shuffles them anew once all were drawn."""
+
+    def __init__(self, types: int, slots: range, count: int, rng: torch.Generator):
+        self._slots, self._count, self._rng = slots, count, rng
+        self._pending = torch.empty(types, 0, dtype=torch.long)
+
+    def sample(self) -> Tensor:
+        """[types, count]."""
+        while self._pending.shape[1] < self._count:
+            keys = torch.rand(len(self._pending), len(self._slots), generator=self._rng)
+            self._pending = torch.cat([self._pending, self._slots.start + keys.argsort(dim=1)], dim=1)
+        drawn, self._pending = self._pending[:, : self._count], self._pending[:, self._count :]
+        return drawn
+
+
+class Replay:
+    """One table with equally many slots for each old type: its exemplars, then its generated pool."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        generator: BaseGenerator,
+        settings: Settings,
+        randomness: Randomness,
+        held_out: int = 0,
+    ):
+        device = learner.detector.classifier.device
+        remembered = {name: label for label, name in enumerate(learner.types, 1) if name in learner.exemplars}
+        size = settings.memory.size
+        real = size - held_out
+        generated = max(1, round(size * settings.generator.ratio)) if generator.generates else 0
+        slots = real + generated
+
+        self._first_slots = slots * torch.arange(len(remembered))[:, None]
+        self._inputs = _table(learner, generator, list(remembered), real, generated, randomness.seed)
+        self._labels = torch.tensor(list(remembered.values()), device=device).repeat_interleave(slots)
+        self._detector = learner.detector
+        self._targets: Targets | None = None
+
+        count = settings.memory.draw if isinstance(settings.memory.draw, int) else real
+        if not generated:
+            parts = [(range(real), count)]
+        elif settings.generator.mix == "even":
+            parts = [(range(real), count), (range(real, slots), count)]
+        else:
+            parts = [(range(slots), 2 * count)]
+        self._rng = randomness.rng("replay")
+        self._samplers = [CyclicSampler(len(remembered), among, count, self._rng) for among, count in parts]
+        self._any_slot = CyclicSampler(1, range(len(self._inputs)), 1, self._rng)
+        self.rows_per_step = len(remembered) * sum(count for _, count in parts)
+
+    def ask_teacher(self, with_hidden: bool) -> None:
+        """Call this before the detector grows."""
+        passes = self._inputs.split(ROWS_PER_PASS)
+        self._targets = record_targets(self._detector, passes, len(self._inputs), with_hidden, torch.float32)
+
+    def draw(self, steps: int = 1) -> Batch:
+        """For each step in turn, some rows of every old type."""
+        drawn = torch.cat([sampler.sample() for _ in range(steps) for sampler in self._samplers], dim=1)
+        return self.batch((self._first_slots + drawn).unflatten(1, (steps, -1)).transpose(0, 1).flatten())
+
+    def some(self, count: int) -> Batch:
+        """The next rows of the whole table, whatever their types."""
+        return self.batch(torch.cat([self._any_slot.sample()[0] for _ in range(count)]))
+
+    def shuffled(self) -> Tensor:
+        return torch.randperm(len(self._inputs), generator=self._rng)
+
+    def batch(self, rows: Tensor) -> Batch:
+        rows = send(rows, self._inputs.device)
+        batch = Batch(self._inputs.index_select(0, rows), self._labels[rows])
+        return self._targets.added_to(batch, rows) if self._targets else batch
+
+
+AnyReplay = Replay | FrequencyReplay
+
+
+def _table(
+    learner: Learner, generator: BaseGenerator, names: list[str], real: int, generated: int, seed: int
+) -> Tensor:
+    # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
+    rngs: dict[str, torch.Generator] = {}
+    for first_replayed, types in enumerate(learner.tasks, start=2):
+        rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool"))
+    sample = learner.exemplars[names[0]]
+    shape = (len(names), real + generated, sample.shape[1])
+    table = sample.new_empty(shape, device=learner.detector.classifier.device)
+    for slots, name in zip(table, names, strict=True):
+        exemplars = slots[:real] = learner.exemplars[name][:real]
+        pool = generator.generate(name, generated, rngs[name]) if generator.knows(name) else None
+        # The exemplars stand in for a type that is too rare to have a generator.
+        slots[real:] = exemplars[torch.arange(generated) % real] if pool is None else pool
+    return table.flatten(end_dim=1)

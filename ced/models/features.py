@@ -1,0 +1,180 @@
+"""The cache of span vectors: encoded once per host, then shared by all trials through a memory map."""
+
+import errno
+import logging
+import os
+import tempfile
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ced.data.corpus import Corpus
+from ced.errors import UserError
+from ced.files import digest, remove_partials, replacing
+from ced.models.cache import note_use, table_path, writers_lock
+from ced.models.checked_table import CheckedTable
+from ced.models.encoder_spec import EncoderSpec
+from ced.models.hardware import uses_bfloat16
+from ced.models.table_file import DamagedTable, TableFile, append_trailer
+from ced.models.tuning import TunedWeights
+
+logger = logging.getLogger(__name__)
+
+# Raise this when the files' layout changes. Tables of version 1 have no checksums, so none is trusted.
+_CACHE_VERSION = 2
+
+
+def table_type(precision: str) -> type[np.floating]:
+    return np.float32 if precision == "float32" else np.float16
+
+
+def row_width(spec: EncoderSpec, layers: tuple[int, ...], neighbours: bool) -> int:
+    return 2 * (len(layers) + 2 * neighbours) * spec.width
+
+
+def cached_features(
+    corpus: Corpus,
+    spec: EncoderSpec,
+    layers: tuple[int, ...],
+    precision: str,
+    device: torch.device,
+    corpus_name: str | None = None,
+    tuned: TunedWeights | None = None,
+    neighbours: bool = False,
+) -> CheckedTable:
+    """A read-only table with one vector for each of the corpus's rows. `ced cache` shows `corpus_name`."""
+    computed_in = "bfloat16" if uses_bfloat16(precision, device) else "float32"
+    entry = _Entry(
+        corpus,
+        corpus_name,
+        spec,
+        layers,
+        computed_in,
+        np.dtype(table_type(precision)),
+        device,
+        tuned,
+        neighbours,
+    )
+    try:
+        file = entry.open(entry.path)
+    except FileNotFoundError:
+        file = entry.make()
+    except DamagedTable as damage:
+        file = entry.repair(damage)
+    note_use(file.path)
+    return CheckedTable(file, entry.repair)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One table of the cache, and all that it takes to encode it."""
+
+    corpus: Corpus
+    corpus_name: str | None
+    spec: EncoderSpec
+    layers: tuple[int, ...]
+    computed_in: str
+    stored_in: np.dtype
+    device: torch.device
+    tuned: TunedWeights | None
+    neighbours: bool
+
+    @cached_property
+    def path(self) -> Path:
+        encoder = [self.spec.revision, self.spec.feature_version, self.layers]
+        encoder += [self.tuned.hash] if self.tuned else []
+        encoder += ["neighbours"] if self.neighbours else []
+        precision = [self.computed_in, self.stored_in.name]
+        return table_path(digest([_CACHE_VERSION, self.corpus.text_hash, encoder, precision]))
+
+    def open(self, path: Path) -> TableFile:
+        file = TableFile(path)
+        if file.description["key"] != self.path.stem:
+            raise DamagedTable("it holds another table")
+        return file
+
+    def repair(self, damage: DamagedTable) -> TableFile:
+        logger.warning(
+            "The cached features in %s are damaged: %s. They are encoded again.", self.path, damage
+        )
+        return self.make()
+
+    def make(self) -> TableFile:
+        """The table with every row checked. Of the processes that ask at once, the first encodes it."""
+        held = ExitStack()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            held.enter_context(writers_lock(self.path))
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            return self._make_privately()
+        with held:
+            with suppress(FileNotFoundError, DamagedTable):
+                return self._open_whole(self.path)
+            remove_partials(self.path.parent, f"{self.path.name}*")
+            return self._encode_into(self.path)
+
+    def _make_privately(self) -> TableFile:
+        logger.warning(
+            "%s cannot be written, so this process encodes a copy of its own. To keep the features, set "
+            "CED_CACHE to a folder that you can write.",
+            self.path.parent,
+        )
+        # The memory map outlives the file's name.
+        with tempfile.TemporaryDirectory(prefix="ced-features-", ignore_cleanup_errors=True) as folder:
+            return self._encode_into(Path(folder, self.path.name))
+
+    def _open_whole(self, path: Path) -> TableFile:
+        file = self.open(path)
+        for block in range(file.blocks):
+            file.check(block)
+        return file
+
+    def _encode_into(self, path: Path) -> TableFile:
+        # Damage may show in mid-training, whose random numbers and precision are not the encoder's to share.
+        with torch.random.fork_rng(devices=[]), torch.autocast(self.device.type, enabled=False):
+            self._write(path)
+        torch.cuda.empty_cache()
+        try:
+            return self._open_whole(path)
+        except DamagedTable as damage:
+            raise UserError(
+                f"{path} is damaged as soon as it is written: {damage}. Set CED_CACHE to another disk."
+            ) from None
+
+    def _write(self, path: Path) -> None:
+        from ced.models.encoder import Encoder  # Transformers takes seconds to import, and a hit needs none.
+
+        encoder = Encoder(self.spec, self.layers, self.computed_in, self.device)
+        if self.tuned:
+            self.tuned.load_into(encoder)
+        logger.info("Encoding with %s, layers %s, into %s", self.spec.name, list(self.layers), path)
+        shape = (len(self.corpus.labels), row_width(self.spec, self.layers, self.neighbours))
+        description = {
+            "key": self.path.stem,
+            "corpus": self.corpus_name,
+            "spans": shape[0],
+            "encoder": self.spec.name + (", tuned" if self.tuned else "") + ", neighbours" * self.neighbours,
+            "revision": self.spec.revision,
+            "layers": self.layers,
+            "precision": f"{self.computed_in}, stored as {self.stored_in.name}",
+            "feature_version": self.spec.feature_version,
+        }
+        with replacing(path) as partial:
+            table = np.lib.format.open_memmap(partial, mode="w+", dtype=self.stored_in, shape=shape)
+            _reserve_space(partial)
+            encoder.encode(self.corpus, table, neighbours=self.neighbours)
+            # `replacing` syncs the file. `table.flush()` would hold the GIL, and stop the lease's heartbeat.
+            append_trailer(partial, table, description)
+
+
+def _reserve_space(path: Path) -> None:
+    """Make a full disk an error now. Behind a memory map it would be a SIGBUS, and after much encoding."""
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)

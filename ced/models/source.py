@@ -1,0 +1,88 @@
+"""From row numbers to the detector's inputs, and running the detector over many rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ced.models.detector import Detector, Output
+from ced.models.hardware import send
+
+ROWS_PER_PASS = 1024
+# The rest is for the teacher's logits, the replay pools and other trials.
+_MAX_SHARE_OF_FREE_MEMORY = 0.5
+_ROWS_PER_UPLOAD = 16384
+
+
+class Source(ABC):
+    """A corpus's rows as a detector's inputs, which are always a tensor with one row per span."""
+
+    device: torch.device
+
+    @abstractmethod
+    def inputs(self, rows: np.ndarray) -> Tensor: ...
+
+    def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the number and the length of the sequence that the detector reads it from."""
+        return rows, np.ones_like(rows)
+
+    def passes(self, rows: np.ndarray) -> Iterator[Tensor]:
+        for start in range(0, len(rows), ROWS_PER_PASS):
+            yield self.inputs(rows[start : start + ROWS_PER_PASS])
+
+
+@dataclass(frozen=True)
+class VectorSource(Source):
+    """Serves cached vectors. Only the rows asked for leave the memory map, so trials share the table."""
+
+    table: np.ndarray
+    device: torch.device
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        return send(torch.from_numpy(self.table[rows]), self.device).float()
+
+
+@dataclass(frozen=True)
+class ResidentSource(VectorSource):
+    """Serves them from a copy of the whole table on the device."""
+
+    copy: Tensor
+
+    @staticmethod
+    def of(table: np.ndarray, device: torch.device) -> "ResidentSource":
+        copy = torch.empty(table.shape, dtype=getattr(torch, table.dtype.name), device=device)
+        for start in range(0, len(table), _ROWS_PER_UPLOAD):
+            copy[start : start + _ROWS_PER_UPLOAD] = torch.tensor(table[start : start + _ROWS_PER_UPLOAD])
+        return ResidentSource(table, device, copy)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        return self.copy.index_select(0, send(torch.from_numpy(rows), self.device)).float()
+
+
+def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
+    """A GPU holds the table if it fits. Otherwise each batch streams to it through pinned memory."""
+    if device.type != "cpu" and table.nbytes < _MAX_SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]:
+        with suppress(torch.OutOfMemoryError):  # Another trial on the card may have been quicker.
+            return ResidentSource.of(table, device)
+    return VectorSource(table, device)
+
+
+@torch.no_grad()
+def infer(
+    detector: Detector, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
+) -> Tensor:
+    """What `keep` takes from the detector's output for all `rows` rows, with dropout off."""
+    detector.eval()
+    kept, filled = torch.empty(0), 0
+    for inputs in passes:
+        part = keep(detector(inputs))
+        # Filling one tensor, unlike joining the parts, neither doubles the peak nor fragments the heap.
+        if not filled:
+            kept = part.new_empty((rows, *part.shape[1:]))
+        kept[filled : filled + len(part)] = part
+        filled += len(part)
+    return kept

@@ -1,0 +1,79 @@
+"""The larger files of a finished run, which are read only for the few runs that a report looks into."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from ced.errors import UserError
+from ced.files import read_text
+from ced.reports.records import FinishedRun
+from ced.run_records import Record
+from ced.runs import RunFolder
+
+
+class Span(Record):
+    start: int
+    end: int
+    gold: str | None
+    predicted: str | None
+
+
+class Sentence(Record):
+    sentence: int
+    words: list[str]
+    spans: list[Span]
+
+
+class TypeScore(Record):
+    f1: float
+    gold: int
+    training_mentions: int
+
+
+def predictions(run: FinishedRun) -> list[Sentence]:
+    with _reading(path := run.folder / "predictions.jsonl"):
+        read = [Sentence.model_validate_json(line) for line in read_text(path).splitlines() if line.strip()]
+    # A file that lost whole lines still parses, and its lost spans would count as right.
+    mentions = sum(span.gold is not None for sentence in read for span in sentence.spans)
+    if mentions != (scored := run.result.tasks[-1].test.gold):
+        raise UserError(f"{path} is damaged: it has {mentions:,} of the {scored:,} test mentions.")
+    return read
+
+
+def epochs(run: FinishedRun) -> list[dict[str, float]]:
+    with _reading(run.folder / "history.jsonl"):
+        rows = TypeAdapter(list[dict[str, float]]).validate_python(RunFolder(run.folder).history())
+    return [row for row in rows if "epoch" in row]
+
+
+def type_scores(run: FinishedRun) -> dict[str, TypeScore]:
+    """After the last task."""
+    with _reading(run.folder / "result.json"):
+        result = RunFolder(run.folder).result() or {}
+        scores, mentions = result["tasks"][-1]["test_by_type"], result["training_mentions"]
+        # A published group may name a type that the corpus lacks.
+        return {n: TypeScore(**scores[n], training_mentions=mentions.get(n, 0)) for n in run.result.types}
+
+
+def representations(run: FinishedRun) -> dict[str | None, np.ndarray]:
+    """The sampled test vectors of each type, and under None those of no event."""
+    with _reading(path := run.folder / "representations.safetensors"):
+        stored = load_file(path)
+        vectors, labels = stored["vectors"].astype(np.float32), stored["labels"]
+        finite, names = np.isfinite(vectors).all(axis=1), [None, *run.result.types]  # float16 can overflow.
+        return {names[label]: vectors[finite & (labels == label)] for label in np.unique(labels[finite])}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise UserError(f"{path} is missing.")
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, SafetensorError):
+        raise UserError(f"{path} is damaged.") from None

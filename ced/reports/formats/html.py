@@ -1,0 +1,34 @@
+"""One page that holds its own styles and images, and no script."""
+
+import base64
+from collections.abc import Sequence
+
+import jinja2
+
+from ced.console import printable, stacked
+from ced.reports.document import Figure, Number, Quote, Section
+from ced.reports.figures.canvas import image
+
+
+def render(sections: Sequence[Section]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ced.reports", "formats"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(stacked=stacked, data_uri=_data_uri)
+    environment.tests.update(
+        figure=lambda part: isinstance(part, Figure),
+        measured=lambda cell: isinstance(cell, Number),
+        quote=lambda cell: isinstance(cell, Quote),
+    )
+    return environment.get_template("page.html.jinja").render(sections=sections)
+
+
+def _data_uri(figure: Figure) -> str:
+    """As an image, an SVG's ids and styles stay apart from the page's."""
+    return "data:image/svg+xml;base64," + base64.b64encode(image(figure, "svg")).decode()

@@ -1,0 +1,83 @@
+"""All the checks of one machine, in order, each with the fix for a failure that names none itself."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from ced.isolation import call_in_new_process
+from ced.models.cache import cache_folder
+from ced.models.gpus import gpu_count
+from ced.sweeps.doctor import devices
+from ced.sweeps.doctor.findings import Finding, attempt
+from ced.sweeps.doctor.folders import check_folder, check_output
+from ced.sweeps.doctor.software import check_driver, check_versions
+from ced.sweeps.doctor.speed import time_epoch
+from ced.sweeps.folder import Claim, SweepFolder
+from ced.training.verify.task_five import authors_settings
+
+_SECONDS_PER_CHECK = 300
+_PACKED_TRIALS = 4
+_ON_A_GPU = ("Triton", "captured step", "reduction", "epoch alone", "epoch packed")
+
+_REINSTALL = "Install ced again, in a new virtual environment."
+_CARD_FIX = "See in `nvidia-smi -q` whether the card is sound, or hide it with CUDA_VISIBLE_DEVICES."
+_CAPTURE_FIX = "Set train.capture=false."
+_NCCL_FIX = (
+    "Try NCCL_P2P_DISABLE=1, and read what NCCL_DEBUG=INFO prints. Trials of one card do not need this."
+)
+_CACHE_FIX = "Set CED_CACHE to a folder on a local disk with room."
+_OUTPUT_FIX = "Give --out a folder with room, or s3://BUCKET/FOLDER."
+
+
+def check_machine(
+    out: SweepFolder | None, marker: Claim | None = None, expects_gpu: bool = False
+) -> Iterator[tuple[str, Finding]]:
+    yield "versions", attempt(check_versions, _REINSTALL)
+    yield "driver", (driver := attempt(partial(check_driver, expects_gpu), _REINSTALL))
+    has_gpu = driver.status == "ok"
+    for index in range(gpu_count() if has_gpu else 0):
+        yield f"card {index}", (card := _isolated(devices.check_card, f"cuda:{index}", fix=_CARD_FIX))
+        has_gpu &= index > 0 or card.status == "ok"  # The other checks use the first card.
+    yield "prompts", _isolated(devices.check_prompts, "cuda" if has_gpu else "cpu", fix=_REINSTALL)
+    if has_gpu:
+        yield from _gpu_checks()
+    else:
+        yield from ((name, Finding("skipped", "it needs a working GPU.")) for name in _ON_A_GPU)
+    yield "cache", attempt(partial(check_folder, cache_folder(), _CACHE_FIX), _CACHE_FIX)
+    if out:
+        yield "output", attempt(partial(check_output, out, marker, _OUTPUT_FIX), _OUTPUT_FIX)
+    else:
+        yield "output", Finding("skipped", "give --out the folder that the nodes are to share.")
+
+
+def _gpu_checks() -> Iterator[tuple[str, Finding]]:
+    yield "Triton", _isolated(devices.check_triton, fix=_REINSTALL)
+    yield "captured step", _isolated(devices.check_capture, "cuda", fix=_CAPTURE_FIX)
+    if gpu_count() > 1:
+        yield "reduction", _isolated(devices.check_reduction, "cuda", fix=_NCCL_FIX)
+    else:
+        yield "reduction", Finding("skipped", "it needs two GPUs.")
+    yield "epoch alone", (alone := attempt(partial(_time_epoch, 1), _CAPTURE_FIX))
+    packed = attempt(
+        partial(_time_epoch, _PACKED_TRIALS), "Give each trial a whole card, with resources.gpu=1."
+    )
+    # A card that is small, or in exclusive mode, is sound all the same.
+    is_limit = packed.status == "failed" and alone.status == "ok"
+    yield "epoch packed", packed._replace(status="warning") if is_limit else packed
+
+
+def _time_epoch(trials: int) -> Finding:
+    seconds = time_epoch(authors_settings(**{"train.device": "cuda"}), trials, _SECONDS_PER_CHECK).seconds
+    detail = f"a SharpSeq epoch of MAVEN's task 5 takes {seconds:.2f} s, with {trials} trial(s) on a card."
+    return Finding("ok", detail)
+
+
+def _isolated(check: Callable[..., Finding], *arguments: Any, fix: str) -> Finding:
+    call = partial(call_in_new_process, _silently, check, *arguments, timeout=_SECONDS_PER_CHECK)
+    return attempt(call, fix)
+
+
+def _silently(check: Callable[..., Finding], *arguments: Any) -> Finding:
+    logging.disable(logging.WARNING)  # A finding says what the trainer's own messages would.
+    return check(*arguments)

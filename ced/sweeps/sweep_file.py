@@ -1,0 +1,215 @@
+"""A sweep file with its overrides: the base, the axes, and how to schedule them."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+
+from ced.config.entries import Config, Entries, Entry, read_config, read_file, under
+from ced.config.fields import Count, Number, Section
+from ced.config.keys import describe, nest
+from ced.config.relevance import OPTIONS, is_bookkeeping
+from ced.config.resolve import blaming, require_known
+from ced.config.schema import DESCRIPTIONS
+from ced.errors import UserError, suggestion
+from ced.files import Json, absolute
+from ced.sweeps.axes import RANGE_KINDS, Axis, Choices, Range
+
+logger = logging.getLogger(__name__)
+
+# Results are averaged over these axes. Every other axis is a hyperparameter to compare.
+REPEATS = ("tasks.order", "seed")
+_MAX_REPEATS = 1000
+
+
+class Resources(Section):
+    cpu: Number | None = Field(
+        None, gt=0, description="the CPU cores per trial, above 0; null for one per rank"
+    )
+    gpu: Annotated[Number, Field(ge=0, le=1)] | Count | None = Field(
+        None, description="the GPUs per trial: a share of one, or a whole number"
+    )
+    ranks: Count | None = Field(None, description="the processes per trial, 1 or more; null for one per GPU")
+
+
+class Asha(Section):
+    first_task: Count = Field(1, description="the first task after which a trial may be stopped, from 1")
+    reduction: int = Field(
+        2, ge=2, description="a whole number from 2: one trial in this many goes on at each comparison"
+    )
+
+
+class Scheduling(Section):
+    search: Literal["grid", "random", "tpe"] = Field("grid", description="grid, random or tpe")
+    samples: Count | None = Field(None, description="the number of settings to try, 1 or more")
+    search_seed: int = Field(0, ge=0, description="a whole number from 0, which decides the settings drawn")
+    max_concurrent: Count | None = Field(None, description="the most trials at once, 1 or more")
+    one_at_a_time: bool = Field(
+        False, description="true to run the axes' first values, and each single change from them"
+    )
+    scheduler: Literal["none", "asha"] = Field(
+        "none", description="none, or asha to stop the trials that lag on dev"
+    )
+    asha: Asha = Asha()
+    resources: Resources = Resources()
+
+
+_SCHEDULING_KEYS = describe(Scheduling)
+# These may be left empty.
+_OPTIONAL = ("resources", "scheduler", "asha", "include", "names")
+_SECTIONS = ("base", "grid", "include", "names")
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    base: Entries
+    grid: dict[str, Axis]
+    # Fixed settings, each a change to the base.
+    include: list[Entries]
+    # A report's label for the rows with the given values, as typed.
+    names: dict[str, Json]
+    scheduling: Scheduling
+
+    @property
+    def axes(self) -> list[str]:
+        """The keys in which trials may differ."""
+        fixed = [key for cell in self.include for key in cell if key not in self.grid]
+        return list(dict.fromkeys([*fixed, *self.grid]))
+
+
+def read_sweep(sweep: Config, overrides: Entries) -> SweepFile:
+    entries, path = read_config(sweep), "the sweep" if isinstance(sweep, Mapping) else sweep
+    entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}
+    for key, entry in entries.items():
+        _require_entry(key, entry)
+    for key, entry in overrides.items():
+        if key not in (*DESCRIPTIONS, *_SCHEDULING_KEYS) and not key.startswith(OPTIONS):
+            hint = suggestion(key, [*DESCRIPTIONS, *_SCHEDULING_KEYS])
+            if any(f"'{known}'" in hint for known in _SCHEDULING_KEYS):
+                raise UserError(f"{entry.origin}: a sweep has no entry '{key}'.{hint}")
+
+    grid, include = _axes(under(entries, "grid")), _included(under(entries, "include"))
+    if not (grid or include):
+        raise UserError(f"{path}: there is no grid. Under 'grid', give each key a list of values.")
+    scheduling = _scheduling(entries | overrides, [own for own in grid.values() if isinstance(own, Range)])
+    include += [{}] * (bool(grid) and grid.keys() <= overrides.keys())  # The base is then the one setting.
+    for key in [key for key in grid if key in overrides]:
+        logger.info("%s is fixed at %s by an override, and is not swept.", key, overrides[key])
+        del grid[key]
+    if scheduling.scheduler == "none" and scheduling.asha != Asha() and "scheduler" not in overrides:
+        logger.warning("The settings under 'asha' have no effect without 'scheduler: asha'.")
+
+    base = _named_base(entries) | under(entries, "base")
+    base |= {key: entry for key, entry in overrides.items() if key not in _SCHEDULING_KEYS}
+    return SweepFile(base, grid, include, _names(under(entries, "names")), scheduling)
+
+
+def _require_entry(key: str, entry: Entry) -> None:
+    section, dot, _ = key.partition(".")
+    if key in ("base", *_SCHEDULING_KEYS) or (dot and section in _SECTIONS):
+        return
+    hints = {
+        "grid": " Under 'grid', give each key a list of values.",
+        "include": " Under 'include', list settings, as in '- {method: finetune}'.",
+        "names": " Under 'names', give each label its settings, as in 'Ours: {method: retain}'.",
+    }
+    hint = hints.get(key) or suggestion(
+        key, [*_SECTIONS, *_SCHEDULING_KEYS, *(f"base.{known}" for known in DESCRIPTIONS)]
+    )
+    if section == "scheduler":
+        hint = " Write 'scheduler: asha', and put its settings under 'asha'."
+    raise UserError(
+        f"{entry.origin}: a sweep file has no entry '{key}' of this kind.{hint} "
+        f"It takes {', '.join([*_SECTIONS, *_SCHEDULING_KEYS])}."
+    )
+
+
+def _axes(entries: Entries) -> dict[str, Axis]:
+    axes: dict[str, Axis] = {}
+    for key, entry in entries.items():
+        name, _, kind = key.rpartition(".")
+        if name in DESCRIPTIONS or (name.startswith(OPTIONS) and kind in RANGE_KINDS):
+            if kind not in RANGE_KINDS:
+                raise UserError(f"{entry.origin}: '{kind}' is no range. Write {' or '.join(RANGE_KINDS)}.")
+            key, axis = name, _range(name, kind, entry)
+        else:
+            require_known(name if kind in RANGE_KINDS else key, entry)
+            if not (isinstance(entry.content, list) and entry.content):
+                raise UserError(f"{entry.origin}: an axis is a list of values. Write it as '{key}: [a, b]'.")
+            axis = Choices(entry.content, entry.origin)
+        if axes.setdefault(key, axis) is not axis:
+            raise UserError(f"{entry.origin}: {key} is already an axis at {axes[key].origin}. Keep one.")
+    return axes
+
+
+def _range(key: str, kind: str, entry: Entry) -> Axis:
+    axis = Range.read(key, kind, entry)
+    if key not in REPEATS:
+        return axis
+    if axis.size > _MAX_REPEATS:
+        raise UserError(f"{entry.origin}: every setting runs with each {key}, so list a few, as in [0, 1].")
+    return Choices([axis.entry(n) for n in range(int(axis.low), int(axis.high) + 1)], entry.origin)
+
+
+def _included(entries: Entries) -> list[Entries]:
+    cells: dict[str, Entries] = defaultdict(dict)
+    for key, entry in entries.items():
+        number, _, name = key.partition(".")
+        if not number.isdecimal():
+            _require_entry("include", entry)
+        require_known(name, entry)
+        if is_bookkeeping(name):
+            raise UserError(f"{entry.origin}: {name} cannot change a result. Move it to the base.")
+        cells[number][name] = entry
+    return list(cells.values())
+
+
+def _names(entries: Entries) -> dict[str, Json]:
+    """A label may hold dots, so it ends where a setting's key begins."""
+    names: dict[str, Json] = defaultdict(dict)
+    for key, entry in entries.items():
+        splits = [(key[:n], key[n + 1 :]) for n, letter in enumerate(key) if letter == "."]
+        if not splits:
+            _require_entry("names", entry)
+        known = (pair for pair in splits if pair[1] in DESCRIPTIONS or pair[1].startswith(OPTIONS))
+        label, name = next(known, splits[0])
+        require_known(name, entry)
+        names[label][name] = entry.value
+    return dict(names)
+
+
+def _named_base(entries: Entries) -> Entries:
+    base = entries.get("base")
+    if base is None or not base.content:
+        return {}
+    if not isinstance(base.content, str):
+        raise UserError(f"{base.origin}: 'base' is a list. Give it a config's path, or settings.")
+    with blaming(entries, "base"):
+        return read_file(absolute(base.content, base.folder))
+
+
+def _scheduling(entries: Entries, ranges: list[Range]) -> Scheduling:
+    given = {key: entries[key].value for key in _SCHEDULING_KEYS if key in entries}
+    try:
+        scheduling = Scheduling.model_validate(nest({"search": "random" if ranges else "grid"} | given))
+    except ValidationError as error:
+        location = [str(part) for part in error.errors()[0]["loc"]]
+        key = location[0] if location[0] in _SCHEDULING_KEYS else ".".join(location[:2])
+        raise UserError(
+            f"{entries[key].origin}: {key} cannot be '{entries[key]}'. It takes {_SCHEDULING_KEYS[key]}."
+        ) from None
+    if ranges and (scheduling.search == "grid" or scheduling.one_at_a_time):
+        raise UserError(
+            f"{ranges[0].origin}: a range has no end of values. List them, or set 'search: random' or "
+            "'search: tpe' without 'one_at_a_time'."
+        )
+    if scheduling.search != "grid":
+        origin = entries["search"].origin if "search" in entries else ranges[0].origin
+        if scheduling.one_at_a_time:
+            raise UserError(f"{origin}: a search cannot go one change at a time. Remove 'one_at_a_time'.")
+        if not scheduling.samples:
+            raise UserError(f"{origin}: a search needs the number of settings to try. Give 'samples'.")
+    return scheduling

@@ -1,0 +1,174 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import ced
+from ced.config.entries import read_overrides
+from ced.data.corpus import unlabelled_corpus
+from ced.data.records import Span
+from ced.deployment.export import writer as driver
+from ced.deployment.export.folder import FILES, read_manifest
+from ced.deployment.predict.scorer import open_scorer
+from ced.deployment.stored import open_model
+from tests.methods.retain.sentences import few
+from tests.mini import GROUPS, TO_CONVERGENCE, TRIGGERS, VOCABULARY, window
+from tests.models.tiny_encoders import write_family
+from tests.support import ROOT, assert_flips_are_refused, python, read_lines
+
+pytest.importorskip("onnxscript")
+onnx = pytest.importorskip("onnx")
+
+TEXTS = ["town bombed rain.", "crews shut down roads. nurse paid [SEP] crews.", "", "rain town bombed " * 100]
+
+
+@pytest.fixture(scope="module")
+def updated(trained, tmp_path_factory):
+    """A model with a small update and a removed type, so that its head has every part."""
+    folder = tmp_path_factory.mktemp("updated")
+    ced.learn(trained(), few("Hire"), out=folder / "learnt")
+    ced.types(folder / "learnt", remove="Meet", rename={"Pay": "Fund"}, out=folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def exported(updated, tmp_path_factory):
+    return ced.export(updated, out=tmp_path_factory.mktemp("exported") / "int8")
+
+
+def assert_same_scores(model, folder):
+    sentences = [["town", "bombed", "[SEP]", "\u200b", "roadsly", "."], ["rain"], ["crews", "hired"] * 9]
+    sentences += [["crews", "hired"] * 8, ["rain", "met"] * 9]  # These share a batch with it.
+    corpus = unlabelled_corpus([(words, [Span(0, len(words)), Span(0, 1)]) for words in sentences])
+    for expected, found in zip(
+        *(open_scorer(path, {}).score(corpus) for path in (model, folder)), strict=True
+    ):
+        assert (expected is None) == (found is None)
+        if expected is not None:
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)
+
+
+def test_float32_gives_the_models_own_logits_and_events(updated, tmp_path):
+    moved = ced.export(updated, out=tmp_path, precision="float32", check=TEXTS)["moved"]
+    assert (moved["documents"], moved["lost"], moved["gained"]) == (4, 0, 0)
+    assert moved["events"] > 100
+    assert moved["mean_score_change"] < 1e-4
+    assert_same_scores(updated, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("icarl", {"encoder.neighbours": True, "encoder.layers": [0, 1]}),
+        ("esco", {}),
+        ("kt", {"encoder.tuning": "lora", "encoder.learning_rate": 0.01}),
+        ("retain", {"encoder.tuning": "full", "encoder.tuned_tasks": "first", "train.min_steps": 0}),
+    ],
+)
+def test_every_kind_of_model_is_exported(train, tmp_path, method, settings):
+    encoder = write_family(tmp_path / "encoder", "roberta" if method == "icarl" else "bert")
+    run = train(method, settings | {"encoder.name": encoder, "train.epochs": 1})
+    ced.export(run, out=tmp_path / "out", precision="float32", check=["rain"])
+    assert_same_scores(run, tmp_path / "out")
+
+
+def test_int8_scores_as_the_model_does_whatever_else_is_asked(updated, exported, phrased, monkeypatch):
+    assert exported["moved"]["kept"] >= 0.95 * exported["moved"]["events"] > 0
+    before, after = (ced.evaluate(path, phrased) for path in (updated, exported["folder"]))
+    assert (after["f1"], list(after["by_type"])) == (
+        pytest.approx(before["f1"], abs=3),
+        list(before["by_type"]),
+    )
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    detector = ced.load(exported["folder"])
+    texts = [*TEXTS, *(" ".join(["crews hired rain"] * count) for count in range(4, 12))]
+    for together, alone in zip(detector(texts), map(detector, texts), strict=True):
+        assert together["events"] == [
+            event | {"score": pytest.approx(event["score"], abs=5e-3)} for event in alone["events"]
+        ]
+
+
+def test_an_export_needs_neither_torch_nor_the_encoder(exported, phrased, tmp_path):
+    folder = shutil.copytree(exported["folder"], tmp_path / "moved")
+    script = (
+        "import sys, ced, ced.cli\n"
+        "ced.evaluate(sys.argv[2], sys.argv.pop())\n"
+        "try: ced.cli.app()\n"
+        "finally: print({'torch', 'transformers', 'onnx', 'filelock'} & set(sys.modules))"
+    )
+    answer, loaded = python("-c", script, "predict", folder, phrased, input="nurse paid.").stdout.splitlines()
+    assert (json.loads(answer)["events"][0]["type"], loaded) == ("Fund", "set()")
+
+
+def test_what_an_export_cannot_do_is_refused(updated, exported, tmp_path):
+    folder = shutil.copytree(exported["folder"], tmp_path / "copy")
+    with pytest.raises(ced.UserError, match="exists already"):
+        ced.export(updated, out=folder)
+    with pytest.raises(ced.UserError, match="is an exported model, which only predicts"):
+        ced.learn(folder, few("Travel"), out=tmp_path / "next")
+    with pytest.raises(ced.UserError, match="takes no settings"):
+        ced.load(folder, ["train.device=cuda"])
+    (folder / "encoder.weights").write_bytes((folder / "encoder.weights").read_bytes()[:-1])
+    with pytest.raises(ced.UserError, match=r"encoder.weights: this file is damaged"):
+        ced.load(folder)
+
+
+def test_no_flipped_bit_of_the_manifest_goes_unnoticed(exported, tmp_path):
+    folder = shutil.copytree(exported["folder"], tmp_path / "copy")
+    assert_flips_are_refused(folder / "export.json", read_manifest)
+
+
+def test_an_export_names_neither_its_corpus_nor_a_removed_type(exported, phrased):
+    content = b"".join(file.read_bytes() for file in Path(exported["folder"]).iterdir())
+    assert b"Fund" in content
+    assert b"Meet" not in content
+    assert str(phrased.parent).encode() not in content
+
+
+def test_an_export_that_is_interrupted_in_its_comparison_can_be_given_again(updated, stop_at, tmp_path):
+    stop_at(driver, "_moved", call=1)
+    with pytest.raises(KeyboardInterrupt):
+        ced.export(updated, out=tmp_path, check=TEXTS[:1])
+    assert ced.export(updated, out=tmp_path, check=TEXTS[:1])["moved"]["kept"] == 1
+    assert {file.name for file in tmp_path.glob("[!.]*")} == set(FILES)
+
+
+def readable_words(folder, kernel, embeddings):
+    """The words whose point is nearly a row or column of some tensor in an export's head."""
+    points = kernel.place(embeddings.repeat(1, 2))
+    tensors = onnx.load(folder / "head.onnx").graph.initializer
+    tables = [torch.tensor(onnx.numpy_helper.to_array(tensor)).float() for tensor in tensors]
+    rows = [
+        t for table in tables if table.dim() == 2 for t in (table, table.T) if t.shape[1] == points.shape[1]
+    ]
+    cosines = torch.nn.functional.normalize(torch.cat(rows), dim=1) @ points.T
+    return {VOCABULARY[word] for word in (cosines.abs().amax(dim=0) > 0.8).nonzero()[:, 0].tolist()}
+
+
+@pytest.mark.parametrize("where", ["training text", "update"])
+def test_a_name_in_one_document_cannot_be_read_back_from_an_export(train, corpus, tmp_path, where):
+    """Here "flew" stands for the name. The corpus's own sentences with it are left out."""
+    lines = [line for line in read_lines(corpus / "train.jsonl") if "flew" not in line["tokens"]]
+    planted = window("flew hired town .", (1, 2, "Hire"), document="planted")
+    text = {"train": lines + [planted] * (where == "training text"), "dev": lines[:12], "test": lines[12:24]}
+    run = train(
+        "retain", TO_CONVERGENCE | {"data.path": text, "tasks.groups": GROUPS[:2], "encoder.layers": [0]}
+    )
+    ced.learn(run, few("Hire") + [planted] * (where == "update"), out=tmp_path / "model")
+    ced.export(tmp_path / "model", out=tmp_path / "export", check=["rain"])
+
+    learner, backbone = open_model(tmp_path / "model", {}, ()).load(torch.device("cpu"))
+    embeddings = backbone.encoder.model.embeddings(torch.arange(len(VOCABULARY))[:, None])[:, 0].detach()
+    assert readable_words(tmp_path / "export", learner.detector.kernel, embeddings) == set(TRIGGERS["Hire"])
+
+
+def test_the_export_of_a_model_of_format_3_has_none_of_its_background_among_its_anchors(tmp_path):
+    here = {"encoder.name": ROOT / "tests/fixtures/format-1/encoder"}
+    ced.export(model := ROOT / "tests/fixtures/format-3/model", here, out=tmp_path, check=["rain"])
+    kernel = open_model(model, read_overrides(here), ("",)).load(torch.device("cpu"))[0].detector.kernel
+    sizes = {size for tensor in onnx.load(tmp_path / "head.onnx").graph.initializer for size in tensor.dims}
+    assert len(kernel.anchors) > 96 > max(sizes)
+    assert [event["type"] for event in ced.load(tmp_path)("town hired rain.")["events"]] == ["Hire"]

@@ -1,0 +1,123 @@
+"""`ced doctor` on this machine, and on machines with a fault."""
+
+import subprocess
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import ced
+from ced.cli import app
+from ced.isolation import ProcessDied
+from ced.sweeps.doctor import devices, folders, machine, software
+from ced.sweeps.doctor.findings import Finding
+from ced.sweeps.doctor.speed import Timing, time_epoch
+from ced.training.device_step import DeviceStep
+from ced.training.verify.task_five import Sizes, authors_settings
+from tests.training.tape import TapeRecorder
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+WELL = Finding("ok", "well")
+
+
+def by_check(findings):
+    return {finding["check"]: Finding(finding["status"], finding["detail"]) for finding in findings}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_without_a_gpu_it_says_so_checks_the_rest_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("CED_CACHE", str(tmp_path / "cache"))
+    ran = CliRunner().invoke(app, ["doctor", "--out", str(tmp_path / "new" / "out")])
+    assert ran.exit_code == 0, ran.output
+    assert "skipped  driver         there is no GPU here" in ran.stdout
+    passed = [line.split()[1] for line in ran.stdout.splitlines() if line.split()[0] in ("ok", "warning")]
+    assert passed == ["versions", "prompts", "cache", "output"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def two_cards(monkeypatch):
+    """Every check of a device passes, unless the test names an error for it."""
+    errors = {}
+
+    def answer(name, *arguments):
+        if error := errors.get((name, *arguments)):
+            raise error
+        return WELL
+
+    monkeypatch.setattr(machine, "check_versions", lambda: WELL)
+    monkeypatch.setattr(machine, "check_driver", lambda expects_gpu: WELL)
+    monkeypatch.setattr(machine, "gpu_count", lambda: 2)
+    monkeypatch.setattr(
+        machine, "call_in_new_process", lambda _, check, *given, timeout: answer(check.__name__, *given)
+    )
+    monkeypatch.setattr(
+        machine, "time_epoch", lambda _, trials, timeout: answer("epoch", trials) and Timing(trials / 2, True)
+    )
+    return errors
+
+
+def test_each_card_is_tried_and_each_failure_has_its_fix(two_cards, tmp_path):
+    two_cards["check_card", "cuda:1"] = torch.AcceleratorError("CUDA error: uncorrectable ECC error\nmore")
+    two_cards["check_reduction", "cuda"] = subprocess.TimeoutExpired("ranks", 300)
+    two_cards["check_capture", "cuda"] = ProcessDied("a helper process ended with the status -11.")
+    (tmp_path / "file").touch()
+    found = by_check(ced.doctor(tmp_path / "file" / "out"))
+    assert [name for name in found if found[name].status == "failed"] == [
+        "card 1",
+        "captured step",
+        "reduction",
+        "output",
+    ]
+    assert found["captured step"].detail.endswith("status -11. Set train.capture=false.")
+    assert found["card 1"].detail.startswith("AcceleratorError: CUDA error: uncorrectable ECC error. See in")
+    assert found["reduction"].detail.startswith("it did not end within 300 s. Try NCCL_P2P_DISABLE=1")
+    assert "takes 0.50 s, with 1 trial" in found["epoch alone"].detail
+    assert "takes 2.00 s, with 4 trial" in found["epoch packed"].detail
+    assert CliRunner().invoke(app, ["doctor", "--out", str(tmp_path)]).exit_code == 1
+
+
+def test_a_card_that_holds_only_one_trial_is_no_failure(two_cards, tmp_path):
+    two_cards["epoch", 4] = torch.AcceleratorError(
+        "CUDA error: CUDA-capable device(s) is/are busy or unavailable"
+    )
+    ran = CliRunner().invoke(app, ["doctor", "--out", str(tmp_path)])
+    assert ran.exit_code == 0
+    assert "warning  epoch packed   the GPU is in exclusive mode" in ran.stdout
+
+
+def test_an_old_or_missing_package_is_named_with_the_command(monkeypatch):
+    needs = ["torch>=99", "absent-package>=1", "numpy>=1", 'also-absent; extra == "dev"']
+    monkeypatch.setattr(software, "requires", lambda name: needs)
+    status, detail = software.check_versions()
+    assert status == "failed"
+    assert detail.endswith(", absent-package is missing. Run: pip install 'torch>=99' 'absent-package>=1'")
+
+
+def test_a_folder_without_room_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "_MIN_FREE_BYTES", 10**18)
+    assert folders.check_folder(tmp_path, "Move it.").status == "warning"
+
+
+def test_a_captured_step_that_goes_wrong_fails_its_check(monkeypatch):
+    monkeypatch.setattr("ced.training.capture.recorder_for", lambda device: TapeRecorder())
+    monkeypatch.setattr(devices, "Sizes", lambda: Sizes(old_types=4, new_types=2))
+    assert devices.check_capture("cpu").status == "ok"
+    monkeypatch.setattr(DeviceStep, "_weighted_sum", lambda self, weights, gradients: gradients[0].float())
+    status, detail = devices.check_capture("cpu")
+    assert (status, "differs from the plain one" in detail) == ("failed", True)
+
+
+def test_two_ranks_reduce():
+    assert devices.check_reduction("cpu").status == "ok"
+
+
+def test_trials_that_run_together_are_timed():
+    settings = authors_settings(**{"head.width": 8, "generator.ratio": 1, "train.device": "cpu"})
+    assert 0 < time_epoch(settings, trials=2, timeout=600, rows=256, table_rows=16).seconds < 600
+
+
+@needs_gpu
+def test_the_checks_pass_on_cuda():
+    found = [devices.check_card("cuda:0"), devices.check_capture("cuda"), devices.check_prompts("cuda")]
+    assert [finding.status for finding in found] == ["ok"] * 3, found

@@ -1,0 +1,139 @@
+"""Running a sweep in the background, and catching its trials at chosen moments."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+
+from ced.config.entries import read_overrides
+from ced.sweeps.agenda import Agenda
+from ced.sweeps.sweep_file import read_sweep
+from ced.training.plan import Planner
+from tests.support import read_json, read_lines, same_weights
+
+PAUSING = Path(__file__).with_name("pausing.py")
+
+
+def agenda_of(file, overrides=(), begun=None):
+    return Agenda(read_sweep(file, read_overrides(overrides)), Planner(), begun or {})
+
+
+def plan_trials(file, overrides=()):
+    return agenda_of(file, overrides).trials
+
+
+def work_on(folder, trial, reports=None):
+    """Run a trial as a worker does, in this process and without Ray. It is stopped after so many reports."""
+    from ced.sweeps.cluster.preflight import Preflight
+    from ced.sweeps.cluster.resources import Request
+    from ced.sweeps.cluster.worker import Work, Worker
+    from ced.sweeps.storage.credentials import Credentials
+
+    worker, found = Worker.__new__(Worker), []
+    corpora = {trial.plan.data_hash: Planner().corpus(trial.plan.settings)}
+    with folder.claimed([trial], {"axes": list(trial.values)}) as (claim, _), mock.patch.dict(os.environ):
+        preflight = Preflight(folder, claim, Credentials({}), None, "cpu")
+        worker.setup({"trial": trial}, Work(corpora, Request(cpu=1, gpu=0, ranks=1), preflight))
+        while len(found) != reports and not (found and found[-1].get("done")):
+            found.append(worker.step())
+        worker.reset_config({"trial": trial})
+    return found
+
+
+def eventually(condition, what, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def kill(*pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] in ("", "Z")
+
+
+class Sweeps:
+    """One `ced sweep` command at a time, over the pausing method."""
+
+    def __init__(self, folder):
+        self.orders, self._log = folder / "orders", folder / "sweep.log"
+        self.orders.mkdir()
+        self.settings = {"method": str(PAUSING), "options.orders": str(self.orders)}
+        self.driver = None
+
+    def start(self, file, out, *overrides):
+        command = [sys.executable, "-m", "ced", "sweep", file, *overrides, "--out", out]
+        with self._log.open("w") as log:
+            self.driver = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+    def arm(self, moment=None):
+        """Trials wait at this moment from now on, and at no other."""
+        earlier = list(self.orders.iterdir())
+        if moment:
+            (self.orders / moment).touch()
+        for file in earlier:
+            file.unlink()
+
+    def paused(self, count=1):
+        """The processes that wait at the armed moment, once there are so many."""
+        (armed,) = self.orders.iterdir()
+
+        def enough():
+            assert self.driver.poll() is None, self.output()
+            return armed.read_text().count("\n") >= count
+
+        eventually(enough, f"{count} trial(s) at '{armed.name}'")
+        return [json.loads(line) for line in armed.read_text().split("\n")[:-1]]
+
+    def end(self, status=0):
+        assert self.driver.wait(600) == status, self.output()
+        return self.output()
+
+    def output(self):
+        return self._log.read_text()
+
+    def close(self):
+        self.arm()
+        if self.driver and self.driver.poll() is None:
+            os.killpg(self.driver.pid, signal.SIGKILL)
+            self.driver.wait()
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def assert_as_if_unbroken(out, train, seeds):
+    runs = {read_json(path)["config"]["seed"]: path.parent for path in out.rglob("result.json")}
+    assert sorted(runs) == seeds
+    for seed, run in runs.items():
+        # On some CPUs the rounding depends on the threads.
+        with threads(read_json(run / "result.json")["tasks"][0]["hardware"]["threads"]):
+            unbroken = train("sharpseq", {"seed": seed})
+        assert same_weights(run, unbroken)
+        # A logged Nash weight is a float64, whose last digit can differ between processes.
+        expected = [pytest.approx(row, rel=1e-12) for row in read_lines(unbroken / "history.jsonl")]
+        assert read_lines(run / "history.jsonl") == expected
+        assert read_json(run / "result.json")["test_f1"] == read_json(unbroken / "result.json")["test_f1"]
+    return runs

@@ -1,0 +1,20 @@
+"""The time that a sweep has left."""
+
+from types import SimpleNamespace
+
+from ced.sweeps import pace
+
+
+def test_the_time_left_counts_each_task_at_its_own_mean(monkeypatch):
+    monkeypatch.setattr(pace, "time", SimpleNamespace(time=lambda: 1000))
+    trials = [SimpleNamespace(plan=SimpleNamespace(identity=str(n), task_types="ab")) for n in range(3)]
+    own = pace.Pace()
+    own.expect(trials)
+    own.advance(trials[0], "node", 0)
+    assert own.news(2, 0) == {"running": {"0": {"node": "node", "task": 1, "since": 1000}}, "ends": None}
+    own.advance(trials[0], "node", 1, seconds=10)
+    own.advance(trials[0], "node", 2, seconds=30)
+    own.end(trials[0])
+    assert own.news(2, 0) == {"running": {}, "ends": 1040}
+    assert own.news(2, unproposed=2)["ends"] == 1080
+    assert own.news(8, 0)["ends"] == 1040
