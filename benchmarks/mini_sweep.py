@@ -11,7 +11,7 @@ from unittest.mock import patch
 import yaml
 
 import ced
-from ced.sweeps import run as driver
+from ced.sweeps import runner
 from ced.sweeps.cluster.ray_session import ray_session
 from ced.training.verify import mini
 
@@ -41,7 +41,7 @@ def timed_sweep(folder: Path, base: dict[str, Any], trials: int) -> Cost:
             yield
 
     started_cpu = time.process_time()
-    with patch.object(driver, "ray_session", session):
+    with patch.object(runner, "ray_session", session):
         summary = ced.sweep(folder / "sweep.yaml", out=folder / "out")
     if len(summary["ranking"]) != 1:
         raise RuntimeError("a trial did not finish")

@@ -13,7 +13,7 @@ from ced.data.groups import Groups, in_order
 from ced.files import Json, digest, json_bytes
 from ced.run_records import RUN_FORMAT
 from ced.runs import RunFolder
-from ced.sweeps.manifest import SWEEP_FORMAT
+from ced.sweeps.storage.manifest import SWEEP_FORMAT
 
 GROUPS = (("Attack", "Injure"), ("Meet", "Pay"), ("Hire", "Travel"))
 _BASE = {"data.path": "/corpus", "encoder.revision": "r1"}

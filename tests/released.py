@@ -17,8 +17,8 @@ import ced
 from ced.config.entries import read_overrides
 from ced.data.groups import published_groups
 from ced.models.encoder_spec import EncoderSpec
-from ced.sweeps.agenda import Agenda
-from ced.sweeps.sweep_file import read_sweep
+from ced.sweeps.search import Search
+from ced.sweeps.spec import read_sweep
 from ced.training.plan import Planner
 from tests import mini
 from tests.support import ROOT
@@ -76,7 +76,7 @@ def identities(folder, sweeps):
             for case in PRESETS + VARIANTS
         }
         for name in sweeps:
-            trials = Agenda(read_sweep(ROOT / AS_RELEASED.get(name, name), corpus), planner).trials
+            trials = Search(read_sweep(ROOT / AS_RELEASED.get(name, name), corpus), planner).trials
             found[name] = " ".join(trial.plan.identity for trial in trials)
     return found
 

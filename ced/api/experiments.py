@@ -104,9 +104,9 @@ def sweep(
       for what only a cluster can tell.
     """
     require_flag("dry_run", dry_run)
-    from ced.sweeps.folder import SweepFolder
-    from ced.sweeps.run import run_sweep
-    from ced.sweeps.sweep_file import read_sweep
+    from ced.sweeps.runner import run_sweep
+    from ced.sweeps.spec import read_sweep
+    from ced.sweeps.storage.sweep_folder import SweepFolder
 
     with staging() as stage:
         content = read_sweep(stage.settings(file), read_overrides(stage.settings(overrides)))
@@ -137,7 +137,7 @@ def report(
     is listed. Raises `UserError` for bad input.
     """
     from ced.reports.build import make_report
-    from ced.reports.labels import read_labels
+    from ced.reports.row_labels import read_labels
 
     file, folder = (None if path is None else absolute(path) for path in (out, figures))
     _require_report_input(folders, rare_below)
@@ -178,9 +178,9 @@ def results(
     - "type": each `type` after a run's last task, with `test_f1`, `test_precision`, `test_recall`, `correct`,
       `predicted`, `gold`, `training_mentions`, `rare` and `learnt_in_task`.
     """
-    from ced.reports.labels import read_labels
     from ced.reports.reading import read_runs
     from ced.reports.results import LEVELS, records
+    from ced.reports.row_labels import read_labels
 
     given: list[Any] = list(folders) if is_collection(folders) else [folders]
     _require_report_input(given, rare_below)
@@ -203,15 +203,15 @@ def status(folder: PathLike) -> dict[str, Any]:
     `seconds_left`, and the `driver` with its `host`, `pid` and the seconds that it has been `silent_for`. The
     time left is rough if methods differ in speed.
     """
-    from ced.sweeps.folder import SweepFolder
-    from ced.sweeps.standing import standing
+    from ced.sweeps.status import sweep_status
+    from ced.sweeps.storage.sweep_folder import SweepFolder
 
-    return standing(SweepFolder.at(folder))
+    return sweep_status(SweepFolder.at(folder))
 
 
 def dashboard(sweep_folder: PathLike) -> str:
     """Save a W&B workspace for the sweep that was, or is being, written to this folder. Returns its URL."""
-    from ced.sweeps.folder import SweepFolder
+    from ced.sweeps.storage.sweep_folder import SweepFolder
 
     folder = SweepFolder.at(sweep_folder)
     folder.storage.require_usable("sweep.json")
@@ -265,8 +265,8 @@ def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
     Each finding has `node`, `check`, `detail`, and the `status` "ok", "warning", "failed" or "skipped".
     `out` is the folder, or s3://BUCKET/FOLDER, that a sweep is to write to. Nothing is left there.
     """
-    from ced.sweeps.doctor.cluster import run_checkup
-    from ced.sweeps.folder import SweepFolder
+    from ced.sweeps.doctor.checkup import run_checkup
+    from ced.sweeps.storage.sweep_folder import SweepFolder
 
     return run_checkup(None if out is None else SweepFolder.at(out))
 

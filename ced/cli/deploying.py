@@ -7,7 +7,7 @@ import typer
 
 import ced
 from ced.cli import model_tables
-from ced.cli.models import Model
+from ced.cli.model_commands import Model
 from ced.cli.running import Overrides, explaining
 
 

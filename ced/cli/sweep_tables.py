@@ -98,7 +98,7 @@ def _detail(trial: Json) -> str:
             note = f", outdated, in {trial['folder']}" if trial.get("outdated") else ""
             return f"dev F1 {trial['dev_f1'][-1]:.2f}{note}"
         case "stopped":
-            from ced.sweeps.standing import stop_detail  # `ced --help` should not wait for it.
+            from ced.sweeps.status import stop_detail  # `ced --help` should not wait for it.
 
             return stop_detail(trial)
     return trial.get("error", "")

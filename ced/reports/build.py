@@ -8,12 +8,12 @@ from pathlib import Path
 from ced.errors import UserError, short_repr, suggestion
 from ced.files import write_bytes
 from ced.reports.contents import FIGURES, TABLES, sections
-from ced.reports.document import Figure, Section
+from ced.reports.document import Figure, ReportSection
 from ced.reports.figures.canvas import IMAGE_FORMATS, image
 from ced.reports.formats import FORMATS, SUFFIXES
-from ced.reports.labels import Label
 from ced.reports.layout import with_caption, with_columns
 from ced.reports.reading import read_runs
+from ced.reports.row_labels import Label
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _require_among(kind: str, word: str, known: Sequence[str]) -> None:
         raise UserError(f"there is no {kind} {short_repr(word)}.{nearest} Choose from {', '.join(known)}.")
 
 
-def _write_figures(content: list[Section], folder: Path, format: str) -> None:
+def _write_figures(content: list[ReportSection], folder: Path, format: str) -> None:
     """With several comparisons, a file's name begins with its section's number."""
     is_numbered, written = sum(bool(section.shared) for section in content) > 1, 0
     for number, section in enumerate(content, start=1):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ced.console import show_value
-from ced.reports import artifacts
+from ced.reports import run_files
 from ced.reports.comparison import Comparison
 from ced.reports.document import Quote, Row, Table, counted
-from ced.reports.records import FinishedRun
+from ced.reports.run_info import FinishedRun
 
 _EXAMPLES = _PAIRS = 10
 _WORDS_EACH_SIDE = 10
@@ -32,7 +32,7 @@ def disagreements(comparison: Comparison) -> Iterator[Table]:
     words: dict[int, list[str]] = {}
     answers: list[dict[_Place, str | None]] = []
     for _, run in runs:
-        sentences = artifacts.predictions(run)
+        sentences = run_files.predictions(run)
         words |= {sentence.sentence: sentence.words for sentence in sentences}
         answers.append(
             {(s.sentence, p.start, p.end, p.gold): p.predicted for s in sentences for p in s.spans}
@@ -70,7 +70,7 @@ def confusions(comparison: Comparison) -> Iterator[Table]:
     errors = {
         letter: Counter(
             (span.gold, span.predicted)
-            for sentence in artifacts.predictions(run)
+            for sentence in run_files.predictions(run)
             for span in sentence.spans
             if span.gold != span.predicted
         )

@@ -9,9 +9,9 @@ from statistics import fmean
 
 from ced.console import show_value
 from ced.errors import UserError
-from ced.reports.labels import Label, labels_of
-from ced.reports.naming import Namer, Values, distinguishing_keys, short_names
-from ced.reports.records import FinishedRun, Repeat, Result, Run, RunManifest, Sweep
+from ced.reports.row_labels import Label, labels_of
+from ced.reports.row_names import Namer, Values, distinguishing_keys, short_names
+from ced.reports.run_info import FinishedRun, Repeat, Run, RunManifest, RunResult, Sweep
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class RunGroup:
         return str(self.values["method"])
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[RunResult]:
         return [run.result for run in self.finished.values()]
 
     @property
@@ -114,7 +114,7 @@ class Comparison:
         """The rivals that have a result, best first."""
         return [setting for setting in self.rivals if setting.finished]
 
-    def alike(self, setting: RunGroup) -> list[Result]:
+    def alike(self, setting: RunGroup) -> list[RunResult]:
         """A ranked setting's results in the orders and seeds that all share, or if there are none, in all."""
         return [r for r in setting.results if r.repeat in self.shared_repeats] or setting.results
 
@@ -207,7 +207,7 @@ def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunG
         values = namer.values(manifest)
         setting = settings.setdefault(frozenset(values.items()), RunGroup(values, manifest))
         setting.runs.append(run)
-        if run.status == "finished" and isinstance(manifest, Result):
+        if run.status == "finished" and isinstance(manifest, RunResult):
             setting.finished[manifest.repeat] = FinishedRun(run.folder, manifest)
         else:
             setting.lacking.append(run)

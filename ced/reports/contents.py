@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from ced.errors import UserError
-from ced.reports import case_study, summary, tables
+from ced.reports import case_study, score_tables, summary
 from ced.reports.comparison import Comparison, compare, without_copies
-from ced.reports.document import Figure, Section, Table, counted
-from ced.reports.figures import diagnostics, grid, progress, search
-from ced.reports.labels import Label
+from ced.reports.document import Figure, ReportSection, Table, counted
+from ced.reports.figures import diagnostics, hyperparameters, progress, searches
 from ced.reports.published import published
-from ced.reports.records import Run
+from ced.reports.row_labels import Label
+from ced.reports.run_info import Run
 
 logger = logging.getLogger(__name__)
 
@@ -19,15 +19,15 @@ Builder = Callable[[Comparison], Iterator[Table | Figure]]
 # In the order shown.
 _PARTS: Mapping[str, Builder] = {
     "f1-by-task": progress.f1_by_task,
-    "scores": tables.scores,
-    "orders": tables.orders,
-    "tests": tables.tests,
+    "scores": score_tables.scores,
+    "orders": score_tables.orders,
+    "tests": score_tables.tests,
     "published": published,
     "forgetting": progress.forgetting,
-    "search": search.curve,
-    "importance": search.importance,
-    "axes": grid.axes,
-    "pairs": grid.pairs,
+    "search": searches.curve,
+    "importance": searches.importance,
+    "axes": hyperparameters.axes,
+    "pairs": hyperparameters.pairs,
     "losses": diagnostics.losses,
     "types": diagnostics.types,
     "features": diagnostics.features,
@@ -40,12 +40,12 @@ TABLES = (*(name for name in _PARTS if name not in FIGURES), "unfinished")
 
 def sections(
     runs: Sequence[Run], names: Collection[str], labels: Sequence[Label] = (), rare_below: int | None = None
-) -> list[Section]:
+) -> list[ReportSection]:
     """A section for each comparison, and one that accounts for every run."""
     runs = without_copies(runs)
     comparisons = compare(runs, labels, rare_below)
     found = [
-        Section(
+        ReportSection(
             (f"{number}. " if len(comparisons) > 1 else "") + summary.title(comparison),
             [summary.description(comparison), summary.verdict(comparison)],
             summary.protocol(comparison),
@@ -53,11 +53,11 @@ def sections(
         )
         for number, comparison in enumerate(comparisons, start=1)
     ]
-    account = f"{counted(len(runs), 'run')}: {tables.tally(runs)}."
+    account = f"{counted(len(runs), 'run')}: {score_tables.tally(runs)}."
     if unplaced := sum(run.manifest is None for run in runs):
         account += f" {unplaced:,} of them belong to no row yet, so the best setting may change."
-    lacking = [("unfinished", table) for table in tables.unfinished(runs) if "unfinished" in names]
-    return [*found, Section("Runs", [account], parts=lacking)]
+    lacking = [("unfinished", table) for table in score_tables.unfinished(runs) if "unfinished" in names]
+    return [*found, ReportSection("Runs", [account], parts=lacking)]
 
 
 def _build(name: str, comparison: Comparison) -> list[Table | Figure]:

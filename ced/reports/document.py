@@ -115,7 +115,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     paragraphs: Sequence[str]
     # What its runs have in common, for a format that joins the sections.

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ced.errors import UserError, suggestion
-from ced.reports.document import Row, Section, Table
+from ced.reports.document import ReportSection, Row, Table
 
 
-def with_columns(sections: Sequence[Section], format: str, part: str, chosen: Sequence[str]) -> list[Section]:
+def with_columns(
+    sections: Sequence[ReportSection], format: str, part: str, chosen: Sequence[str]
+) -> list[ReportSection]:
     """The tables of `part` get the `chosen` columns, if there are any. Others get the format's usual ones."""
     known = {
         _plain(heading): heading
@@ -27,7 +29,9 @@ def with_columns(sections: Sequence[Section], format: str, part: str, chosen: Se
     return _changed(sections, lambda name, table: _arranged(table, format, headings if name == part else []))
 
 
-def with_caption(sections: Sequence[Section], caption: str | None, label: str | None) -> list[Section]:
+def with_caption(
+    sections: Sequence[ReportSection], caption: str | None, label: str | None
+) -> list[ReportSection]:
     if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/-]+", label):
         raise UserError(f"'{label}' cannot be a label. Use letters, digits and : . _ / -, as in tab:main.")
     count = sum(bool(table.rows) for section in sections for table in section.tables)
@@ -39,7 +43,7 @@ def with_caption(sections: Sequence[Section], caption: str | None, label: str | 
     return _changed(sections, lambda _, table: replace(table, caption=caption, label=label))
 
 
-def _changed(sections: Sequence[Section], change: Callable[[str, Table], Table]) -> list[Section]:
+def _changed(sections: Sequence[ReportSection], change: Callable[[str, Table], Table]) -> list[ReportSection]:
     return [
         replace(section, parts=[(n, change(n, p) if isinstance(p, Table) else p) for n, p in section.parts])
         for section in sections

@@ -12,9 +12,9 @@ from ced.data.groups import PUBLISHED_ORDERS, Groups, published_groups
 from ced.files import Json
 from ced.reports.comparison import Comparison, RunGroup
 from ced.reports.document import Number, Row, Table, mark_best
-from ced.reports.naming import ENCODER, Values, preset_values
-from ced.reports.records import Result
-from ced.reports.tables import in_task_columns, task_cells, transfer_cells
+from ced.reports.row_names import ENCODER, Values, preset_values
+from ced.reports.run_info import RunResult
+from ced.reports.score_tables import in_task_columns, task_cells, transfer_cells
 
 _TASKS = len(PUBLISHED_ORDERS[0])
 # A run that differs from a paper's row only in these is still that method, tuned.
@@ -62,7 +62,7 @@ def published(comparison: Comparison) -> Iterator[Table]:
         yield Table(f"{corpus['name']} in {paper['name']}", rows, notes, working=["row"])
 
 
-def _mismatches(result: Result, corpus: Json) -> Iterator[str]:
+def _mismatches(result: RunResult, corpus: Json) -> Iterator[str]:
     if (negatives := result.config.tasks.negatives) != "oracle":
         yield f"the negatives are {negatives}, not oracle"
     if result.config.tasks.first_shots or (result.config.tasks.shots and len(result.task_types) > 1):

@@ -12,14 +12,14 @@ from ced.errors import DamagedFile, UserError
 from ced.files import Folder, Json
 from ced.models.encoder_spec import FEATURE_VERSION
 from ced.models.feature_versions import is_outdated
-from ced.reports.records import Result, Run, RunManifest, Sweep
+from ced.reports.run_info import Run, RunManifest, RunResult, Sweep
 from ced.run_records import R, parse_record
 from ced.runs import RunFolder, require_uncut
-from ced.sweeps.folder import SweepFolder
-from ced.sweeps.manifest import SweepManifest
-from ced.sweeps.standing import place_of, stop_detail
+from ced.sweeps.spec import REPEATS
+from ced.sweeps.status import place_of, stop_detail
 from ced.sweeps.storage.base import Disk
-from ced.sweeps.sweep_file import REPEATS
+from ced.sweeps.storage.manifest import SweepManifest
+from ced.sweeps.storage.sweep_folder import SweepFolder
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _read_trial(sweep: SweepFolder, identity: str, news: Json | None) -> Run:
 def _read_run(folder: Path) -> Run:
     try:
         if (folder / "result.json").exists():
-            _warn_if_cut_off(folder, result := _read(folder / "result.json", Result))
+            _warn_if_cut_off(folder, result := _read(folder / "result.json", RunResult))
             return Run(folder, "finished", manifest=result)
         if not (folder / "run.json").exists():
             return Run(folder, "missing", "it has not begun, or its folder is gone")
@@ -117,7 +117,7 @@ def _read_run(folder: Path) -> Run:
         return Run(folder, "unreadable", str(error))
 
 
-def _warn_if_cut_off(folder: Path, result: Result) -> None:
+def _warn_if_cut_off(folder: Path, result: RunResult) -> None:
     """The scores still count, as they are all in the result."""
     sizes = {name: file.stat().st_size for name in result.file_sizes if (file := folder / name).exists()}
     try:

@@ -6,8 +6,8 @@ from typing import Any
 
 from ced.reports import summary
 from ced.reports.comparison import Comparison, RunGroup, compare, without_copies
-from ced.reports.labels import Label
-from ced.reports.records import FinishedRun, Result, Run
+from ced.reports.row_labels import Label
+from ced.reports.run_info import FinishedRun, Run, RunResult
 from ced.reports.type_scores import macro_f1, micro_f1, rare_f1, rare_types
 
 _Record = dict[str, Any]
@@ -46,7 +46,7 @@ def _heading(comparison: Comparison, setting: RunGroup, run: FinishedRun) -> _Re
     }
 
 
-def _scores(result: Result, rare: Mapping[str, int], task: int) -> _Record:
+def _scores(result: RunResult, rare: Mapping[str, int], task: int) -> _Record:
     return {
         "dev_f1": result.dev_f1[task],
         "test_f1": result.test_f1[task],
@@ -57,17 +57,17 @@ def _scores(result: Result, rare: Mapping[str, int], task: int) -> _Record:
     }
 
 
-def _by_run(result: Result, rare: Mapping[str, int]) -> Iterator[_Record]:
+def _by_run(result: RunResult, rare: Mapping[str, int]) -> Iterator[_Record]:
     rest = result.model_dump(include={"backward_transfer", "forward_transfer", "seconds"})
     yield {"tasks": len(result.task_types), **_scores(result, rare, -1), **rest}
 
 
-def _by_task(result: Result, rare: Mapping[str, int]) -> Iterator[_Record]:
+def _by_task(result: RunResult, rare: Mapping[str, int]) -> Iterator[_Record]:
     for task in range(len(result.task_types)):
         yield {"task": task + 1, **_scores(result, rare, task)}
 
 
-def _by_type(result: Result, rare: Mapping[str, int]) -> Iterator[_Record]:
+def _by_type(result: RunResult, rare: Mapping[str, int]) -> Iterator[_Record]:
     learnt = {name: task for task, names in enumerate(result.task_types, start=1) for name in names}
     for name, counts in result.tasks[-1].test_by_type.items():
         yield {

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from ced.data.candidates import scoring_note
 from ced.reports.comparison import Comparison
 from ced.reports.document import Number, Row, counted
-from ced.reports.naming import ENCODER
+from ced.reports.row_names import ENCODER
 from ced.reports.significance import confidence_interval
 
 

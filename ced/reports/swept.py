@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ced.reports.comparison import Comparison, RunGroup
-from ced.reports.naming import Value, varying_keys
+from ced.reports.row_names import Value, varying_keys
 
 # A key with more numbers than this is treated as a range, even where no sweep declares one.
 _MAX_LEVELS = 12

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from statistics import fmean
 
-from ced.reports.records import Result
+from ced.reports.run_info import RunResult
 from ced.run_records import TypeCounts
 
 _RARE_SHARE = 0.25
@@ -15,18 +15,18 @@ def micro_f1(counts: Iterable[TypeCounts]) -> float:
     return 200 * sum(c.correct for c in counts) / max(1, sum(c.predicted + c.gold for c in counts))
 
 
-def macro_f1(result: Result, task: int = -1) -> float | None:
+def macro_f1(result: RunResult, task: int = -1) -> float | None:
     """The mean over the types that occur in the test split or are predicted, as in `ced evaluate`."""
     scores = [micro_f1([c]) for c in result.tasks[task].test_by_type.values() if c.gold or c.predicted]
     return fmean(scores) if scores else None
 
 
-def rare_f1(result: Result, rare: Collection[str], task: int = -1) -> float | None:
+def rare_f1(result: RunResult, rare: Collection[str], task: int = -1) -> float | None:
     counts = [c for name, c in result.tasks[task].test_by_type.items() if name in rare]
     return micro_f1(counts) if any(c.gold for c in counts) else None
 
 
-def rare_types(result: Result, below: int | None) -> dict[str, int]:
+def rare_types(result: RunResult, below: int | None) -> dict[str, int]:
     """The training mentions of the types that have fewer than `below`, or else of the rarest quarter."""
     if not (result.training_mentions and result.tasks[-1].test_by_type):
         return {}

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from ced.errors import UserError
 from ced.files import Json
 from ced.run_records import Manifest, parse_record
-from ced.sweeps.grid import Trial
+from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import Storage
 from ced.training.plan import as_stored
 

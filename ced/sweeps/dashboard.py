@@ -21,7 +21,7 @@ from wandb_workspaces.workspaces.internal import upsert_view2
 
 from ced.errors import UserError
 from ced.files import Json
-from ced.sweeps.sweep_file import REPEATS
+from ced.sweeps.spec import REPEATS
 from ced.training.tracking import FINAL_DEV_F1, FINAL_TEST_F1, SETTING, STATUS, group_name
 
 _SIX_AXES = (

@@ -9,7 +9,7 @@ from ced.config.relevance import ignored_keys
 from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps.axes import Range
-from ced.sweeps.grid import Grid, Point, Trial
+from ced.sweeps.space import Point, SearchSpace, Trial
 
 
 class _Outside(Exception):
@@ -17,7 +17,7 @@ class _Outside(Exception):
 
 
 class Locator:
-    def __init__(self, grid: Grid):
+    def __init__(self, grid: SearchSpace):
         self._grid, self._stored_values = grid, cache(self._as_stored)
 
     def settings(self, stored: Iterable[Json]) -> Iterator[tuple[Point, list[Trial]]]:

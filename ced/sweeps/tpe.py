@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ced.sweeps.axes import Axis, Choices, Range, number_in
-from ced.sweeps.grid import Point
+from ced.sweeps.space import Point
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution

@@ -3,8 +3,8 @@ from statistics import fmean
 import pytest
 
 from ced.data.groups import published_groups
-from ced.reports.naming import preset_values
 from ced.reports.published import published_scores
+from ced.reports.row_names import preset_values
 from tests.reports.reader import columns, prose, table
 
 PAPERS = {"encoder.name": "google-bert/bert-large-cased", "encoder.layers": [24]}

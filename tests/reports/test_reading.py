@@ -7,8 +7,8 @@ import pytest
 
 import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
-from ced.sweeps.folder import SweepFolder
-from ced.sweeps.ranking import standings
+from ced.sweeps.analysis import standings
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.reports.reader import columns, prose, table
 from tests.support import ROOT, read_json, snapshot
 from tests.sweeps.harness import eventually

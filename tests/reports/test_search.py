@@ -7,7 +7,7 @@ import pytest
 
 import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
-from ced.sweeps.folder import SweepFolder
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.reports.reader import parts
 
 RANGES = {

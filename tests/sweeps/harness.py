@@ -14,34 +14,34 @@ import pytest
 import torch
 
 from ced.config.entries import read_overrides
-from ced.sweeps.agenda import Agenda
-from ced.sweeps.sweep_file import read_sweep
+from ced.sweeps.search import Search
+from ced.sweeps.spec import read_sweep
 from ced.training.plan import Planner
 from tests.support import read_json, read_lines, same_weights
 
 PAUSING = Path(__file__).with_name("pausing.py")
 
 
-def agenda_of(file, overrides=(), begun=None):
-    return Agenda(read_sweep(file, read_overrides(overrides)), Planner(), begun or {})
+def search_of(file, overrides=(), begun=None):
+    return Search(read_sweep(file, read_overrides(overrides)), Planner(), begun or {})
 
 
 def plan_trials(file, overrides=()):
-    return agenda_of(file, overrides).trials
+    return search_of(file, overrides).trials
 
 
 def work_on(folder, trial, reports=None):
     """Run a trial as a worker does, in this process and without Ray. It is stopped after so many reports."""
     from ced.sweeps.cluster.preflight import Preflight
     from ced.sweeps.cluster.resources import Request
-    from ced.sweeps.cluster.worker import Work, Worker
+    from ced.sweeps.cluster.worker import Worker, WorkerContext
     from ced.sweeps.storage.credentials import Credentials
 
     worker, found = Worker.__new__(Worker), []
     corpora = {trial.plan.data_hash: Planner().corpus(trial.plan.settings)}
     with folder.claimed([trial], {"axes": list(trial.values)}) as (claim, _), mock.patch.dict(os.environ):
         preflight = Preflight(folder, claim, Credentials({}), None, "cpu")
-        worker.setup({"trial": trial}, Work(corpora, Request(cpu=1, gpu=0, ranks=1), preflight))
+        worker.setup({"trial": trial}, WorkerContext(corpora, Request(cpu=1, gpu=0, ranks=1), preflight))
         while len(found) != reports and not (found and found[-1].get("done")):
             found.append(worker.step())
         worker.reset_config({"trial": trial})

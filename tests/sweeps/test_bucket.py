@@ -18,11 +18,11 @@ import ced
 from benchmarks.synthetic_runs import manifest, write_listing, write_run
 from ced.config.entries import read_overrides
 from ced.errors import RefusedKeys
-from ced.sweeps.failures import Failure
-from ced.sweeps.folder import SweepFolder
+from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.storage import s3 as requests
 from ced.sweeps.storage.bucket import Bucket
 from ced.sweeps.storage.credentials import Credentials
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from ced.training.plan import Planner
 from ced.training.run import execute, task_by_task
 from tests.support import offline_wandb_run, read_json, same_weights
@@ -212,7 +212,7 @@ def proxy(s3, monkeypatch):
         lambda seconds: setattr(clock, "now", clock.now + seconds),
     )
     monkeypatch.setattr(requests, "time", clock)
-    monkeypatch.setattr(requests, "connection", requests._Connection())
+    monkeypatch.setattr(requests, "connection", requests._S3Connection())
     with S3Proxy(os.environ["AWS_ENDPOINT_URL"]) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
         proxy.clock = clock

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
 from ced.cli import app
-from ced.sweeps.folder import SweepFolder
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.reports.reader import columns, table
 from tests.support import read_json, snapshot
 from tests.sweeps.harness import plan_trials, work_on

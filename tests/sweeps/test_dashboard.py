@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from ced.cli import app
 from ced.errors import UserError
 from ced.sweeps.dashboard import save_dashboard
-from ced.sweeps.folder import SweepFolder
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.support import python, read_json
 from tests.sweeps.harness import plan_trials
 from tests.training.wandb_server import KEY, logged_in

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.sweeps.ranking import rank, standings
+from ced.sweeps.analysis import rank, standings
 from tests.sweeps.harness import plan_trials
 
 

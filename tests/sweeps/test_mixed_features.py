@@ -12,11 +12,11 @@ from ced.cli import app
 from ced.config.schema import Settings
 from ced.models.feature_versions import is_outdated
 from ced.sweeps import tpe
-from ced.sweeps.halving import Halving
-from ced.sweeps.sweep_file import Asha
+from ced.sweeps.scheduler import Halving
+from ced.sweeps.spec import Asha
 from tests.models.tiny_encoders import write_family
 from tests.support import read_json
-from tests.sweeps.harness import agenda_of
+from tests.sweeps.harness import search_of
 from tests.test_feature_versions import FIXTURE
 
 
@@ -85,13 +85,13 @@ def test_a_sweep_of_one_version_is_ranked_as_it_was(tmp_path):
 
 
 def test_outdated_scores_do_not_guide_a_search(sweep_file, monkeypatch):
-    agenda = agenda_of(sweep_file("search: tpe", "samples: 6", "grid: {sam.rho: {uniform: [0.01, 0.5]}}"))
-    identities, told = [trial.plan.identity for trial in agenda.trials], []
-    agenda.disregard(identities[:2])
+    search = search_of(sweep_file("search: tpe", "samples: 6", "grid: {sam.rho: {uniform: [0.01, 0.5]}}"))
+    identities, told = [trial.plan.identity for trial in search.trials], []
+    search.disregard(identities[:2])
     for score, identity in enumerate(identities):
-        agenda.record(identity, score)
+        search.record(identity, score)
     monkeypatch.setattr(tpe, "proposals", lambda axes, history, seed: told.extend(history) or ())
-    assert agenda.propose()
+    assert search.propose()
     assert [score for _, score in told] == [2, 3, 4]
 
 

@@ -7,9 +7,9 @@ import torch
 
 import ced
 from ced.models import gpus
-from ced.sweeps import run as driver
+from ced.sweeps import runner as driver
 from ced.sweeps.cluster import placement
-from ced.sweeps.failures import Failure
+from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.storage.credentials import Credentials
 from ced.training import opening
 from tests.support import python, read_json

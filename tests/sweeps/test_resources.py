@@ -7,7 +7,7 @@ import yaml
 import ced
 from ced.sweeps.cluster import nodes
 from ced.sweeps.cluster.resources import Request, per_trial
-from ced.sweeps.sweep_file import Resources
+from ced.sweeps.spec import Resources
 from tests.support import ROOT
 
 CPUS, GPUS = {"CPU": 8}, {"CPU": 8, "GPU": 2}

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import ced
 from ced.cli import app
 from tests.support import read_json
-from tests.sweeps.harness import agenda_of, eventually
+from tests.sweeps.harness import eventually, search_of
 
 
 def test_a_search_says_where_it_stands_and_resumes_as_if_unbroken(sweep_file, sweeps, tmp_path):
@@ -49,8 +49,8 @@ def test_a_search_says_where_it_stands_and_resumes_as_if_unbroken(sweep_file, sw
     assert ended["best_model"] == ended["ranking"][0]["folders"][0] + "/model"
     assert read_json(out / "sweep.json")["names"] == {"Ours v1.2": {"method": "pausing.py"}}
 
-    agenda, proposed = agenda_of(file, ["samples=8"]), []
-    while waiting := agenda.trials[len(proposed) :] or agenda.propose():
+    search, proposed = search_of(file, ["samples=8"]), []
+    while waiting := search.trials[len(proposed) :] or search.propose():
         proposed.append(identity := waiting[0].plan.identity)
-        agenda.record(identity, read_json(out / "trials" / identity / "result.json")["dev_f1"][-1])
+        search.record(identity, read_json(out / "trials" / identity / "result.json")["dev_f1"][-1])
     assert proposed == list(read_json(out / "sweep.json")["trials"])

@@ -13,7 +13,7 @@ from ced.data.corpus import unlabelled_corpus
 from ced.data.records import Span
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.sweeps.ranking import rank
+from ced.sweeps.analysis import rank
 from tests.mini import TO_CONVERGENCE, window, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 from tests.tagging.stream import GROUPS, sentence

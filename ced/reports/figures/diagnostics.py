@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ced.reports import artifacts
+from ced.reports import run_files
 from ced.reports.comparison import Comparison
 from ced.reports.document import Figure
 from ced.reports.figures.canvas import GREY, colour, colour_of, legend, marker, names, panels, wrapped
@@ -37,7 +37,7 @@ _MIN_POINTS, _MAX_POINTS = 100, 500
 def losses(comparison: Comparison) -> Iterator[Figure]:
     featured, plots = comparison.featured(_MAX_HISTORIES), []
     for (_, run), name in zip(featured, names([setting for setting, _ in featured]), strict=True):
-        rows, combiner = artifacts.epochs(run), run.result.config.combiner.kind
+        rows, combiner = run_files.epochs(run), run.result.config.combiner.kind
         if _keys(rows, "loss/"):
             plots.append((name, "Loss", rows, "loss/"))
         if _weights_vary(rows, combiner):
@@ -69,7 +69,7 @@ def losses(comparison: Comparison) -> Iterator[Figure]:
 def types(comparison: Comparison) -> Iterator[Figure]:
     if not (settings := [setting for setting, _ in comparison.featured(2)]):
         return
-    by_setting = [[artifacts.type_scores(run) for run in s.finished.values()] for s in settings]
+    by_setting = [[run_files.type_scores(run) for run in s.finished.values()] for s in settings]
     known = {name: score for name, score in by_setting[0][0].items() if score.gold}
     mentions = [score.training_mentions for score in known.values()] or [1]
     means = [{name: fmean(run[name].f1 for run in runs) for name in known} for runs in by_setting]
@@ -114,7 +114,7 @@ def features(comparison: Comparison) -> Iterator[Figure]:
     # The panels share a legend, so they must agree on which types are new.
     latest = first.result.task_types[-1]
     featured = [(setting, run) for setting, run in featured if run.result.task_types[-1] == latest]
-    samples, scores = [artifacts.representations(run) for _, run in featured], artifacts.type_scores(first)
+    samples, scores = [run_files.representations(run) for _, run in featured], run_files.type_scores(first)
     shared = [name for name in scores if all(name in sample for sample in samples)]
     frequent = sorted(shared, key=lambda name: -scores[name].gold)
     old, new = ([name for name in frequent if (name in latest) == is_new] for is_new in (False, True))

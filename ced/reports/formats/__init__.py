@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ced.reports.document import Section
+from ced.reports.document import ReportSection
 from ced.reports.formats import csv, html, latex, markdown, terminal
 
-FORMATS: dict[str, Callable[[Sequence[Section]], str]] = {
+FORMATS: dict[str, Callable[[Sequence[ReportSection]], str]] = {
     "terminal": terminal.render,
     "markdown": markdown.render,
     "latex": latex.render,

@@ -5,12 +5,12 @@ import io
 from collections.abc import Sequence
 
 from ced.console import printable
-from ced.reports.document import Cell, Number, Row, Section
+from ced.reports.document import Cell, Number, ReportSection, Row
 
 _FORMULA_MARKS = ("=", "+", "-", "@")
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[ReportSection]) -> str:
     rows: list[Row] = [
         {"section": number, **section.shared, "table": table.csv_title or table.title, **row}
         for number, section in enumerate(sections, start=1)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import jinja2
 
 from ced.console import printable, stacked
-from ced.reports.document import Figure, Number, Quote, Section
+from ced.reports.document import Figure, Number, Quote, ReportSection
 from ced.reports.figures.canvas import image
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[ReportSection]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("ced.reports", "formats"),
         autoescape=True,

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ced.console import printable, stacked
-from ced.reports.document import Cell, Figure, Number, Quote, Section, Table
+from ced.reports.document import Cell, Figure, Number, Quote, ReportSection, Table
 
 _ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -36,7 +36,7 @@ _WRAPPED_COLUMN = r"p{28em}"
 _LONGEST_UNWRAPPED = 60
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[ReportSection]) -> str:
     blocks = [r"% These tables need \usepackage{booktabs,graphicx}."]
     uses: Counter[str] = Counter()
     for section in sections:
@@ -61,7 +61,7 @@ def render(sections: Sequence[Section]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _caption(table: Table, section: Section) -> str:
+def _caption(table: Table, section: ReportSection) -> str:
     has_bold = any(isinstance(cell, Number) and cell.is_best for row in table.rows for cell in row.values())
     bold = ["The best value of each column is bold."] * has_bold
     runs = re.sub(r"^\d+\. ", "", section.title)  # A section's number means nothing in a paper.

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ced.console import printable
-from ced.reports.document import Cell, Number, Quote, Section, Table
+from ced.reports.document import Cell, Number, Quote, ReportSection, Table
 
 # Besides the marks of emphasis, links, tables and maths: what would start an autolink or an emoji.
 _ACTIVE = re.compile(r"[\\`*_\[\]|~$#@]|:(?=\S)|(?<=www)\.")
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[ReportSection]) -> str:
     blocks = []
     for section in sections:
         blocks += [f"## {_escape(section.title)}", *map(_escape, section.paragraphs)]

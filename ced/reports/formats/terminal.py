@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Sequence
 
 from ced.console import print_table, printable, stacked
-from ced.reports.document import Section
+from ced.reports.document import ReportSection
 
 _PROSE_WIDTH = 110
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[ReportSection]) -> str:
     blocks = []
     for section in sections:
         title = printable(section.title)

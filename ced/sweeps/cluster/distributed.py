@@ -13,7 +13,7 @@ import torch
 from torch import multiprocessing
 
 from ced.models.hardware import choose_device
-from ced.sweeps.failures import Failure
+from ced.sweeps.cluster.failures import Failure
 
 Scores = Generator[list[float], None, Any]
 

@@ -1,4 +1,4 @@
-"""How the workers get their `Work`, which is too large to travel with each trial.
+"""How the workers get their `WorkerContext`, which is too large to travel with each trial.
 
 It must not lie in Ray's object store. Ray's processes may get the same SIGTERM as the driver, and if the
 store ends while it holds an object of the driver's, Ray exits the driver on the spot with the status 1.
@@ -15,20 +15,20 @@ import ray
 from ray import cloudpickle
 
 from ced.files import Json
-from ced.sweeps.cluster.worker import Work, Worker
+from ced.sweeps.cluster.worker import Worker, WorkerContext
 
 _SECONDS_BETWEEN_RENEWALS = 2
 
 
 @contextmanager
-def through_file(work: Work, storage: Path) -> Iterator[type[Worker]]:
+def through_file(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
     """For this host."""
     (file := storage / "work.pickle").write_bytes(cloudpickle.dumps(work))
     yield _worker(lambda: pickle.loads(file.read_bytes()))
 
 
 @contextmanager
-def through_actor(work: Work, storage: Path) -> Iterator[type[Worker]]:
+def through_actor(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
     """For a cluster. The work has the driver's keys, so it must stand in no file."""
 
     class Shelf:  # Defined here, it is sent as code, and its process need not import torch.
@@ -50,8 +50,8 @@ def through_actor(work: Work, storage: Path) -> Iterator[type[Worker]]:
     def get(name: str) -> Any:
         return pickle.loads(ray.get(shelf.get.remote(name)))
 
-    def fetch() -> Work:
-        own: Work = get("work")
+    def fetch() -> WorkerContext:
+        own: WorkerContext = get("work")
         if own.preflight.credentials.s3:
             from ced.sweeps.storage.s3 import connection
 
@@ -76,7 +76,7 @@ def through_actor(work: Work, storage: Path) -> Iterator[type[Worker]]:
     ray.kill(shelf)
 
 
-def _worker(fetch: Callable[[], Work]) -> type[Worker]:
+def _worker(fetch: Callable[[], WorkerContext]) -> type[Worker]:
     class FetchingWorker(Worker):
         def setup(self, config: Json) -> None:  # type: ignore[override]
             super().setup(config, fetch())

@@ -12,7 +12,7 @@ import yaml
 
 from ced.files import Json
 from ced.sweeps.cluster.resources import Node, Request, per_trial, require_room
-from ced.sweeps.sweep_file import Resources
+from ced.sweeps.spec import Resources
 
 logger = logging.getLogger(__name__)
 

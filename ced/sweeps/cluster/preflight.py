@@ -13,8 +13,8 @@ from ced.sweeps.cluster.nodes import usable
 from ced.sweeps.cluster.placement import gpu_refusal
 from ced.sweeps.cluster.ray_session import PACKAGE
 from ced.sweeps.cluster.resources import Request
-from ced.sweeps.folder import Claim, SweepFolder
 from ced.sweeps.storage.credentials import Credentials
+from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 
 _SECONDS_TO_ANSWER = 60
 

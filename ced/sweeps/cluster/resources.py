@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ced.errors import UserError
-from ced.sweeps.sweep_file import Resources
+from ced.sweeps.spec import Resources
 
 # A node's resources by Ray's names, "CPU" and "GPU".
 Node = Mapping[str, float]

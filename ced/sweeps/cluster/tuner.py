@@ -20,12 +20,12 @@ from ced.console import progress_bar
 from ced.errors import TrainingError, UserError
 from ced.files import Json
 from ced.lease import Lease
-from ced.sweeps.agenda import Agenda
-from ced.sweeps.cluster.worker import Work
-from ced.sweeps.failures import Failure
-from ced.sweeps.grid import Trial
-from ced.sweeps.halving import Halving
-from ced.sweeps.pace import Pace
+from ced.sweeps.cluster.failures import Failure
+from ced.sweeps.cluster.worker import WorkerContext
+from ced.sweeps.eta import Eta
+from ced.sweeps.scheduler import Halving
+from ced.sweeps.search import Search
+from ced.sweeps.space import Trial
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Schedule:
     """The driver's side of a sweep."""
 
     pending: list[Trial]
-    agenda: Agenda
+    search: Search
     # Asks the search for one more setting, and returns its trials once the folder lists them.
     propose: Callable[[], list[Trial]]
     halving: Halving | None
@@ -54,9 +54,11 @@ class Schedule:
 
 
 def run_trials(
-    work: Work, schedule: Schedule, hand_over: Callable[[Work, Path], AbstractContextManager[type]]
+    work: WorkerContext,
+    schedule: Schedule,
+    hand_over: Callable[[WorkerContext, Path], AbstractContextManager[type]],
 ) -> None:
-    resources, pace = {"CPU": work.request.cpu, "GPU": work.request.gpu}, Pace()
+    resources, pace = {"CPU": work.request.cpu, "GPU": work.request.gpu}, Eta()
     # Ray's own files stay out of the sweep's folder, where only a finished run may have a result.json.
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as storage,
@@ -121,7 +123,7 @@ class _NotStored:
 class _Feed(_NotStored, Searcher):
     """Gives Tune the planned trials, and then those of each setting that the search proposes."""
 
-    def __init__(self, schedule: Schedule, pace: Pace):
+    def __init__(self, schedule: Schedule, pace: Eta):
         super().__init__()
         self._schedule, self._pace, self._waiting = schedule, pace, deque(schedule.pending)
         self._out = 0
@@ -130,7 +132,7 @@ class _Feed(_NotStored, Searcher):
     def suggest(self, trial_id: str) -> Any:
         """None asks Tune to come again. A setting is proposed only for a free slot, when most is known."""
         schedule = self._schedule
-        if not (self._waiting or schedule.agenda.unproposed):
+        if not (self._waiting or schedule.search.unproposed):
             return Searcher.FINISHED
         if (schedule.max_concurrent or not self._waiting) and self._out >= schedule.at_once():
             return None
@@ -152,7 +154,7 @@ class _Feed(_NotStored, Searcher):
 class _Overseer(_NotStored, tune.Callback, tune.Stopper):
     """Hears of every task and every end: stops trials, records failures, and shows progress."""
 
-    def __init__(self, work: Work, schedule: Schedule, pace: Pace, progress: Progress):
+    def __init__(self, work: WorkerContext, schedule: Schedule, pace: Eta, progress: Progress):
         self._work, self._schedule, self._pace, self._progress = work, schedule, pace, progress
         self._bar = progress.add_task("Tasks learnt", total=None)
         self._running: set[str] = set()
@@ -238,14 +240,14 @@ class _Overseer(_NotStored, tune.Callback, tune.Stopper):
         except OSError:  # One score is not worth the running trials.
             outcome = {"status": "ended"}
         dev_f1 = outcome["dev_f1"][-1] if outcome["status"] == "finished" else None
-        self._schedule.agenda.record(trial.plan.identity, dev_f1)
+        self._schedule.search.record(trial.plan.identity, dev_f1)
         state = outcome["status"] if dev_f1 is None else f"dev F1 {dev_f1:5.2f}"
-        count = self._pace.trials + self._schedule.agenda.unproposed
+        count = self._pace.trials + self._schedule.search.unproposed
         logger.info("[%d/%d] %-12s  %s", self._pace.ended, count, state, trial.name)
         self._show()
 
     def _show(self) -> None:
-        pace, unproposed = self._pace, self._schedule.agenda.unproposed
+        pace, unproposed = self._pace, self._schedule.search.unproposed
         total = pace.tasks + unproposed * pace.tasks // pace.trials
         self._progress.update(self._bar, completed=pace.tasks_done, total=total)
         self._schedule.lease.tell(pace.news(self._schedule.at_once(), unproposed))

@@ -15,18 +15,18 @@ from ced.data.corpus import Corpus
 from ced.errors import DamagedFile
 from ced.files import Json
 from ced.sweeps.cluster.distributed import on_ranks
+from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.cluster.placement import hide_gpus
 from ced.sweeps.cluster.preflight import Preflight
 from ced.sweeps.cluster.resources import Request
-from ced.sweeps.failures import Failure
-from ced.sweeps.folder import SweepFolder
-from ced.sweeps.grid import Trial
+from ced.sweeps.space import Trial
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from ced.training.opening import LastBackbone
 from ced.training.tracking import end_wandb_service
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkerContext:
     """All that a worker needs of its driver. It is fetched once."""
 
     # By data hash: the driver's own reading, so that a file edited in mid-sweep changes no trial.
@@ -40,7 +40,7 @@ class Work:
 
 
 class Worker(tune.Trainable):
-    def setup(self, config: Json, work: Work) -> None:  # type: ignore[override]
+    def setup(self, config: Json, work: WorkerContext) -> None:  # type: ignore[override]
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(work.request.cpu)))
         if not work.request.gpu:

@@ -15,7 +15,7 @@ from ced.methods.context import TaskContext
 from ced.randomness import Randomness
 from ced.runs import RunFolder
 from ced.sweeps.cluster.distributed import on_ranks
-from ced.sweeps.doctor.findings import Finding
+from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
 from ced.training.capture import CapturedStep, build_step
 from ced.training.cuda_graph import triton_fault

@@ -10,9 +10,9 @@ from pathlib import Path
 from rich import filesize
 
 from ced.files import write_bytes
-from ced.sweeps.doctor.findings import Finding
-from ced.sweeps.folder import Claim, SweepFolder
+from ced.sweeps.doctor.diagnosis import Finding
 from ced.sweeps.storage.base import Disk
+from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 
 # About the features of MAVEN with bert-large, or a few hundred trials.
 _MIN_FREE_BYTES = 2 * 10**9

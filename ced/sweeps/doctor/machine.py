@@ -9,11 +9,11 @@ from ced.isolation import call_in_new_process
 from ced.models.cache import cache_folder
 from ced.models.gpus import gpu_count
 from ced.sweeps.doctor import devices
-from ced.sweeps.doctor.findings import Finding, attempt
+from ced.sweeps.doctor.diagnosis import Finding, attempt
 from ced.sweeps.doctor.folders import check_folder, check_output
 from ced.sweeps.doctor.software import check_driver, check_versions
 from ced.sweeps.doctor.speed import time_epoch
-from ced.sweeps.folder import Claim, SweepFolder
+from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 from ced.training.verify.task_five import authors_settings
 
 _SECONDS_PER_CHECK = 300

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from ced.host import package_version
 from ced.models.gpus import cuda_fault, gpu_count, installed_cards
-from ced.sweeps.doctor.findings import Finding
+from ced.sweeps.doctor.diagnosis import Finding
 
 _SHOWN = ("torch", "transformers", "accelerate", "ray", "wandb")
 

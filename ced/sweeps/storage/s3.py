@@ -51,7 +51,7 @@ class Access:
     source: str | None = None
 
 
-class _Connection:
+class _S3Connection:
     """One for each process, so that no key is pickled with a bucket."""
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class _Connection:
             self.adopted = self.ask_driver()
 
 
-connection = _Connection()
+connection = _S3Connection()
 
 
 def access_for_workers() -> Access:

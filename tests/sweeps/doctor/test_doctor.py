@@ -10,7 +10,7 @@ import ced
 from ced.cli import app
 from ced.isolation import ProcessDied
 from ced.sweeps.doctor import devices, folders, machine, software
-from ced.sweeps.doctor.findings import Finding
+from ced.sweeps.doctor.diagnosis import Finding
 from ced.sweeps.doctor.speed import Timing, time_epoch
 from ced.training.device_step import DeviceStep
 from ced.training.verify.task_five import Sizes, authors_settings

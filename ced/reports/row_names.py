@@ -12,7 +12,7 @@ from ced.config.schema import Settings
 from ced.console import show_value
 from ced.methods.custom.method import Method
 from ced.methods.registry import METHODS
-from ced.reports.records import RunManifest
+from ced.reports.run_info import RunManifest
 
 Value = str | int | float | bool | None
 Values = Mapping[str, Value]

@@ -7,11 +7,11 @@ from typing import Any
 
 from ced.files import Json
 from ced.sweeps.cluster.ray_session import joins_cluster, ray_session
-from ced.sweeps.doctor.findings import Finding
+from ced.sweeps.doctor.diagnosis import Finding
 from ced.sweeps.doctor.folders import marked
 from ced.sweeps.doctor.machine import check_machine
-from ced.sweeps.folder import Claim, SweepFolder
 from ced.sweeps.storage.credentials import Credentials
+from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 
 logger = logging.getLogger(__name__)
 

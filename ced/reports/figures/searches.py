@@ -10,7 +10,7 @@ from ced.reports.comparison import Comparison
 from ced.reports.document import Figure, Table
 from ced.reports.figures.canvas import colour, colour_of, legend, marker, panels, wrapped
 from ced.reports.importance import FOLDS, MIN_EXPLAINED, estimate, settings_needed
-from ced.reports.records import Result, Sweep
+from ced.reports.run_info import RunResult, Sweep
 from ced.reports.swept import swept_methods
 
 _SEARCHES = {"tpe": "TPE", "random": "Random search"}
@@ -93,6 +93,6 @@ def _progress(comparison: Comparison, sweep: Sweep) -> tuple[list[tuple[int, flo
     for setting in comparison.rivals:
         runs = [run for run in setting.runs if run.identity in listed]
         if runs and all(run.status == "finished" for run in runs):
-            score = fmean(run.manifest.dev_f1[-1] for run in runs if isinstance(run.manifest, Result))
+            score = fmean(run.manifest.dev_f1[-1] for run in runs if isinstance(run.manifest, RunResult))
             points.append((max(numbers[run.identity] for run in runs), score))
     return sorted(points), len(ended)

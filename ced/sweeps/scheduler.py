@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from ced.sweeps.sweep_file import Asha
+from ced.sweeps.spec import Asha
 from ced.training.plan import RunPlan
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ced.files import Json
-from ced.sweeps.grid import Trial
+from ced.sweeps.space import Trial
 
 
-class Pace:
+class Eta:
     def __init__(self) -> None:
         self.trials = self.ended = self.tasks = self.tasks_done = 0
         self._running: dict[str, Json] = {}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps import tpe
-from ced.sweeps.grid import Grid, Point, Trial
 from ced.sweeps.locating import Locator
-from ced.sweeps.sweep_file import SweepFile
+from ced.sweeps.space import Point, SearchSpace, Trial
+from ced.sweeps.spec import SweepSpec
 from ced.training.plan import Planner, RunPlan
 
 logger = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ Restore = Callable[[list[Trial]], list[Trial]]
 
 class _Setting(NamedTuple):
     point: Point
-    # Keys of `Agenda._trials`.
+    # Keys of `Search._trials`.
     runs: list[str]
 
 
-class Agenda:
+class Search:
     """Cells that come to the same run make one trial, and count as one setting.
 
     `begun` has the values of each trial that the folder holds. A search goes on from those that it could
@@ -38,9 +38,9 @@ class Agenda:
     """
 
     def __init__(
-        self, sweep: SweepFile, planner: Planner, begun: Mapping[str, Json] = {}, restore: Restore = list
+        self, sweep: SweepSpec, planner: Planner, begun: Mapping[str, Json] = {}, restore: Restore = list
     ):
-        self._scheduling, self._grid = sweep.scheduling, Grid(sweep, planner)
+        self._scheduling, self._grid = sweep.scheduling, SearchSpace(sweep, planner)
         self._trials: dict[str, Trial] = {}
         self._settings: list[_Setting] = []
         self._dev_f1: dict[str, float | None] = {}

@@ -11,24 +11,24 @@ from ced.isolation import call_in_new_process
 from ced.lease import Lease
 from ced.models.encoder_spec import FEATURE_VERSION
 from ced.models.families import FAMILIES
-from ced.sweeps.agenda import Agenda
+from ced.sweeps.analysis import standings
 from ced.sweeps.axes import Range
 from ced.sweeps.begun import begun_runs, with_stored_identities
 from ced.sweeps.cluster.ray_session import joins_cluster, ray_session
 from ced.sweeps.cluster.resources import Node, Request, per_trial, require_room
 from ced.sweeps.cluster.slurm_job import restart_count
-from ced.sweeps.folder import Claim, SweepFolder
-from ced.sweeps.grid import Trial
-from ced.sweeps.halving import Halving
-from ced.sweeps.ranking import standings
+from ced.sweeps.scheduler import Halving
+from ced.sweeps.search import Search
+from ced.sweeps.space import Trial
+from ced.sweeps.spec import Resources, Scheduling, SweepSpec
 from ced.sweeps.storage.credentials import Credentials
-from ced.sweeps.sweep_file import Resources, Scheduling, SweepFile
+from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 from ced.training.plan import Planner, RunPlan
 
 logger = logging.getLogger(__name__)
 
 
-def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
+def run_sweep(sweep: SweepSpec, folder: SweepFolder, dry_run: bool) -> Json:
     driver, summary = _Driver(sweep, folder), {"folder": str(folder), "axes": sweep.axes}
     if dry_run:
         foreseen = _foreseen(sweep.scheduling, driver.device_setting)
@@ -38,12 +38,12 @@ def run_sweep(sweep: SweepFile, folder: SweepFolder, dry_run: bool) -> Json:
 
 
 class _Driver:
-    def __init__(self, sweep: SweepFile, folder: SweepFolder):
+    def __init__(self, sweep: SweepSpec, folder: SweepFolder):
         self._sweep, self._folder, storage = sweep, folder, folder.storage
         self._planner = Planner(lambda: begun_runs(storage))
         storage.require_usable("sweep.json")
         restore = partial(with_stored_identities, storage=storage)
-        self._agenda = Agenda(sweep, self._planner, folder.begun(), restore)
+        self._agenda = Search(sweep, self._planner, folder.begun(), restore)
         trials, scheduling = self._agenda.trials, sweep.scheduling
         folder.require_same_sweep(trials)
         self.device_setting = trials[0].plan.settings.train.device
@@ -122,16 +122,16 @@ class _Driver:
             warm(plan, corpus(plan.settings))
 
     def _schedule(self, claim: Claim, lease: Lease, resources: Resources) -> None:
-        folder, agenda, on_cluster = self._folder, self._agenda, joins_cluster()
+        folder, search, on_cluster = self._folder, self._agenda, joins_cluster()
         # Workers on this host find the same keys by themselves.
         credentials = Credentials.of_this_process(folder.storage) if on_cluster else Credentials({})
-        corpora = {plan.data_hash: self._planner.corpus(plan.settings) for plan in agenda.corpus_plans()}
+        corpora = {plan.data_hash: self._planner.corpus(plan.settings) for plan in search.corpus_plans()}
         with ray_session():
             from ced.sweeps.cluster.handover import through_actor, through_file
             from ced.sweeps.cluster.nodes import fit_to_nodes, slot_counter
             from ced.sweeps.cluster.preflight import Preflight, code_hash
             from ced.sweeps.cluster.tuner import Schedule, run_trials
-            from ced.sweeps.cluster.worker import Work
+            from ced.sweeps.cluster.worker import WorkerContext
 
             request = fit_to_nodes(resources, self.device_setting, may_grow=on_cluster)
             device = request.device(self.device_setting)
@@ -148,15 +148,15 @@ class _Driver:
                 return [replace(trial, plan=_with(trial.plan, changes)) for trial in trials]
 
             def propose() -> list[Trial]:
-                trials = agenda.propose()
+                trials = search.propose()
                 lease.require_held(folder.storage)
-                folder.list_trials(agenda.trials, self._about())
+                folder.list_trials(search.trials, self._about())
                 return placed(trials)
 
             limits = slot_counter(request, on_cluster), self._sweep.scheduling.max_concurrent
-            schedule = Schedule(placed(self._pending), agenda, propose, self._halving, *limits, lease)
+            schedule = Schedule(placed(self._pending), search, propose, self._halving, *limits, lease)
             hand_over = through_actor if on_cluster else through_file
-            run_trials(Work(corpora, request, preflight), schedule, hand_over)
+            run_trials(WorkerContext(corpora, request, preflight), schedule, hand_over)
 
 
 def _this_machine() -> Node:

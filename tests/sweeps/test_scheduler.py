@@ -7,9 +7,9 @@ import ced
 from ced.config.schema import Settings
 from ced.console import progress_bar
 from ced.sweeps.cluster.tuner import Schedule, _Overseer
-from ced.sweeps.halving import Halving
-from ced.sweeps.pace import Pace
-from ced.sweeps.sweep_file import Asha
+from ced.sweeps.eta import Eta
+from ced.sweeps.scheduler import Halving
+from ced.sweeps.spec import Asha
 from tests.support import read_json, snapshot
 from tests.sweeps.harness import assert_as_if_unbroken
 
@@ -52,9 +52,9 @@ def test_a_resumed_trial_is_a_rival_and_is_not_judged_again():
     resumed, late = (SimpleNamespace(plan=plan(name), is_included=False) for name in ("resumed", "late"))
     stopped, halving = [], Halving(Asha())
     folder = SimpleNamespace(record_stop=lambda identity, scores: stopped.append(identity))
-    agenda, pace = SimpleNamespace(unproposed=0), Pace()
+    search, pace = SimpleNamespace(unproposed=0), Eta()
     pace.expect([resumed, late])
-    schedule = Schedule([], agenda, list, halving, lambda: 2, None, SimpleNamespace(tell=lambda news: None))
+    schedule = Schedule([], search, list, halving, lambda: 2, None, SimpleNamespace(tell=lambda news: None))
     overseer = _Overseer(SimpleNamespace(folder=folder), schedule, pace, progress_bar())
     report = {"hostname": "node", "time_this_iter_s": 1}
     halving.record(plan("best"), [70])

@@ -2,13 +2,13 @@
 
 from types import SimpleNamespace
 
-from ced.sweeps import pace
+from ced.sweeps import eta as pace
 
 
 def test_the_time_left_counts_each_task_at_its_own_mean(monkeypatch):
     monkeypatch.setattr(pace, "time", SimpleNamespace(time=lambda: 1000))
     trials = [SimpleNamespace(plan=SimpleNamespace(identity=str(n), task_types="ab")) for n in range(3)]
-    own = pace.Pace()
+    own = pace.Eta()
     own.expect(trials)
     own.advance(trials[0], "node", 0)
     assert own.news(2, 0) == {"running": {"0": {"node": "node", "task": 1, "since": 1000}}, "ends": None}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from ced.files import Json
-from ced.sweeps.sweep_file import REPEATS
+from ced.sweeps.spec import REPEATS
 
 
 def standings(trials: list[Json]) -> Json:

@@ -11,9 +11,9 @@ from ced.config.entries import read_overrides
 from ced.config.fields import read_fraction
 from ced.console import show_value
 from ced.errors import UserError, is_collection, short_repr
-from ced.reports.naming import ENCODER, Values
-from ced.reports.records import RunManifest, Sweep
-from ced.sweeps.grid import REPEATS
+from ced.reports.row_names import ENCODER, Values
+from ced.reports.run_info import RunManifest, Sweep
+from ced.sweeps.space import REPEATS
 
 _EXAMPLE = "'Ours: method=mine.py options.weight=2'"
 # A file or a model is known by its name, wherever it lay.

@@ -12,7 +12,7 @@ from ced.console import show_value
 from ced.reports.comparison import Comparison, RunGroup
 from ced.reports.document import Figure
 from ced.reports.figures.canvas import colour_of, heat_map, legend, marker, panels, shown, wrapped
-from ced.reports.naming import Value, preset_values
+from ced.reports.row_names import Value, preset_values
 from ced.reports.swept import Swept, levels, scale, swept_methods
 
 if TYPE_CHECKING:

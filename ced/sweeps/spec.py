@@ -64,7 +64,7 @@ _SECTIONS = ("base", "grid", "include", "names")
 
 
 @dataclass(frozen=True)
-class SweepFile:
+class SweepSpec:
     base: Entries
     grid: dict[str, Axis]
     # Fixed settings, each a change to the base.
@@ -80,7 +80,7 @@ class SweepFile:
         return list(dict.fromkeys([*fixed, *self.grid]))
 
 
-def read_sweep(sweep: Config, overrides: Entries) -> SweepFile:
+def read_sweep(sweep: Config, overrides: Entries) -> SweepSpec:
     entries, path = read_config(sweep), "the sweep" if isinstance(sweep, Mapping) else sweep
     entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}
     for key, entry in entries.items():
@@ -104,7 +104,7 @@ def read_sweep(sweep: Config, overrides: Entries) -> SweepFile:
 
     base = _named_base(entries) | under(entries, "base")
     base |= {key: entry for key, entry in overrides.items() if key not in _SCHEDULING_KEYS}
-    return SweepFile(base, grid, include, _names(under(entries, "names")), scheduling)
+    return SweepSpec(base, grid, include, _names(under(entries, "names")), scheduling)
 
 
 def _require_entry(key: str, entry: Entry) -> None:

@@ -12,7 +12,7 @@ from ced.config.relevance import OPTIONS, ignored_keys, is_bookkeeping
 from ced.console import show_value
 from ced.errors import UserError
 from ced.sweeps.axes import Choices, Range
-from ced.sweeps.sweep_file import REPEATS, SweepFile
+from ced.sweeps.spec import REPEATS, SweepSpec
 from ced.training.plan import Planner, RunPlan
 
 # A coordinate on each axis but those of REPEATS. An axis that the method ignores may have none.
@@ -50,10 +50,10 @@ def name_of(values: dict[str, Any]) -> str:
     return " ".join(f"{key}={show_value(value)}" for key, value in values.items())
 
 
-class Grid:
+class SearchSpace:
     """All the settings that a sweep's axes span."""
 
-    def __init__(self, sweep: SweepFile, planner: Planner):
+    def __init__(self, sweep: SweepSpec, planner: Planner):
         self._sweep, self._planner = sweep, planner
         self.axes = {key: axis for key, axis in sweep.grid.items() if key not in REPEATS}
         self.repeats = _every_cell(sweep, (key for key in sweep.grid if key in REPEATS))
@@ -143,7 +143,7 @@ class Grid:
         return {OPTIONS + name for name in method.options} if method else set()
 
 
-def _every_cell(sweep: SweepFile, keys: Iterable[str]) -> list[Entries]:
+def _every_cell(sweep: SweepSpec, keys: Iterable[str]) -> list[Entries]:
     """Over those of the keys that are listed axes."""
     axes = {key: axis for key in keys if isinstance(axis := sweep.grid.get(key), Choices)}
     return [dict(zip(axes, cell, strict=True)) for cell in product(*(own.values for own in axes.values()))]

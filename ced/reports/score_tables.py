@@ -8,8 +8,8 @@ from ced.console import show_value
 from ced.data.groups import Groups
 from ced.reports.comparison import Comparison, RunGroup, in_row_order
 from ced.reports.document import Cell, Number, Row, SettingValue, Table, counted, mark_best
-from ced.reports.naming import Value, common_changes
-from ced.reports.records import Run
+from ced.reports.row_names import Value, common_changes
+from ced.reports.run_info import Run
 from ced.reports.significance import LEVEL, MIN_RUNS, PairedTest, confidence_interval, paired_tests
 from ced.reports.type_scores import macro_f1, rare_f1, rare_types
 

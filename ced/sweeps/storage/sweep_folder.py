@@ -21,10 +21,10 @@ from ced.models.encoder_spec import FEATURE_VERSION
 from ced.models.feature_versions import is_outdated
 from ced.run_records import parse_record
 from ced.sweeps.begun import begun_identities, stored_run
-from ced.sweeps.grid import Trial
-from ced.sweeps.manifest import MANIFEST, SWEEP_FORMAT, SweepManifest, rebuilt
-from ced.sweeps.outcomes import checked_result, error_file, outcome_of, stop_file
+from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import DRIVERS, Disk, Storage
+from ced.sweeps.storage.manifest import MANIFEST, SWEEP_FORMAT, SweepManifest, rebuilt
+from ced.sweeps.storage.trials import checked_result, error_file, outcome_of, stop_file
 from ced.training.tracking import explain_syncing
 
 logger = logging.getLogger(__name__)

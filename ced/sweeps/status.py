@@ -4,13 +4,13 @@ import time
 
 from ced.errors import UserError
 from ced.files import Json
+from ced.sweeps.analysis import standings
 from ced.sweeps.begun import begun_identities
-from ced.sweeps.folder import SweepFolder
-from ced.sweeps.grid import name_of
-from ced.sweeps.ranking import standings
+from ced.sweeps.space import name_of
+from ced.sweeps.storage.sweep_folder import SweepFolder
 
 
-def standing(folder: SweepFolder) -> Json:
+def sweep_status(folder: SweepFolder) -> Json:
     if not (manifest := folder.checked_manifest()):
         raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` has as --out.")
     note, is_live = folder.storage.last_driver()

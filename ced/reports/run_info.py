@@ -7,7 +7,7 @@ from typing import Literal
 from ced import run_records
 from ced.config.schema import Settings
 from ced.data.groups import Groups
-from ced.sweeps.manifest import SweepManifest
+from ced.sweeps.storage.manifest import SweepManifest
 
 Status = Literal["finished", "running", "queued", "unfinished", "stopped", "failed", "missing", "unreadable"]
 # The tasks in the order learnt, and the seed.
@@ -28,7 +28,7 @@ class RunManifest(run_records.Manifest):
         return self.task_types, self.config.seed
 
 
-class Result(RunManifest, run_records.Result):
+class RunResult(RunManifest, run_records.Result):
     pass
 
 
@@ -73,4 +73,4 @@ class Run:
 @dataclass(frozen=True)
 class FinishedRun:
     folder: Path
-    result: Result
+    result: RunResult

@@ -7,8 +7,8 @@ from ced.errors import UserError
 from ced.files import Json
 from ced.run_records import RECORDS, Record, Result, parse_record
 from ced.runs import require_uncut
-from ced.sweeps.manifest import SWEEP_FORMAT
 from ced.sweeps.storage.base import Storage, finished_runs
+from ced.sweeps.storage.manifest import SWEEP_FORMAT
 
 
 class _Stop(Record):

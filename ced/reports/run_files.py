@@ -11,22 +11,22 @@ from safetensors.numpy import load_file
 
 from ced.errors import UserError
 from ced.files import read_text
-from ced.reports.records import FinishedRun
+from ced.reports.run_info import FinishedRun
 from ced.run_records import Record
 from ced.runs import RunFolder
 
 
-class Span(Record):
+class PredictedSpan(Record):
     start: int
     end: int
     gold: str | None
     predicted: str | None
 
 
-class Sentence(Record):
+class PredictedSentence(Record):
     sentence: int
     words: list[str]
-    spans: list[Span]
+    spans: list[PredictedSpan]
 
 
 class TypeScore(Record):
@@ -35,9 +35,13 @@ class TypeScore(Record):
     training_mentions: int
 
 
-def predictions(run: FinishedRun) -> list[Sentence]:
+def predictions(run: FinishedRun) -> list[PredictedSentence]:
     with _reading(path := run.folder / "predictions.jsonl"):
-        read = [Sentence.model_validate_json(line) for line in read_text(path).splitlines() if line.strip()]
+        read = [
+            PredictedSentence.model_validate_json(line)
+            for line in read_text(path).splitlines()
+            if line.strip()
+        ]
     # A file that lost whole lines still parses, and its lost spans would count as right.
     mentions = sum(span.gold is not None for sentence in read for span in sentence.spans)
     if mentions != (scored := run.result.tasks[-1].test.gold):
