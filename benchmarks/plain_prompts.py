@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ced.models.prompts import PromptDetector
+from ced.models.prompt_detector import PromptDetector
 
 
 def plain_output(

@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ced.config.schema import Settings
 from ced.methods import losses
 from ced.methods.optim.combiners.nash_solver import nash_weights
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 
 _CHUNK = 128
 _PER_TYPE = 2
@@ -49,7 +49,7 @@ class Pool:
 
 class PlainStep:
     def __init__(
-        self, student: Detector, old_types: int, pools: list[Pool], omega: float, settings: Settings
+        self, student: SpanDetector, old_types: int, pools: list[Pool], omega: float, settings: Settings
     ):
         self.student, self.pools, self.omega, self.rho = student, pools, omega, settings.sam.rho
         student.trunk[1], student.trunk[2] = nn.ReLU(), nn.Dropout(settings.head.dropout)
@@ -111,7 +111,7 @@ class PlainStep:
             teacher = self.checked(self.teacher, inputs)
         return self.checked(self.student, inputs), teacher
 
-    def checked(self, model: Detector, inputs: Tensor) -> Tensor:
+    def checked(self, model: SpanDetector, inputs: Tensor) -> Tensor:
         output = model(inputs)
         if inputs.isnan().any() or output.logits.isnan().any():
             raise FloatingPointError

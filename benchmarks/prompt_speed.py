@@ -23,8 +23,8 @@ from torch.nn import functional
 from benchmarks.plain_prompts import plain_output
 from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
 from ced.methods.contract import NEW, Batch
-from ced.models.prompts import PromptDetector
-from ced.models.spans import unpack
+from ced.models.pieces import unpack
+from ced.models.prompt_detector import PromptDetector
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import RunPlan

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import ced
 from ced.data.candidates import negative_spans
-from ced.data.findings import Findings
-from ced.data.records import Sentence, Span
+from ced.data.readers.flaws import Findings
+from ced.data.sentence import Sentence, WordSpan
 from ced.data.splits import read_splits
 from ced.files import Json
 
@@ -27,7 +27,7 @@ def record(sentences: list[Sentence], number: int, reach: int) -> Json:
         word for sentence in (*before, *sentences[number : number + 1 + reach]) for word in sentence.words
     ]
 
-    def place(span: Span) -> Json:
+    def place(span: WordSpan) -> Json:
         return {"sent_id": 0, "offset": [span.start + shift, span.end + shift]}
 
     return {

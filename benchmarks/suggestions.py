@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.updating import Bench, arguments
 from ced.data.corpus import NA
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_split, labelled_task
 from ced.deployment.predict.classifier import Prediction
 from ced.deployment.update.suggestion import doubts, pick
@@ -38,7 +38,9 @@ def answers(bench: Bench, learner: Learner, pool: np.ndarray) -> Answers:
     names = [None, *learner.types]
     columns = (bench.corpus.spans[rows], chances.argmax(dim=1), best, scores)
     for (number, *span), label, likeliest, score in zip(*(own.tolist() for own in columns), strict=True):
-        found.setdefault(number, []).append(Prediction(Span(*span), names[label], 0, names[likeliest], score))
+        found.setdefault(number, []).append(
+            Prediction(WordSpan(*span), names[label], 0, names[likeliest], score)
+        )
     return found
 
 

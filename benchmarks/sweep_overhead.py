@@ -17,8 +17,8 @@ from statistics import fmean
 
 from ced.config.entries import read_overrides
 from ced.data.corpus import Corpus
-from ced.runs import RunFolder
 from ced.training.plan import Planner, RunPlan
+from ced.training.run_folder import RunFolder
 
 MAX_RATIO, MIN_TRIAL_SECONDS = 1.03, 10
 

@@ -11,9 +11,8 @@ from ced.config.presets import PRESETS
 from ced.config.schema import Settings
 from ced.data.groups import Groups, in_order
 from ced.files import Json, digest, json_bytes
-from ced.run_records import RUN_FORMAT
-from ced.runs import RunFolder
 from ced.sweeps.storage.manifest import SWEEP_FORMAT
+from ced.training.run_folder import RUN_FORMAT, RunFolder
 
 GROUPS = (("Attack", "Injure"), ("Meet", "Pay"), ("Hire", "Travel"))
 _BASE = {"data.path": "/corpus", "encoder.revision": "r1"}

@@ -1,8 +1,18 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api.detector import Detector
 from ced.api.experiments import cache, check, dashboard, doctor, report, results, status, sweep, train, verify
-from ced.api.models import evaluate, export, learn, load, predict, serve, suggest, types, write_submission
+from ced.api.lifecycle import (
+    Detector,
+    evaluate,
+    export,
+    learn,
+    load,
+    predict,
+    serve,
+    suggest,
+    types,
+    write_submission,
+)
 from ced.errors import TrainingError, UserError
 from ced.methods.custom import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ced.errors import DamagedFile
-from ced.files import digest, parse_versioned, write_json
+from ced.files import Json, digest, parse_versioned, write_json
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,4 +28,26 @@ def read_checked(path: Path, kind: type[M], newest_format: int, checked_since: i
         key = ".".join(map(str, error.errors()[0]["loc"][:3])) or "its types"
         raise DamagedFile(
             f"{path}: this file is damaged at '{key}', or from a later release. Restore it, or upgrade ced."
+        ) from None
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+R = TypeVar("R", bound=Record)
+
+
+def parse_record(
+    content: bytes, location: Path | str, kind: type[R], newest_format: int = 1
+) -> tuple[Json, R]:
+    """All of a file's content, and the part that `kind` describes. Raises `DamagedFile` if that is amiss."""
+    stored = parse_versioned(content, location, newest_format)
+    try:
+        return stored, kind.model_validate(stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"][:3])) or "its content"
+        raise DamagedFile(
+            f"{location}: this file is damaged, or from a newer ced ({place}: {fault['msg']}). Restore it."
         ) from None

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 import ced
-from ced.training.packing import unpack
+from ced.training.model_folder import unpack
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE_METHODS = [file for file in sorted((ROOT / "examples").glob("*.py")) if file.name != "archive.py"]

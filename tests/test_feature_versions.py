@@ -15,16 +15,16 @@ import transformers
 
 import ced
 from ced.config.entries import read_overrides
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.deployment.predict.classifier import Classifier
-from ced.models.confidence import Confidence
+from ced.models.decoding import Confidence
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.runs import RunFolder
 from ced.sweeps.begun import begun_runs
 from ced.sweeps.storage.base import Disk
 from ced.training.plan import Planner
 from ced.training.run import execute
+from ced.training.run_folder import RunFolder
 from tests import mini
 from tests.models.tiny_encoders import write_family
 from tests.support import ROOT, read_json
@@ -37,7 +37,7 @@ TRAINED_WITH = {**HERE, "head.width": 16, "memory.size": 3}
 
 def scores(model):
     """Before calibration, as the fixture's are."""
-    question = (None, ["town", "bombed", "rain"], [Span(n, n + 1) for n in range(3)])
+    question = (None, ["town", "bombed", "rain"], [WordSpan(n, n + 1) for n in range(3)])
     with mock.patch.object(Confidence, "__call__", lambda _, probabilities, labels: probabilities):
         ((_, verdicts),) = Classifier(model, read_overrides(HERE)).classify([question])
     return pytest.approx([verdict.score for verdict in verdicts], abs=2e-4)

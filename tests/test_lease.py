@@ -14,7 +14,7 @@ import pytest
 from ced import lease
 from ced.files import Folder, json_bytes, replacing, write_bytes
 from ced.lease import Lease, LeaseLost, LeaseTaken, last_holder
-from ced.runs import RunFolder, locked
+from ced.training.run_folder import RunFolder, locked
 from tests.support import read_json
 
 OTHER = "drivers/" + "0" * 32

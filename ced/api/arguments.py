@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ced.errors import UserError, is_collection, short_repr
 
 if TYPE_CHECKING:
-    from ced.data.staging import Stage
+    pass
+if TYPE_CHECKING:
+    from ced.data.readers.in_memory import StagedCorpora
 
 PathLike = str | os.PathLike[str]
 # A path; records, as in a list, a `datasets.Dataset` or a pandas frame; or a dict of splits or of columns.
@@ -18,8 +20,8 @@ Corpus = PathLike | Iterable[Mapping[str, Any]] | Mapping[str, Any]
 Source = Iterable[Any] | os.PathLike[str]
 
 
-def staging() -> "AbstractContextManager[Stage]":
-    from ced.data import staging
+def staging() -> "AbstractContextManager[StagedCorpora]":
+    from ced.data.readers import in_memory as staging
 
     return staging.staging()
 

@@ -48,8 +48,8 @@ def _train(
     entries: Entries, name: str | None, out: PathLike | None, final_model: PathLike | None
 ) -> dict[str, Any]:
     from ced.config.relevance import ignored_keys
-    from ced.runs import RunFolder
     from ced.training.plan import Planner, as_stored
+    from ced.training.run_folder import RunFolder
 
     planner = Planner() if out is None else Planner(RunFolder(absolute(out)).begun_runs)
     plan = planner.plan(entries)
@@ -236,7 +236,7 @@ def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
     """
     from ced.config.resolve import resolve
     from ced.data.inspection import inspect_corpus
-    from ced.data.options import ReadOptions
+    from ced.data.readers.flaws import ReadOptions
 
     entries = read_overrides(overrides)
     for key, entry in entries.items():

@@ -8,10 +8,10 @@ from rich import filesize
 
 from ced.console import print_table, printable
 from ced.data.candidates import RULES, scoring_note
-from ced.data.findings import FLAWS
+from ced.data.readers.flaws import FLAWS
 from ced.data.score import MIN_MENTIONS, Score
 from ced.files import Json
-from ced.models.encoder_spec import FEATURE_VERSION
+from ced.models.recipe import FEATURE_VERSION
 
 _CACHE_STATES = {
     "outdated": "from an earlier release, and no longer used",

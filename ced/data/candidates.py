@@ -2,8 +2,7 @@
 
 from collections.abc import Container
 
-from ced.data.limits import MAX_TRIGGER_WORDS
-from ced.data.records import Sentence, Span
+from ced.data.sentence import MAX_TRIGGER_WORDS, Sentence, WordSpan
 
 RULES = {
     "listed": "the gold triggers and the corpus's own negatives",
@@ -34,25 +33,25 @@ def scoring_note(rule: str) -> str:
     )
 
 
-def negative_spans(sentence: Sentence, rule: str) -> list[Span]:
+def negative_spans(sentence: Sentence, rule: str) -> list[WordSpan]:
     spans = _by_rule(sentence, rule)
     return spans + [span for span in sentence.denied if span not in spans]
 
 
-def _by_rule(sentence: Sentence, rule: str) -> list[Span]:
+def _by_rule(sentence: Sentence, rule: str) -> list[WordSpan]:
     gold = {trigger.span for trigger in sentence.triggers}
     if rule == "listed":
         listed = [span for span in sentence.negatives or () if span not in gold]
         return listed + _in_place_of_left_out(sentence, [*gold, *listed])
     in_trigger = {index for span in gold for index in range(span.start, span.end)}
     return [
-        Span(index, index + 1)
+        WordSpan(index, index + 1)
         for index, word in enumerate(sentence.words)
         if index not in in_trigger and proposes(word, rule)
     ]
 
 
-def _in_place_of_left_out(sentence: Sentence, candidates: list[Span]) -> list[Span]:
+def _in_place_of_left_out(sentence: Sentence, candidates: list[WordSpan]) -> list[WordSpan]:
     """Without a type, the corpus would have listed its triggers as negatives, but no span around others."""
     if not sentence.left_out or sentence.negatives is None:
         return []

@@ -9,7 +9,7 @@ import numpy as np
 
 from ced.data.candidates import proposes
 from ced.data.corpus import NA, Corpus
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.data.tagging import INSIDE, type_of_class
 from ced.data.tasks import TaskData
 from ced.data.words import Stretch, is_split_by_character, sentences_of
@@ -75,15 +75,15 @@ class Conventions:
         numbers = {label: number for number, labels in by_type for label in labels}
         return [numbers.get(label, NA) for label in range(1 + len(classes))]
 
-    def candidates(self, words: Sequence[str]) -> list[Span]:
+    def candidates(self, words: Sequence[str]) -> list[WordSpan]:
         """Each word that the rule proposes, and each known phrase."""
         lower, spans = tuple(word.casefold() for word in words), []
         for start, word in enumerate(words):
             if proposes(word, self.rule, self._other_words):
-                spans.append(Span(start, start + 1))
+                spans.append(WordSpan(start, start + 1))
             for phrase in self._by_first_word.get(lower[start], ()):
                 if lower[start : start + len(phrase)] == phrase:
-                    spans.append(Span(start, start + len(phrase)))
+                    spans.append(WordSpan(start, start + len(phrase)))
         return spans
 
     def sentences(self, text: str) -> Iterator[tuple[list[Stretch], list[str]]]:
@@ -105,7 +105,7 @@ class Conventions:
 
 def _phrases(corpus: Corpus, rows: np.ndarray, by_character: bool) -> set[tuple[str, ...]]:
     spans = corpus.spans[rows].tolist()
-    triggers = {Span(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
+    triggers = {WordSpan(start, end).text(corpus.sentences[number].words) for number, start, end in spans}
     return {phrase for text in triggers if len(phrase := _lower_words(text, by_character)) > 1}
 
 

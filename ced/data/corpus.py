@@ -8,11 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ced.data.options import READER_VERSION
-from ced.data.records import Sentence, Span
+from ced.data.sentence import NA, READER_VERSION, Sentence, WordSpan
 from ced.data.tagging import INSIDE, Tags
 from ced.files import digest
-from ced.methods.custom.views import NA
 
 DEMO_PATH = Path(__file__).parent / "demo"
 SPLITS = ("train", "dev", "test")
@@ -103,7 +101,7 @@ class Corpus:
         return counts
 
 
-def unlabelled_corpus(candidates: Sequence[tuple[Sequence[str], Sequence[Span]]]) -> Corpus:
+def unlabelled_corpus(candidates: Sequence[tuple[Sequence[str], Sequence[WordSpan]]]) -> Corpus:
     """Sentences' words with their spans, whose rows keep the order given. It has no splits."""
     sentences = [Sentence("", tuple(words), (), labelled=False) for words, _ in candidates]
     rows = [(number, *span) for number, (_, spans) in enumerate(candidates) for span in spans]

@@ -1,18 +1,26 @@
 """What `ced check` says of a corpus."""
 
+import re
+from collections.abc import Collection
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from ced.data.corpus import SPLITS, Corpus
-from ced.data.coverage import coverage
-from ced.data.findings import BROKEN, Findings
-from ced.data.leaks import documents_of, shared_documents
-from ced.data.loading import load_corpus
-from ced.data.options import ReadOptions
-from ced.data.records import Sentence
+from ced.data.loading import coverage, load_corpus
+from ced.data.readers.detection import DOCCANO, LABEL_STUDIO, PRODIGY
+from ced.data.readers.flaws import BROKEN, Findings, ReadOptions
+from ced.data.sentence import Sentence
 from ced.data.splits import CannotSplit
 from ced.errors import UserError
+
+Documents = dict[str, list[Sentence]]
+
+# A text without events that is no longer than this, such as "Read more.", gives nothing away.
+_MAX_BOILERPLATE_WORDS = 30
+# A labelling tool numbers the texts of each project anew, so equal ids alone show nothing.
+_TOOLS = {DOCCANO.title, LABEL_STUDIO.title, PRODIGY.title}
+_NUMBERED = re.compile(r"\D*+(\d{1,12})\D*")
 
 
 def inspect_corpus(path: Path, rule: str, options: ReadOptions, fills_splits: bool = True) -> dict[str, Any]:
@@ -64,3 +72,43 @@ def _describe(corpus: Corpus, findings: Findings) -> dict[str, Any]:
 def _sample(sentence: Sentence) -> dict[str, Any]:
     events = [{"trigger": span.text(sentence.words), "type": name} for span, name in sentence.triggers]
     return {"text": sentence.text, "events": events}
+
+
+def documents_of(sentences: list[Sentence]) -> Documents:
+    documents: Documents = {}
+    for sentence in sentences:
+        documents.setdefault(sentence.document, []).append(sentence)
+    return documents
+
+
+def shared_documents(first: Documents, second: Documents, formats: Collection[str]) -> list[str]:
+    """Those of `first` whose words or id are in `second` too. One id may hold other sentences in each."""
+    others = {_words(own): own for own in second.values()}
+    ids_tell = not (_TOOLS.issuperset(formats) or (_counts_from_start(first) and _counts_from_start(second)))
+
+    def is_shared(name: str, sentences: list[Sentence]) -> bool:
+        if name in second and (ids_tell or _share_a_sentence(sentences, second[name])):
+            return True
+        same = others.get(_words(sentences))
+        return same is not None and not (_is_boilerplate(same) and _is_boilerplate(sentences))
+
+    return [name for name, sentences in first.items() if is_shared(name, sentences)]
+
+
+def _words(sentences: list[Sentence]) -> tuple[tuple[str, ...], ...]:
+    return tuple(sentence.words for sentence in sentences)
+
+
+def _is_boilerplate(sentences: list[Sentence]) -> bool:
+    is_short = sum(len(sentence.words) for sentence in sentences) <= _MAX_BOILERPLATE_WORDS
+    return is_short and not any(sentence.triggers for sentence in sentences)
+
+
+def _share_a_sentence(first: list[Sentence], second: list[Sentence]) -> bool:
+    return not set(_words(second)).isdisjoint(own.words for own in first if not _is_boilerplate([own]))
+
+
+def _counts_from_start(ids: Collection[str]) -> bool:
+    """Whether the ids only number this split's documents, as 1, 2, 4 or doc0, doc1, doc2 do."""
+    numbers = [int(found[1]) for name in ids if (found := _NUMBERED.fullmatch(name))]
+    return len(numbers) == len(ids) and max(numbers) <= 2 * len(numbers)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ced.console import logging_at
 from ced.data.corpus import Corpus
-from ced.data.findings import Findings
 from ced.data.loading import load_corpus
-from ced.data.options import READER_VERSION, ReadOptions
+from ced.data.readers.flaws import Findings, ReadOptions
+from ced.data.sentence import READER_VERSION
 from ced.errors import UserError
 from ced.files import Json
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ced.data.candidates import proposes
-from ced.data.options import READER_VERSION
-from ced.data.records import Sentence, Span, Trigger
+from ced.data.sentence import READER_VERSION, Sentence, Trigger, WordSpan
 from ced.data.words import sentences_of, words_covering
 
 INSIDE = " (inside)"
@@ -54,7 +53,7 @@ def as_raw_text(sentence: Sentence, version: int = READER_VERSION) -> Iterator[R
         within = (s for s in denials if stretches[0][0] < s[1] and s[0] < stretches[-1][1])
         denied = {index for stretch in within for index in range(*words_covering(stretches, stretch))}
         denied -= {index for span, _ in own for index in range(*span)}
-        spans = tuple(Span(index, index + 1) for index in sorted(denied))
+        spans = tuple(WordSpan(index, index + 1) for index in sorted(denied))
         told = replace(
             sentence,
             words=tuple(words),

@@ -3,14 +3,10 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
-from ced.data.findings import BrokenRecord
-from ced.data.full_stops import split_at_full_stops
 from ced.data.invisible import visible, visible_with_offsets
-from ced.data.options import READER_VERSION
-from ced.data.records import Span
+from ced.data.sentence import READER_VERSION, WordSpan
 
 # Unicode's rules serve all scripts. The locale only adds English abbreviations that end no sentence.
 _LOCALE = "en@ss=standard"
@@ -26,6 +22,29 @@ _MAX_WORDS = 2000
 
 # A start and an exclusive end, in characters.
 Stretch = tuple[int, int]
+
+_CLOSERS = "\"'”’»)\\]"
+# No word, address or file name that matters here is longer, and the bound keeps the work linear.
+_REACH = 60
+_STOP = re.compile(rf"(?<=[\w{_CLOSERS}%])\.[{_CLOSERS}]{{0,3}}(?P<space>[ \t]+)?(?=[\"'“‘(]?[^\W\d_])")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"\w+")
+# As in "roads.The" or "(roads).It's", and unlike an address, a path, or code such as "System.Out.print()".
+_TWO_WORDS = re.compile(r"[^./\\@_=:]+\.[^./\\@_=(]+[.,;:!?\"'”’»)\]]*")
+_ABBREVIATIONS = re.compile(
+    "al|approx|apr|apt|assn|assoc|aug|ave|ca|capt|col?|conc|corp|dec|dept|dist|div|eds?|eg|eqs?|esp|esq|est"
+    "|etc|excl|ext|feb|figs?|gen|govt?|hon|ibid|ie|incl?|inst|intl|jan|jul|jun|lieut|maj|max|messrs|min|misc"
+    "|mme|nos?|nov|oct|op|oz|para|pres|prof|refs?|rep|resp|rev|sec|sen|sept?|ser|subsp|supt|temp|univ|var|viz"
+    "|vols?"
+    # A single letter, letters without a vowel as in "mr" and "ltd", and short parts as in "e.g" and "ph.d".
+    r"|[^\W\d_]|[b-df-hj-np-tv-xz]+|(?:[^\W\d_]{1,2}\.)+[^\W\d_]{1,2}"
+)
+_ENDINGS = re.compile(
+    "ai|biz|com|csv|docx?|edu|exe|gif|gov|html?|info|io|jpe?g|js|jsonl?|net|org|pdf|php|png|py|txt|xlsx?|xml"
+    "|ya?ml|zip"
+)
+# These open a sentence even without a capital.
+_OPENERS = {"he", "it", "she", "the", "then", "they", "we"}
 
 
 def sentences_of(
@@ -102,45 +121,40 @@ def is_split_by_character(words: Iterable[str]) -> bool:
     return {len(word) for word in words if _CHARACTER.search(word)} == {1}
 
 
-@dataclass(frozen=True)
-class Words:
-    stretches: list[Stretch]
-    # The places where a word had to be cut.
-    cuts: set[int]
-
-    @staticmethod
-    def cut_to_fit(words: Iterable[Stretch], marked: Iterable[Stretch]) -> "Words":
-        """Cut any word within which a marked stretch begins or ends."""
-        edges = sorted({edge for stretch in marked for edge in stretch})
-        stretches, cuts = list[Stretch](), set[int]()
-        for start, end in words:
-            inner = edges[bisect_left(edges, start + 1) : bisect_left(edges, end)]
-            stretches += pairwise([start, *inner, end])
-            cuts.update(inner)
-        return Words(stretches, cuts)
-
-    def cut_words(self, first: int, end: int) -> tuple[int, ...]:
-        """Among these words, those that begin at a cut, counted from the first."""
-        return tuple(n for n, (start, _) in enumerate(self.stretches[first:end]) if n and start in self.cuts)
-
-    def span(self, marked: Stretch) -> Span:
-        """The words that a marked stretch holds."""
-        first, last = (bisect_left(self.stretches, (edge, 0)) for edge in marked)
-        if first >= last:
-            raise BrokenRecord(f"the characters {list(marked)} hold no word. Correct the offsets.")
-        return Span(first, last)
-
-
-def words_covering(words: Sequence[Stretch], stretch: Stretch) -> Span:
+def words_covering(words: Sequence[Stretch], stretch: Stretch) -> WordSpan:
     """The words that a stretch touches, or else the next one."""
     first = min(bisect_right(words, stretch[0], key=lambda word: word[1]), len(words) - 1)
-    return Span(first, max(first + 1, bisect_left(words, stretch[1], key=lambda word: word[0])))
+    return WordSpan(first, max(first + 1, bisect_left(words, stretch[1], key=lambda word: word[0])))
 
 
-def stretch_within(text: str, start: int, end: int) -> Stretch:
-    if not 0 <= start < end <= len(text):
-        raise BrokenRecord(
-            f"the span [{start}, {end}] is empty or outside its text of {len(text)} characters. "
-            "Count characters from 0, with the end exclusive."
-        )
-    return start, end
+def split_at_full_stops(sentence: str) -> list[str]:
+    """Cut one of ICU's sentences at the ends that ICU missed. The parts add up to the sentence."""
+    if sentence.find(".", 0, len(sentence.rstrip()) - 1) < 0:
+        return [sentence]
+    first = _WORD.search(sentence)
+    # After a capital at the start, a small letter after a stop shows an abbreviation, as in "sp. nov".
+    is_caseless = bool(first and first[0].isalpha() and first[0].islower()) or sentence.isupper()
+    ends = []
+    for stop in _STOP.finditer(sentence):
+        before = sentence[max(0, stop.start() - _REACH) : stop.start()].split()[-1]
+        after = sentence[stop.end() : stop.end() + _REACH].split()[0]
+        if stop["space"]:
+            is_end = is_caseless or (before.islower() and _LETTERS.findall(after)[0] in _OPENERS)
+        else:
+            is_end = _are_glued(before, after, is_caseless)
+        if is_end and not _is_abbreviation(before):
+            ends.append(stop.end())
+    return [sentence[start:end] for start, end in pairwise([0, *ends, len(sentence)])]
+
+
+def _are_glued(before: str, after: str, is_caseless: bool) -> bool:
+    """Whether the stop between these stands between two sentences, and not within a name."""
+    word = _LETTERS.findall(after)[0]
+    opens = word.istitle() if word[1:] else word in "AI" and before[-1].islower() and not after[1:2].isdigit()
+    # A country's domain, as in "repubblica.it", and many a file's ending have two letters.
+    opens |= is_caseless and (len(word) > 2 or word.lower() in ("he", "we"))
+    return opens and not _ENDINGS.fullmatch(word.lower()) and bool(_TWO_WORDS.fullmatch(f"{before}.{after}"))
+
+
+def _is_abbreviation(before: str) -> bool:
+    return bool(_ABBREVIATIONS.fullmatch(before.lstrip("\"'“‘«([").lower()))

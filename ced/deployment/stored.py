@@ -1,5 +1,6 @@
 """Opening a stored model with the settings and the encoder of this machine, and a folder for a new one."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -13,16 +14,20 @@ from ced.config.entries import Entries, read_overrides
 from ced.config.limits import require_within_limits
 from ced.config.relevance import OPTIONS
 from ced.config.resolve import require_known, resolve
-from ced.config.schema import Settings
+from ced.config.schema import Data, Settings
+from ced.console import logging_at
 from ced.data.conventions import Conventions
-from ced.data.corpus import unlabelled_corpus
-from ced.deployment.predict.scorer import EXPORT_MANIFEST
+from ced.data.corpus import DEMO_PATH, unlabelled_corpus
+from ced.data.readers.flaws import Findings, ReadOptions
+from ced.data.sentence import Sentence
+from ced.data.splits import read_splits
+from ced.deployment.export_folder import EXPORT_MANIFEST
 from ced.errors import UserError
 from ced.methods.learner import Learner
 from ced.models.backbones.base import Backbone, new_backbone
 from ced.models.encoder_spec import EncoderSpec, find_encoder
-from ced.runs import contents, locked
 from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest
+from ced.training.run_folder import contents, locked
 
 _DRAFT = "draft"
 
@@ -119,3 +124,13 @@ def _same_encoder(settings: Settings) -> EncoderSpec:
             "covers its weights and all its .json, .txt and .model files."
         )
     return encoder
+
+
+def own_split(data: Data, split: str) -> tuple[list[Sentence], str] | None:
+    """Its sentences, and how to name them to the user. None if the corpus cannot be read."""
+    try:
+        with logging_at(logging.ERROR):  # Training has warned of its flaws.
+            splits, _ = read_splits(data.path or DEMO_PATH, Findings(options=ReadOptions(data.format)))
+    except UserError:
+        return None
+    return splits[split], f"the {split} split of {data.path or 'the demo corpus'}"

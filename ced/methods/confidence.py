@@ -7,7 +7,7 @@ from torch import Tensor
 from ced.data.tasks import Examples
 from ced.methods.learner import Learner
 from ced.methods.optim.logistic import fit_logistic
-from ced.models.confidence import EPSILON, Confidence
+from ced.models.decoding import EPSILON, Confidence
 from ced.models.detector import Output
 from ced.models.source import Source, infer
 

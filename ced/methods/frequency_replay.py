@@ -13,7 +13,7 @@ from ced.methods.contract import Batch
 from ced.methods.learner import Learner
 from ced.methods.replay.generators.base import BaseGenerator
 from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.randomness import Randomness
 
 
@@ -60,7 +60,7 @@ class FrequencyReplay:
         self._weight_of_na = ordinary.weight if ordinary and len(ordinary.vectors) else 1
         unseen = (self._weight_of_na - 1) * ordinary.per_epoch if ordinary else 0
         self.mean_weight = 1 + unseen / float(self._boundaries[-1])
-        self._teacher: Detector | None = None
+        self._teacher: SpanDetector | None = None
         self._with_hidden = False
         self._undrawn, self.rows_per_step = torch.empty(0, dtype=torch.long), 0
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from ced.data.conventions import Conventions
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 
 
 @dataclass
 class Learner:
-    detector: Detector
+    detector: SpanDetector
     # The types that each task so far brought. In this order they are the classes 1, 2, ...
     tasks: list[tuple[str, ...]] = field(default_factory=list)
     # By type name. A type without a training mention has no entry.

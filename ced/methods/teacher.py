@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ced.data.tasks import Examples
 from ced.methods.contract import Batch
-from ced.models.detector import NEVER, Detector, Output
+from ced.models.detector import NEVER, Output, SpanDetector
 from ced.models.hardware import send
 from ced.models.source import infer
 
@@ -27,7 +27,7 @@ class Targets:
 
 
 def record_targets(
-    teacher: Detector, passes: Iterable[Tensor], rows: int, with_hidden: bool, dtype: torch.dtype
+    teacher: SpanDetector, passes: Iterable[Tensor], rows: int, with_hidden: bool, dtype: torch.dtype
 ) -> Targets:
     def keep(output: Output) -> Tensor:
         return (torch.cat([output.logits, output.hidden], dim=1) if with_hidden else output.logits).to(dtype)

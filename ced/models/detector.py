@@ -61,7 +61,7 @@ def layers(sizes: Sequence[int], dropout: float | None = None) -> nn.Sequential:
     return nn.Sequential(*modules)
 
 
-class Detector(nn.Module):
+class SpanDetector(nn.Module):
     """A head on span vectors."""
 
     # iCaRL's: [1 + types, width]. With these, the nearest one decides, and the logits do not.
@@ -98,8 +98,8 @@ class Detector(nn.Module):
         self.register_module("kernel", None)
 
     @staticmethod
-    def of(inputs: int, head: Head) -> "Detector":
-        return Detector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
+    def of(inputs: int, head: Head) -> "SpanDetector":
+        return SpanDetector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
         """With `is_vectors`, the inputs are span vectors, whatever this detector otherwise reads."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from threading import Lock
 
 import numpy as np
 import torch
@@ -12,14 +13,39 @@ from torch.nn.utils.rnn import pad_sequence
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.errors import UserError
-from ced.models.attention import without_cudnn
 from ced.models.detector import Dropout
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
-from ced.models.loading import load_encoder
 from ced.models.pieces import sentence_pieces, windows
+from ced.models.pretrained import load_encoder
 
 _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
+
+
+class _WithoutCudnn:
+    """Torch's switch belongs to the whole process, so the last block to end puts it back.
+
+    Unlike `sdpa_kernel(...)`, this can be entered again, as checkpointing does in each backward pass.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._blocks, self._was_enabled = Lock(), 0, True
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._blocks:
+                self._was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+                torch.backends.cuda.enable_cudnn_sdp(False)
+            self._blocks += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if not self._blocks:
+                torch.backends.cuda.enable_cudnn_sdp(self._was_enabled)
+
+
+without_cudnn = _WithoutCudnn()
 
 
 @dataclass(frozen=True)

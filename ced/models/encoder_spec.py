@@ -8,10 +8,7 @@ from pathlib import Path
 
 from ced.errors import UserError
 from ced.files import digest
-from ced.models.families import FAMILIES, FETCHING_CODE
-
-# Which of the recipes in recipe.py new runs take.
-FEATURE_VERSION = 2
+from ced.models.recipe import FAMILIES, FEATURE_VERSION, FETCHING_CODE
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".txt", ".model")

@@ -16,10 +16,9 @@ from ced.data.corpus import Corpus
 from ced.errors import UserError
 from ced.files import digest, remove_partials, replacing
 from ced.models.cache import note_use, table_path, writers_lock
-from ced.models.checked_table import CheckedTable
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
-from ced.models.table_file import DamagedTable, TableFile, append_trailer
+from ced.models.table_file import CheckedTable, DamagedTable, TableFile, append_trailer
 from ced.models.tuning import TunedWeights
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,55 @@
 So each feature version has its recipe here. A change that gives other features adds one, and edits none.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
-from ced.models.families import FAMILIES
+from ced.config.schema import Settings
+
+# Which of the recipes in recipe.py new runs take.
+FEATURE_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Family:
+    # The module that normalises the last layer's output, and so is no part of any other layer's.
+    final_norm: str | None = None
+    # Its convolutions or Fourier transforms mix padding into the sentence, whatever the attention mask.
+    sees_padding: bool = False
+    takes_prompts: bool = True
+
+
+_PLAIN = (
+    *("albert", "bert", "big_bird", "camembert", "data2vec-text", "deberta", "deberta-v2", "distilbert"),
+    *("dpr", "electra", "ernie", "flaubert", "gte", "jina_embeddings_v3", "layoutlm", "luke", "mpnet"),
+    *(
+        "nomic_bert",
+        "rembert",
+        "roberta",
+        "roformer",
+        "splinter",
+        "squeezebert",
+        "xlm",
+        "xlm-roberta",
+        "xmod",
+    ),
+)
+FAMILIES = dict.fromkeys(_PLAIN, Family()) | {
+    "convbert": Family(sees_padding=True),
+    "eurobert": Family(final_norm="norm"),
+    "fnet": Family(sees_padding=True),
+    "ibert": Family(takes_prompts=False),
+    "megatron-bert": Family(final_norm="encoder.ln"),
+    "mobilebert": Family(sees_padding=True),
+    "modernbert": Family(final_norm="final_norm"),
+    "nystromformer": Family(sees_padding=True),
+    "roberta-prelayernorm": Family(final_norm="LayerNorm"),
+    "ultrabert": Family(final_norm="norm"),
+    "xlm-roberta-xl": Family(final_norm="encoder.LayerNorm"),
+}
+# Building one of these on a GPU fetches a kernel from the hub, whatever `use_kernels` says.
+FETCHING_CODE = ("mra", "yoso")
 
 
 @dataclass(frozen=True)
@@ -65,3 +110,32 @@ def version_1(tokenizer: Any, config: Any, depth: int) -> Recipe:
 
 
 RECIPES = {1: version_1, 2: version_2}
+
+
+def is_outdated(settings: Settings, version: int, may_download: bool = False) -> bool:
+    """For most encoders the versions agree. One that cannot be inspected is taken to differ."""
+    encoder = settings.encoder
+    depth = max([1, *(layer for layer in encoder.layers if isinstance(layer, int))])
+    return version != FEATURE_VERSION and _differ(
+        encoder.name, encoder.revision, depth, encoder.precision, version, may_download
+    )
+
+
+@cache
+def _differ(
+    name: str, revision: str | None, depth: int, precision: str, version: int, may_download: bool
+) -> bool:
+    from transformers import AutoConfig, AutoTokenizer
+
+    source = {"revision": revision, "trust_remote_code": False, "local_files_only": not may_download}
+    try:
+        config = AutoConfig.from_pretrained(name, **source)
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, add_prefix_space=True, split_special_tokens=True, **source
+        )
+        old, new = (RECIPES[own](tokenizer, config, depth) for own in (version, FEATURE_VERSION))
+    except (OSError, ValueError, KeyError, ImportError):
+        return True
+    if precision == "float32" or not getattr(config, "rope_parameters", None):
+        old = replace(old, casts_after_loading=new.casts_after_loading)
+    return old != new

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ced.data.corpus import Corpus
 from ced.models.encoder import Encoder
+from ced.models.pieces import pack
 from ced.models.source import Source
-from ced.models.spans import pack
 
 # Every stored exemplar has this many columns at most, however long a text the encoder could take.
 _MAX_PIECES = 510

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.models.detector import Detector, Output
+from ced.models.detector import Output, SpanDetector
 from ced.models.hardware import send
 
 ROWS_PER_PASS = 1024
@@ -73,7 +73,7 @@ def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
 
 @torch.no_grad()
 def infer(
-    detector: Detector, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
+    detector: SpanDetector, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
 ) -> Tensor:
     """What `keep` takes from the detector's output for all `rows` rows, with dropout off."""
     detector.eval()

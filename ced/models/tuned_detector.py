@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from ced.config.schema import Head
-from ced.models.detector import Detector, Output, ParameterGroups
+from ced.models.detector import Output, ParameterGroups, SpanDetector
 from ced.models.encoder import Encoder, passes_within
-from ced.models.spans import Sentences, unpack
+from ced.models.pieces import Sentences, unpack
 
 _PIECES_PER_PASS = {"cpu": 1024, "cuda": 8192}
 
 
-class TunedDetector(Detector):
+class TunedDetector(SpanDetector):
     """Holds only the encoder's trained weights, and lends them to the shared encoder for each pass.
 
     So a model stores only what was trained, and no run changes the encoder for the next.
@@ -35,10 +35,10 @@ class TunedDetector(Detector):
     def parameter_groups(self) -> ParameterGroups:
         return super().parameter_groups()._replace(encoder=[f"encoder.{name}" for name in self.encoder])
 
-    def head_alone(self) -> Detector:
+    def head_alone(self) -> SpanDetector:
         """A detector with this one's head, for span vectors that are cached."""
         with torch.random.fork_rng(devices=[]):
-            head = Detector.of(2 * self._encoder.width, self._head).to(self.classifier.device)
+            head = SpanDetector.of(2 * self._encoder.width, self._head).to(self.classifier.device)
         own = set(self.parameter_groups().encoder)
         head.restore({name: weight for name, weight in self.state_dict().items() if name not in own})
         return head

@@ -10,16 +10,15 @@ from pathlib import Path
 from ced.console import show_value
 from ced.errors import DamagedFile, UserError
 from ced.files import Folder, Json
-from ced.models.encoder_spec import FEATURE_VERSION
-from ced.models.feature_versions import is_outdated
+from ced.manifests import R, parse_record
+from ced.models.recipe import FEATURE_VERSION, is_outdated
 from ced.reports.run_info import Run, RunManifest, RunResult, Sweep
-from ced.run_records import R, parse_record
-from ced.runs import RunFolder, require_uncut
 from ced.sweeps.spec import REPEATS
 from ced.sweeps.status import place_of, stop_detail
 from ced.sweeps.storage.base import Disk
 from ced.sweeps.storage.manifest import SweepManifest
 from ced.sweeps.storage.sweep_folder import SweepFolder
+from ced.training.run_folder import RunFolder, require_uncut
 
 logger = logging.getLogger(__name__)
 

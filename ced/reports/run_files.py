@@ -11,9 +11,9 @@ from safetensors.numpy import load_file
 
 from ced.errors import UserError
 from ced.files import read_text
+from ced.manifests import Record
 from ced.reports.run_info import FinishedRun
-from ced.run_records import Record
-from ced.runs import RunFolder
+from ced.training.run_folder import RunFolder
 
 
 class PredictedSpan(Record):

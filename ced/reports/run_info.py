@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ced import run_records
 from ced.config.schema import Settings
 from ced.data.groups import Groups
 from ced.sweeps.storage.manifest import SweepManifest
+from ced.training import run_folder
 
 Status = Literal["finished", "running", "queued", "unfinished", "stopped", "failed", "missing", "unreadable"]
 # The tasks in the order learnt, and the seed.
 Repeat = tuple[Groups, int]
 
 
-class RunManifest(run_records.Manifest):
+class RunManifest(run_folder.Manifest):
     config: Settings
     # Set by the reader: its features differ from those of the report's runs of the current version.
     is_outdated: bool = False
@@ -28,7 +28,7 @@ class RunManifest(run_records.Manifest):
         return self.task_types, self.config.seed
 
 
-class RunResult(RunManifest, run_records.Result):
+class RunResult(RunManifest, run_folder.StoredResult):
     pass
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from statistics import fmean
 
 from ced.reports.run_info import RunResult
-from ced.run_records import TypeCounts
+from ced.training.run_folder import TypeCounts
 
 _RARE_SHARE = 0.25
 

@@ -7,10 +7,11 @@ from pathlib import PurePath
 
 from ced.errors import UserError
 from ced.files import Json
-from ced.run_records import Manifest, parse_record
+from ced.manifests import parse_record
 from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import Storage
 from ced.training.plan import as_stored
+from ced.training.run_folder import Manifest
 
 
 def begun_identities(storage: Storage) -> list[str]:

@@ -9,8 +9,7 @@ from ced.errors import UserError
 from ced.files import Json
 from ced.isolation import call_in_new_process
 from ced.lease import Lease
-from ced.models.encoder_spec import FEATURE_VERSION
-from ced.models.families import FAMILIES
+from ced.models.recipe import FAMILIES, FEATURE_VERSION
 from ced.sweeps.analysis import standings
 from ced.sweeps.axes import Range
 from ced.sweeps.begun import begun_runs, with_stored_identities
@@ -160,7 +159,7 @@ class _Driver:
 
 
 def _this_machine() -> Node:
-    from ced.models.gpus import gpu_count
+    from ced.models.hardware import gpu_count
 
     return {"CPU": os.cpu_count() or 1, "GPU": gpu_count()}
 

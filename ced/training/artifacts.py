@@ -11,7 +11,7 @@ from ced.data.tasks import Examples, labelled_split
 from ced.files import Json, write_bytes
 from ced.methods.learner import Learner
 from ced.models.source import Source, infer
-from ced.runs import RunFolder
+from ced.training.run_folder import RunFolder
 from ced.training.scoring import judge
 
 _REPRESENTATIONS_PER_CLASS = 40

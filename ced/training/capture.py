@@ -10,7 +10,7 @@ from torch import Tensor
 from ced.config.schema import Settings
 from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.training.comparison import compare_steps, undone
 from ced.training.cuda_graph import CudaRecorder, recorder_for
 from ced.training.step import Step, StepRecord
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def build_step(
-    detector: Detector,
+    detector: SpanDetector,
     stage: Stage,
     optimizer: torch.optim.Optimizer,
     settings: Settings,

@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
 import torch
 from pydantic import BaseModel, PositiveInt
 from safetensors import SafetensorError
@@ -16,13 +17,15 @@ from ced.files import write_bytes
 from ced.manifests import read_checked, write_checked
 from ced.methods.learner import Learner
 from ced.methods.retain.migration import recover_labels, with_powers
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.encoder_spec import EncoderSpec
-from ced.training.packing import pack, unpack
 
 MODEL_FORMAT = 4
 MANIFEST = "model.json"
 FILES = ("weights.safetensors", "state.safetensors", MANIFEST)
+
+_OF_SPANS = ("exemplars/", "mixtures/", "labels/vectors")
+_ORDER = "order/"
 
 
 class ModelManifest(BaseModel, extra="forbid"):
@@ -66,7 +69,7 @@ def save_model(folder: Path, learner: Learner, settings: Settings, encoder: Enco
     write_checked(folder / MANIFEST, manifest)
 
 
-def load_model(folder: Path, detector: Detector) -> Learner:
+def load_model(folder: Path, detector: SpanDetector) -> Learner:
     """Fills a new detector on the CPU, whatever trained the model. No code of a user's method is run."""
     manifest = read_manifest(folder)
     weights = _read_tensors(folder, "weights.safetensors", manifest)
@@ -112,3 +115,25 @@ def _read_tensors(folder: Path, name: str, manifest: ModelManifest) -> dict[str,
         raise DamagedFile(
             f"{folder / name}: this file is damaged or missing ({error}). Restore it, or train anew."
         ) from None
+
+
+def pack(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Most spans are one piece, so their halves are equal, and most came from a table in half precision."""
+    packed = dict(tensors)
+    for key, table in tensors.items():
+        if key.startswith(_OF_SPANS) and table.dtype == torch.float32 and table.dim() == 2 and len(table):
+            halves = table.cpu().reshape(2 * len(table), -1)
+            as_bytes = np.ascontiguousarray(halves.numpy()).view(np.dtype((np.void, 4 * halves.shape[1])))
+            _, first, order = np.unique(as_bytes[:, 0], return_index=True, return_inverse=True)
+            distinct = halves[first]
+            packed[key] = distinct.half() if torch.equal(distinct.half().float(), distinct) else distinct
+            packed[_ORDER + key] = torch.from_numpy(order).int().view(-1, 2)
+    return packed
+
+
+def unpack(packed: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        key: table.float()[packed[_ORDER + key]].flatten(1) if _ORDER + key in packed else table
+        for key, table in packed.items()
+        if not key.startswith(_ORDER)
+    }

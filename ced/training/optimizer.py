@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ced.config.schema import Settings, Train
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.tuning import learning_rate
 
 Moments = dict[str, dict[str, Tensor]]
@@ -16,7 +16,7 @@ _RISING_SHARE = 0.3
 
 
 def build_optimizer(
-    detector: Detector, settings: Settings, carried: Moments, others: Iterable[Tensor] = ()
+    detector: SpanDetector, settings: Settings, carried: Moments, others: Iterable[Tensor] = ()
 ) -> torch.optim.Optimizer:
     """The rows that a parameter has gained since the carried moments were taken start with none."""
     head, train = dict(detector.named_parameters()), settings.train
@@ -53,7 +53,7 @@ def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float)
             group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
 
-def copy_moments(detector: Detector, optimizer: torch.optim.Optimizer) -> Moments:
+def copy_moments(detector: SpanDetector, optimizer: torch.optim.Optimizer) -> Moments:
     """An encoder's are left out, as they would triple a stored model."""
     encoder = set(detector.parameter_groups().encoder)
     return {

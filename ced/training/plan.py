@@ -15,9 +15,10 @@ from ced.config.resolve import blaming, find_method, resolve
 from ced.config.schema import Settings
 from ced.data.corpus import Corpus
 from ced.data.groups import Groups, choose_groups, grouped_types, in_order
-from ced.data.options import READER_VERSION, ReadOptions
+from ced.data.readers.discovery import corpus_files
+from ced.data.readers.flaws import ReadOptions
 from ced.data.run_corpus import load_run_corpus, reader_version
-from ced.data.splits import corpus_files
+from ced.data.sentence import READER_VERSION
 from ced.data.tasks import TaskData, disjoint_task, few_shot_task, oracle_task, silver_task
 from ced.errors import UserError
 from ced.files import Json

@@ -21,7 +21,6 @@ from ced.host import package_version
 from ced.methods.confidence import calibrate
 from ced.models.backbones.base import Backbone
 from ced.models.source import Source
-from ced.runs import RunFolder
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
 from ced.training.loop import learn_task, new_learner
@@ -29,6 +28,7 @@ from ced.training.model_folder import load_model, save_model
 from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
+from ced.training.run_folder import RunFolder
 from ced.training.scoring import judge, score_by_type
 from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker

@@ -9,9 +9,9 @@ import torch
 from ced.data.corpus import NA
 from ced.data.score import Score
 from ced.data.tasks import AnswerKey, Examples
-from ced.models.detector import Detector, Output
+from ced.models.decoding import Tagger
+from ced.models.detector import Output, SpanDetector
 from ced.models.source import Source, infer
-from ced.models.tagger import Tagger
 
 
 class Outcomes(NamedTuple):
@@ -27,7 +27,7 @@ class Outcomes(NamedTuple):
         return score(self.predicted, self.gold)
 
 
-def judge(detector: Detector, source: Source, split: Examples) -> Outcomes:
+def judge(detector: SpanDetector, source: Source, split: Examples) -> Outcomes:
     if not (key := split.key):
         return Outcomes(predict(detector, source, split), split.labels)
     if not len(split):
@@ -56,7 +56,7 @@ def _matched(key: AnswerKey, found: dict[tuple[int, ...], int]) -> Outcomes:
     return Outcomes(table[:, 3], table[:, 4], table[:, :3])
 
 
-def predict(detector: Detector, source: Source, examples: Examples) -> np.ndarray:
+def predict(detector: SpanDetector, source: Source, examples: Examples) -> np.ndarray:
     return infer(detector, source.passes(examples.rows), len(examples), detector.decide).cpu().numpy()
 
 

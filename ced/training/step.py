@@ -13,7 +13,7 @@ from ced.methods.contract import Batches, Objective, Stage, View
 from ced.methods.optim.combiners.base import BaseCombiner, Combination
 from ced.methods.optim.gradients import Gradient, combine_, gram_matrix
 from ced.methods.optim.sam import perturbed
-from ced.models.detector import Detector, Output
+from ced.models.detector import Output, SpanDetector
 from ced.training.ranks import Ranks
 
 Point = Mapping[str, Tensor]
@@ -30,7 +30,7 @@ class StepRecord:
 class Step:
     def __init__(
         self,
-        detector: Detector,
+        detector: SpanDetector,
         stage: Stage,
         optimizer: torch.optim.Optimizer,
         settings: Settings,

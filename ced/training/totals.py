@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ced.errors import TrainingError
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.training.step import StepRecord
 
 Metrics = dict[str, float]
@@ -43,7 +43,7 @@ class EpochTotals:
         torch.stack(values, out=self._tables[names][self._taken])
         self._taken += 1
 
-    def means(self, detector: Detector, where: str) -> Metrics:
+    def means(self, detector: SpanDetector, where: str) -> Metrics:
         columns = {name: torch.zeros(self._steps) for name in self._terms | self._sums}
         for own_names, table in self._tables.items():
             for name, column in zip(own_names, table.cpu().T, strict=True):

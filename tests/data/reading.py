@@ -1,8 +1,7 @@
 """What a file is read as, in a form that is short to write down."""
 
-from ced.data.findings import Findings
-from ced.data.options import ReadOptions
-from ced.data.reader import read_sentences
+from ced.data.readers.flaws import Findings, ReadOptions
+from ced.data.readers.reader import read_sentences
 
 
 def saved(path, text):

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 import ced
 from benchmarks.corpus_writers import WRITERS
 from ced import UserError
-from ced.data import limits
-from ced.data.findings import Findings
 from ced.data.groups import choose_groups, published_groups
-from ced.data.loading import load_corpus
-from ced.data.reader import read_sentences
+from ced.data.loading import MAX_TYPES, load_corpus
+from ced.data.readers.flaws import Findings
+from ced.data.readers.reader import read_sentences
 from tests.mini import window, write_lines
 
 WORDS = [
@@ -307,6 +306,6 @@ def test_the_limits_on_a_record(tmp_path, within, beyond, message):
 
 
 def test_the_limit_on_types(tmp_path):
-    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(limits.MAX_TYPES + 1)]
+    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(MAX_TYPES + 1)]
     with pytest.raises(UserError, match="10,001 event types"):
         load_corpus(write_lines(tmp_path / "all.json", records))

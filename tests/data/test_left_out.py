@@ -4,9 +4,8 @@ import pytest
 
 import ced
 from benchmarks.corpus_writers import WRITERS
-from ced.data.findings import Findings
 from ced.data.loading import load_corpus
-from ced.data.options import ReadOptions
+from ced.data.readers.flaws import Findings, ReadOptions
 from ced.training import plan
 from ced.training import run as running
 from tests import mini

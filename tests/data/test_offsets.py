@@ -3,7 +3,7 @@
 import pytest
 
 import ced
-from ced.data.reader import read_sentences
+from ced.data.readers.reader import read_sentences
 from tests.data.reading import read
 from tests.mini import write_lines
 

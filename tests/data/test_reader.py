@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ced import UserError
-from ced.data.reader import read_sentences
-from ced.data.records import Sentence, Span, Trigger
+from ced.data.readers.reader import read_sentences
+from ced.data.sentence import Sentence, Trigger, WordSpan
 from tests.mini import maven_document, window, write_lines
 
 TEXT = "Crews shut down roads ."
@@ -21,7 +21,7 @@ def read(folder, *records):
 def test_maven_offsets_count_from_their_sentence(tmp_path):
     assert read(tmp_path, maven_document(TEXT, CLOSURE, negatives=[(3, 4)])) == [
         Sentence("d1", ("Rain", "fell", "."), (), ()),
-        Sentence("d1", tuple(TEXT.split()), (Trigger(Span(1, 3), "Closure"),), (Span(3, 4),)),
+        Sentence("d1", tuple(TEXT.split()), (Trigger(WordSpan(1, 3), "Closure"),), (WordSpan(3, 4),)),
     ]
 
 
@@ -31,7 +31,7 @@ def test_maven_offsets_count_from_their_sentence(tmp_path):
     ids=["TextEE", "OneIE"],
 )
 def test_windows_list_no_negatives(tmp_path, extra):
-    expected = Sentence("d1", tuple(TEXT.split()), (Trigger(Span(1, 3), "Closure"),), None)
+    expected = Sentence("d1", tuple(TEXT.split()), (Trigger(WordSpan(1, 3), "Closure"),), None)
     assert read(tmp_path, window(TEXT, CLOSURE) | extra) == [expected]
 
 

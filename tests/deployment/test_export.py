@@ -9,10 +9,10 @@ import torch
 import ced
 from ced.config.entries import read_overrides
 from ced.data.corpus import unlabelled_corpus
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.deployment.export import writer as driver
-from ced.deployment.export.folder import FILES, read_manifest
-from ced.deployment.predict.scorer import open_scorer
+from ced.deployment.export_folder import FILES, read_manifest
+from ced.deployment.predict.classifier import open_scorer
 from ced.deployment.stored import open_model
 from tests.methods.retain.sentences import few
 from tests.mini import GROUPS, TO_CONVERGENCE, TRIGGERS, VOCABULARY, window
@@ -42,7 +42,7 @@ def exported(updated, tmp_path_factory):
 def assert_same_scores(model, folder):
     sentences = [["town", "bombed", "[SEP]", "\u200b", "roadsly", "."], ["rain"], ["crews", "hired"] * 9]
     sentences += [["crews", "hired"] * 8, ["rain", "met"] * 9]  # These share a batch with it.
-    corpus = unlabelled_corpus([(words, [Span(0, len(words)), Span(0, 1)]) for words in sentences])
+    corpus = unlabelled_corpus([(words, [WordSpan(0, len(words)), WordSpan(0, 1)]) for words in sentences])
     for expected, found in zip(
         *(open_scorer(path, {}).score(corpus) for path in (model, folder)), strict=True
     ):

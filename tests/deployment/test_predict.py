@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.deployment.predict import classifier, events
 from ced.deployment.predict.classifier import Prediction
 from tests.mini import GROUPS, TO_CONVERGENCE, maven_document, window, write_lines
@@ -54,7 +54,7 @@ def test_documents_come_out_while_the_input_still_flows(trained, monkeypatch):
 
 def test_of_two_overlapping_events_the_longer_stays_and_then_the_surer():
     spans = [(0, 1, "A", 0.99), (0, 2, "B", 0.6), (1, 3, "C", 0.7), (3, 4, "D", 0.5), (3, 6, None, 0.9)]
-    verdicts = [Prediction(Span(start, end), name, score) for start, end, name, score in spans]
+    verdicts = [Prediction(WordSpan(start, end), name, score) for start, end, name, score in spans]
     assert [verdict.type for verdict in events.without_overlaps(verdicts)] == ["A", "C", "D"]
 
 

@@ -14,8 +14,7 @@ pytest.importorskip("fastapi")
 from ced import UserError
 from ced.data.words import sentences_of
 from ced.deployment.server.app import new_app
-from ced.deployment.server.batching import Batcher, QueueFull
-from ced.deployment.server.jobs import Job
+from ced.deployment.server.batching import Batcher, Job, QueueFull
 from ced.deployment.server.listener import Server, listen
 
 ARTICLE = "This is long. " * 50

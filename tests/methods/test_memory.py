@@ -12,7 +12,7 @@ from ced.methods.registry import GENERATORS
 from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture, fit_mixture
 from ced.methods.replay.rows import CyclicSampler, Replay
 from ced.methods.replay.selection.herding import herd
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.randomness import Randomness
 
 
@@ -70,7 +70,7 @@ def test_every_slot_is_drawn_before_any_comes_again(size, count):
 
 def replay_of(**overrides):
     """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
-    learner = Learner(Detector(1, 4, 0.5), [("A", "B", "C")])
+    learner = Learner(SpanDetector(1, 4, 0.5), [("A", "B", "C")])
     learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
     mixtures = GaussianMixtures(state=learner.state.setdefault("mixtures", {}))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ced.models.attention import without_cudnn
+from ced.models.encoder import without_cudnn
 
 FEW_STEPS = {"train.epochs": 1, "train.batch_size": 512, "tasks.groups": [["Attack"], ["Meet"]]}
 

@@ -12,8 +12,8 @@ from ced.config.schema import Head, Prompts
 from ced.data.corpus import unlabelled_corpus
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.models.families import FAMILIES
-from ced.models.prompts import PromptDetector
+from ced.models.prompt_detector import PromptDetector
+from ced.models.recipe import FAMILIES
 from ced.models.sentence_source import SentenceSource
 from tests import mini
 from tests.models import tiny_encoders

@@ -9,7 +9,7 @@ import torch
 
 import ced
 from ced.config.schema import Train
-from ced.models import gpus
+from ced.models import hardware
 from ced.models.hardware import choose_device
 from ced.sweeps.cluster.placement import gpu_refusal
 from ced.training import accelerator
@@ -40,10 +40,10 @@ def machine(monkeypatch, tmp_path):
         }
         for name, answer in answers.items():
             monkeypatch.setattr(torch.cuda, name, answer)
-        gpus.installed_cards.cache_clear()
+        hardware.installed_cards.cache_clear()
 
     yield install
-    gpus.installed_cards.cache_clear()
+    hardware.installed_cards.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_card_is_used_if_its_generation_or_ptx_covers_it(machine, capability):
 def test_hidden_cards_do_not_count(machine, monkeypatch, caplog, visible, count):
     machine("535.1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert gpus.gpu_count() == count
+    assert hardware.gpu_count() == count
     choose_device("auto")
     assert bool(caplog.text) == bool(count)
 

@@ -31,7 +31,7 @@ LOAD_EACH = """
 import json, sys, time, torch, transformers.modeling_utils
 from ced import UserError
 from ced.models.encoder_spec import find_encoder
-from ced.models.loading import load_encoder
+from ced.models.pretrained import load_encoder
 
 time.sleep = lambda _: None  # The client waits between its retries.
 seen = {"converted": []}

@@ -1,7 +1,7 @@
 import torch
 
 from ced.models.kernel import Kernel, KernelTerm, from_bytes, to_bytes
-from ced.training.packing import pack, unpack
+from ced.training.model_folder import pack, unpack
 
 
 def random(*shape, seed=0):

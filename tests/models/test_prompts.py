@@ -8,8 +8,8 @@ from ced import UserError
 from ced.config.schema import Head, Prompts
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.models.prompts import PromptDetector
-from ced.models.spans import pack, unpack
+from ced.models.pieces import pack, unpack
+from ced.models.prompt_detector import PromptDetector
 from tests import mini
 from tests.support import read_json, read_lines, weights
 

@@ -10,7 +10,7 @@ import ced
 from benchmarks.synthetic_runs import manifest, write_listing, write_run
 from ced.cli import app
 from ced.config.schema import Settings
-from ced.models.feature_versions import is_outdated
+from ced.models.recipe import is_outdated
 from ced.sweeps import tpe
 from ced.sweeps.scheduler import Halving
 from ced.sweeps.spec import Asha

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ced
-from ced.models import gpus
+from ced.models import hardware
 from ced.sweeps import runner as driver
 from ced.sweeps.cluster import placement
 from ced.sweeps.cluster.failures import Failure
@@ -56,7 +56,7 @@ def unscheduled(monkeypatch):
     def elsewhere(function, plan, corpus):
         done.append(("in a new process", plan.settings.train.device))
 
-    monkeypatch.setattr(gpus, "gpu_count", lambda: 1)
+    monkeypatch.setattr(hardware, "gpu_count", lambda: 1)
     monkeypatch.setattr(placement, "cuda_fault", lambda: None)
     monkeypatch.setattr(opening, "warm_up", warm_up)
     monkeypatch.setattr(driver, "call_in_new_process", elsewhere)
@@ -74,7 +74,7 @@ def test_the_driver_encodes_on_the_trials_device_and_never_holds_a_card(unschedu
 def test_a_local_sweep_asks_ray_for_no_gpu_where_torch_has_none(
     unscheduled, sweep_file, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(gpus, "gpu_count", lambda: 0)  # As on a Mac, whose GPU Ray counts.
+    monkeypatch.setattr(hardware, "gpu_count", lambda: 0)  # As on a Mac, whose GPU Ray counts.
     ced.sweep(sweep_file("grid: {seed: [1, 2]}", **{"train.device": "auto"}), out=tmp_path / "out")
     assert unscheduled == [("in the driver", "cpu"), 0]
 

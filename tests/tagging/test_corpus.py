@@ -3,8 +3,7 @@
 import pytest
 
 import ced
-from ced.data.coverage import coverage
-from ced.data.loading import load_corpus
+from ced.data.loading import coverage, load_corpus
 from tests.mini import window, write_lines
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from ced.data.loading import load_corpus
 from ced.data.tasks import labelled_split
+from ced.models.decoding import Tagger
 from ced.models.detector import Output
-from ced.models.tagger import Tagger
 from ced.training.scoring import judge, score_by_type
 
 # The tags are O, B-1, B-2, B-3, I-1 and I-3.

@@ -10,7 +10,7 @@ import ced
 from ced.cli import app
 from ced.config.presets import PRESETS
 from ced.data.corpus import unlabelled_corpus
-from ced.data.records import Span
+from ced.data.sentence import WordSpan
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
 from ced.sweeps.analysis import rank
@@ -103,7 +103,7 @@ def test_a_run_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):
 
 def test_neighbours_are_the_upper_layer_of_the_adjacent_words(encoder):
     model = Encoder(find_encoder(str(encoder)), (0, 1), "float32", torch.device("cpu"))
-    corpus = unlabelled_corpus([(["rain", "shut", "roads"], [Span(n, n + 1) for n in range(3)])])
+    corpus = unlabelled_corpus([(["rain", "shut", "roads"], [WordSpan(n, n + 1) for n in range(3)])])
     plain, wide = torch.empty(3, 2, 2, 32), torch.empty(3, 2, 4, 32)
     model.encode(corpus, plain.view(3, -1).numpy())
     model.encode(corpus, wide.view(3, -1).numpy(), neighbours=True)

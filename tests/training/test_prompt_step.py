@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from benchmarks.plain_prompts import plain_output
 from benchmarks.prompt_task import plan_run, second_task, write_corpus
-from ced.models.spans import unpack
+from ced.models.pieces import unpack
 from ced.training.accelerator import accelerated
 from ced.training.step import Step
 from tests import mini

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 from ced import UserError
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
-from ced.runs import locked
 from ced.training.plan import RunPlan
+from ced.training.run_folder import locked
 from ced.training.step import Step
 from tests.support import read_json, read_lines, same_weights, snapshot
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ced.errors import UserError, first_line
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.encoder import Encoder
 
 _OPSET = 21
@@ -34,7 +34,7 @@ class _Encoder(nn.Module):
 class _Head(nn.Module):
     """`ends` has the positions of each span's first and last piece, and `around` those beside them."""
 
-    def __init__(self, detector: Detector, layer_width: int):
+    def __init__(self, detector: SpanDetector, layer_width: int):
         super().__init__()
         self.detector, self._layer_width = detector, layer_width
 
@@ -48,7 +48,7 @@ class _Head(nn.Module):
 
 
 @torch.no_grad()
-def graphs(encoder: Encoder, detector: Detector) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+def graphs(encoder: Encoder, detector: SpanDetector) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     for module in encoder.model.modules():
         if hasattr(module, "lora_A"):
             module.merge()

@@ -11,15 +11,14 @@ from tokenizers import Tokenizer
 
 from ced.config.entries import Entries, read_overrides
 from ced.config.schema import Data
-from ced.deployment.export import folder as files
+from ced.deployment import export_folder as files
 from ced.deployment.export.graphs import graphs
 from ced.deployment.export.quantising import quantise
 from ced.deployment.predict.classifier import Classifier
 from ced.deployment.predict.documents import Documents
 from ced.deployment.predict.events import find_events
 from ced.deployment.predict.torch_scorer import describe
-from ced.deployment.stored import StoredModel, new_folder, open_model, require_new
-from ced.deployment.update.own_corpus import own_split
+from ced.deployment.stored import StoredModel, new_folder, open_model, own_split, require_new
 from ced.errors import UserError
 from ced.files import Json
 from ced.methods.retain.migration import OLD_TERMS

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ced.config.entries import Entries
 from ced.data.corpus import NA, Corpus, unlabelled_corpus
-from ced.data.records import Span
-from ced.deployment.predict.scorer import open_scorer
-from ced.models.tagger import Tagger
+from ced.data.sentence import WordSpan
+from ced.deployment.export_folder import EXPORT_MANIFEST, Description
+from ced.models.decoding import Tagger
 
 T = TypeVar("T")
 # Anything of the caller's, a sentence's words, and its candidates.
-Input = tuple[T, Sequence[str], Sequence[Span]]
+Input = tuple[T, Sequence[str], Sequence[WordSpan]]
 
 # Enough to sort into batches with little padding, and a bound on the memory.
 _WORDS_PER_ROUND = 16384
@@ -24,8 +24,27 @@ _WORDS_PER_ROUND = 16384
 _CHARACTERS_PER_THREAD = 2000
 
 
+class Scorer(Protocol):
+    description: Description
+    # How many threads of a CPU its speed is worth, roughly.
+    parallelism: int
+
+    def score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each row's logits; and its preferences, if the nearest class mean decides in their place."""
+
+
+def open_scorer(path: Path, overrides: Entries) -> Scorer:
+    if (path / EXPORT_MANIFEST).exists():
+        from ced.deployment.predict.onnx_scorer import OnnxScorer
+
+        return OnnxScorer(path, overrides)
+    from ced.deployment.predict.torch_scorer import TorchScorer
+
+    return TorchScorer(path, overrides)
+
+
 class Prediction(NamedTuple):
-    span: Span
+    span: WordSpan
     # None for no event.
     type: str | None
     score: float
@@ -99,7 +118,7 @@ class Classifier:
                 *(part.tolist() for part in parts), strict=True
             ):
                 found[number].append(
-                    Prediction(Span(start, start + length), names[own], score, names[best], chance)
+                    Prediction(WordSpan(start, start + length), names[own], score, names[best], chance)
                 )
         return zip((tag for tag, *_ in chunk), found, strict=True)
 

@@ -8,9 +8,9 @@ from queue import Empty, Queue
 from threading import Thread
 from typing import Any
 
-from ced.data.fields import plain_name
-from ced.data.findings import BrokenRecord
-from ced.data.lines import FULL_OF_NUL, is_full_of_nul
+from ced.data.readers.flaws import BrokenRecord
+from ced.data.readers.json_records import FULL_OF_NUL, is_full_of_nul
+from ced.data.readers.values import plain_name
 from ced.errors import UserError, short_repr
 from ced.files import Json
 

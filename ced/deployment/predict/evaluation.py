@@ -12,14 +12,14 @@ from typing import NamedTuple
 from ced.config.entries import Entries
 from ced.config.resolve import given_format
 from ced.data.candidates import negative_spans
-from ced.data.findings import Findings
-from ced.data.options import EVERY_TYPE, ReadOptions
-from ced.data.reader import read_sentences
-from ced.data.records import Sentence
+from ced.data.readers.discovery import corpus_files, has_blind_test
+from ced.data.readers.flaws import EVERY_TYPE, Findings, ReadOptions
+from ced.data.readers.in_memory import corpus_id
+from ced.data.readers.reader import read_sentences
+from ced.data.readers.type_names import as_known, renamed
 from ced.data.score import Score
-from ced.data.splits import corpus_files, has_blind_test, read_splits
-from ced.data.staging import corpus_id
-from ced.data.type_names import as_known, renamed
+from ced.data.sentence import Sentence
+from ced.data.splits import read_splits
 from ced.deployment.predict.classifier import Classifier, Prediction
 from ced.deployment.predict.documents import Documents
 from ced.deployment.predict.events import events_by_threshold

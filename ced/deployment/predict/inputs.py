@@ -10,15 +10,21 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from ced.data.brat import BRAT_SUFFIXES, annotation_files
-from ced.data.conll import CONLL_MARKS, has_tags, holds_only_words
-from ced.data.datasets import read_parquet, records_of
-from ced.data.fields import plain_name
-from ced.data.findings import Findings
-from ced.data.lines import decode_lines, read_lines, records_in
-from ced.data.reader import JSON_SUFFIXES, TAGGED_SUFFIXES, UNREAD_SUFFIXES, export_files, read_sentences
-from ced.data.splits import corpus_files
-from ced.data.table import find_header, read_rows, table_lines
+from ced.data.readers.arrow import read_parquet, records_of
+from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files
+from ced.data.readers.conll import CONLL_MARKS, has_tags, holds_only_words
+from ced.data.readers.csv_rows import find_header, read_rows, table_lines
+from ced.data.readers.discovery import (
+    JSON_SUFFIXES,
+    TAGGED_SUFFIXES,
+    UNREAD_SUFFIXES,
+    corpus_files,
+    export_files,
+)
+from ced.data.readers.flaws import Findings
+from ced.data.readers.json_records import decode_lines, read_lines, records_in
+from ced.data.readers.reader import read_sentences
+from ced.data.readers.values import plain_name
 from ced.deployment.predict.documents import Documents, documents_of, text_document
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import Json, absolute, visible_files

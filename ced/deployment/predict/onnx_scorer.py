@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from ced.config.entries import Entries
 from ced.data.corpus import Corpus
-from ced.deployment.export.folder import ENCODER, HEAD, TOKENIZER, read_manifest
+from ced.deployment.export_folder import ENCODER, HEAD, TOKENIZER, read_manifest
 from ced.errors import UserError
 from ced.host import thread_count
 from ced.models.pieces import sentence_pieces, windows

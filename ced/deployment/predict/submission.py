@@ -6,9 +6,9 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 from ced.data.corpus import name_some
-from ced.data.findings import Findings
-from ced.data.formats import MavenTest, parse_maven_test
-from ced.data.lines import read_records
+from ced.data.readers.flaws import Findings
+from ced.data.readers.json_records import read_records
+from ced.data.readers.research import MavenTest, parse_maven_test
 from ced.deployment.predict.classifier import Classifier
 from ced.errors import UserError
 from ced.files import write_bytes

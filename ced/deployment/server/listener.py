@@ -50,7 +50,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp):
         room = max(1, min(_MAX_CONNECTIONS, raise_open_files_limit() - _SPARE_FILES))
 
-        class Connection(_Connection):
+        class Connection(_LimitedConnection):
             max_connections = room
 
         config = uvicorn.Config(
@@ -70,7 +70,7 @@ class Server(uvicorn.Server):
             listener.listen(socket.SOMAXCONN)  # `backlog` has also shortened the kernel's queue.
 
 
-class _Connection(H11Protocol):
+class _LimitedConnection(H11Protocol):
     """Closes a connection whose client keeps the server waiting.
 
     uvicorn times out only the pause after an answer. Its `limit_concurrency` closes no idle connection, and
@@ -85,7 +85,7 @@ class _Connection(H11Protocol):
         self._restart_timer()
         if len(self.connections) > self.max_connections:
             ours: Any = self.connections
-            min(filter(_Connection._awaits_client, ours), key=lambda own: own._heard)._drop()
+            min(filter(_LimitedConnection._awaits_client, ours), key=lambda own: own._heard)._drop()
 
     def data_received(self, data: bytes) -> None:
         self._restart_timer()

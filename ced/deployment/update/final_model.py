@@ -8,12 +8,12 @@ from ced.data.corpus import Corpus
 from ced.deployment.stored import new_folder
 from ced.errors import UserError
 from ced.methods.confidence import copy_calibration
-from ced.runs import RunFolder
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan
+from ced.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

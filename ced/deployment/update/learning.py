@@ -14,14 +14,12 @@ from ced.config.method_definition import MethodDefinition, from_preset
 from ced.config.resolve import find_method
 from ced.config.schema import Settings
 from ced.data.corpus import NA, Corpus, name_some, unlabelled_corpus
-from ced.data.records import Sentence
+from ced.data.sentence import Sentence
 from ced.deployment.predict.documents import Documents
-from ced.deployment.stored import StoredModel, new_folder, open_model, require_new
+from ced.deployment.stored import StoredModel, new_folder, open_model, own_split, require_new
 from ced.deployment.update.background_text import give_background, given_text, own_text, with_background
-from ced.deployment.update.drift import Drift
-from ced.deployment.update.lesson import Lesson, read_lesson
-from ced.deployment.update.own_corpus import own_split
-from ced.deployment.update.regression import RegressionCheck
+from ced.deployment.update.regression import Drift, RegressionCheck
+from ced.deployment.update.update_data import UpdateData, read_update_data
 from ced.errors import TrainingError, UserError
 from ced.files import Json
 from ced.methods.confidence import calibrate
@@ -67,7 +65,9 @@ def learn(
         text = given_text(background, manifest.conventions, settings := with_background(settings))
     elif is_update and not settings.keeps_background and with_background(settings).keeps_background:
         text = own_text(manifest, stored.folder, settings := with_background(settings))
-    lesson = read_lesson(corpus_path, manifest, settings, overrides, fully_labelled) if corpus_path else None
+    lesson = (
+        read_update_data(corpus_path, manifest, settings, overrides, fully_labelled) if corpus_path else None
+    )
     if lesson:
         _require_learnable(lesson, stored, settings, method)
     needs_check = is_update and not (settings.keeps_background or force)
@@ -139,7 +139,7 @@ def _refuse_harm(losses: list[Json], force: bool) -> None:
 
 def _teach(
     learner: Learner,
-    lesson: Lesson,
+    lesson: UpdateData,
     backbone: Backbone,
     settings: Settings,
     accelerator: Accelerator,
@@ -167,7 +167,7 @@ def _teach(
 
 
 def _require_learnable(
-    lesson: Lesson, stored: StoredModel, settings: Settings, method: MethodDefinition | None
+    lesson: UpdateData, stored: StoredModel, settings: Settings, method: MethodDefinition | None
 ) -> None:
     stored.encoder.require_room_for(settings.backbone.positions_per_type * lesson.classes)
     if not (settings.train.epochs or is_own_method(settings.method)):

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from ced.data import records
 from ced.data.corpus import unlabelled_corpus
+from ced.data.sentence import WordSpan
 from ced.errors import UserError, suggestion
 from ced.methods.contract import Batch
 from ced.methods.custom.views import Forward, Rows, Span, Task
@@ -134,7 +134,7 @@ class Views:
                 raise self._error(f"forward was given a span that does not lie in its sentence: {span}.")
         if not spans:
             return context.source.inputs(context.task.train.rows[:0])
-        corpus = unlabelled_corpus([(span.sentence, [records.Span(span.start, span.end)]) for span in spans])
+        corpus = unlabelled_corpus([(span.sentence, [WordSpan(span.start, span.end)]) for span in spans])
         return context.backbone.reader(context.learner)(corpus).inputs(np.arange(len(spans)))
 
     def _set_weights(self, weights: Mapping[str, Tensor]) -> None:
@@ -150,7 +150,7 @@ class Views:
             own[name].copy_(weight.detach())
 
     def _masked_language_model(self) -> tuple[Any, Any]:
-        from ced.models.loading import load_masked_language_model
+        from ced.models.pretrained import load_masked_language_model
 
         return load_masked_language_model(self._context.backbone.spec)
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from ced.data.sentence import NA as NA
+
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The class of a span that is no event.
-NA = 0
 # A program may build these classes itself, to test its hooks. So a field that is added needs a default.
 _OMITTED: Any = None
 

@@ -15,7 +15,7 @@ from ced.methods.custom.views import Span
 from ced.methods.learner import Learner
 from ced.methods.replay.rows import AnyReplay
 from ced.methods.samplers import NewRows, TaskSampler
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.source import Source
 
@@ -34,10 +34,10 @@ class Backbone(ABC):
         self._settings, self._corpus_name = settings.encoder, str(settings.data.path or "the demo corpus")
 
     @abstractmethod
-    def new_detector(self, settings: Settings) -> Detector:
+    def new_detector(self, settings: Settings) -> SpanDetector:
         """An untrained one that knows no type."""
 
-    def stored_detector(self, settings: Settings) -> Detector:
+    def stored_detector(self, settings: Settings) -> SpanDetector:
         """One to load a model into."""
         return self.new_detector(settings)
 
@@ -53,7 +53,7 @@ class Backbone(ABC):
         self, learner: Learner, new: NewRows, replay: AnyReplay | None, settings: Settings
     ) -> TaskSampler: ...
 
-    def frozen(self, learner: Learner) -> tuple["Encoder", Detector]:
+    def frozen(self, learner: Learner) -> tuple["Encoder", SpanDetector]:
         """The encoder with all that it has learnt, and what reads its outputs. The backbone is used up."""
         return self.encoder, learner.detector
 

@@ -11,7 +11,7 @@ from ced.methods.learner import Learner
 from ced.methods.replay.rows import AnyReplay
 from ced.methods.samplers import NewRows, SpanSampler, TaskSampler
 from ced.models.backbones.base import Backbone, Reader
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.features import cached_features, row_width, table_type
 from ced.models.source import Source, VectorSource, vector_source
 from ced.models.tuning import TunedWeights
@@ -24,8 +24,8 @@ class CachedFeatures(Backbone):
     # Set if the encoder was trained before it was frozen.
     tuned: TunedWeights | None = None
 
-    def new_detector(self, settings: Settings) -> Detector:
-        return Detector.of(self._width, settings.head)
+    def new_detector(self, settings: Settings) -> SpanDetector:
+        return SpanDetector.of(self._width, settings.head)
 
     def source(self, learner: Learner) -> Source:
         return self._source

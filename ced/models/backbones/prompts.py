@@ -6,7 +6,7 @@ from ced.methods.replay.rows import AnyReplay, Replay
 from ced.methods.samplers import NewRows, TaskSampler
 from ced.methods.sentence_samplers import SentenceSampler
 from ced.models.backbones.sentences import SentenceBackbone
-from ced.models.prompts import PromptDetector
+from ced.models.prompt_detector import PromptDetector
 
 
 class Prompts(SentenceBackbone):

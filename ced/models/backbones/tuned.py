@@ -11,7 +11,7 @@ from ced.methods.sentence_samplers import GroupedSpanSampler
 from ced.models.backbones.base import Reader
 from ced.models.backbones.cached import CachedFeatures
 from ced.models.backbones.sentences import SentenceBackbone
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.source import Source
@@ -23,7 +23,7 @@ _FROZEN = "encoder"
 
 
 class TunedEncoder(SentenceBackbone):
-    def new_detector(self, settings: Settings) -> Detector:
+    def new_detector(self, settings: Settings) -> SpanDetector:
         return TunedDetector(self.encoder, settings.head, first_weights(self.encoder, self._settings))
 
     def sampler(
@@ -32,7 +32,7 @@ class TunedEncoder(SentenceBackbone):
         assert replay is None or isinstance(replay, Replay)
         return GroupedSpanSampler(new, replay, settings.train, settings.encoder.replay_rows)
 
-    def frozen(self, learner: Learner) -> tuple[Encoder, Detector]:
+    def frozen(self, learner: Learner) -> tuple[Encoder, SpanDetector]:
         tuned, encoder = learner.detector, super()._load_encoder()
         assert isinstance(tuned, TunedDetector)
         with torch.no_grad():
@@ -52,7 +52,7 @@ class TunedOnce(TunedEncoder):
         self._arguments = (spec, settings, device, corpus)
         self._cached = CachedFeatures(*self._arguments)
 
-    def stored_detector(self, settings: Settings) -> Detector:
+    def stored_detector(self, settings: Settings) -> SpanDetector:
         return self._cached.new_detector(settings)
 
     def source(self, learner: Learner) -> Source:
@@ -69,7 +69,7 @@ class TunedOnce(TunedEncoder):
         cached = self._after_tuning(learner)
         return (cached.sampler if cached else super().sampler)(learner, new, replay, settings)
 
-    def frozen(self, learner: Learner) -> tuple[Encoder, Detector]:
+    def frozen(self, learner: Learner) -> tuple[Encoder, SpanDetector]:
         cached = self._after_tuning(learner)
         return (cached.frozen if cached else super().frozen)(learner)
 

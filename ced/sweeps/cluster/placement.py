@@ -3,7 +3,7 @@
 import os
 import platform
 
-from ced.models.gpus import cuda_fault
+from ced.models.hardware import cuda_fault
 
 
 def gpu_refusal() -> str | None:

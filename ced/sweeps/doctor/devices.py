@@ -13,7 +13,6 @@ from ced.config.schema import Settings, Train
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.randomness import Randomness
-from ced.runs import RunFolder
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
@@ -22,6 +21,7 @@ from ced.training.cuda_graph import triton_fault
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import Planner
 from ced.training.run import execute
+from ced.training.run_folder import RunFolder
 from ced.training.verify.task_five import (
     GivenVectors,
     NoiseSource,

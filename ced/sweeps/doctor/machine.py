@@ -7,7 +7,7 @@ from typing import Any
 
 from ced.isolation import call_in_new_process
 from ced.models.cache import cache_folder
-from ced.models.gpus import gpu_count
+from ced.models.hardware import gpu_count
 from ced.sweeps.doctor import devices
 from ced.sweeps.doctor.diagnosis import Finding, attempt
 from ced.sweeps.doctor.folders import check_folder, check_output

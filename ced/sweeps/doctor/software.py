@@ -7,7 +7,7 @@ import torch
 from packaging.requirements import Requirement
 
 from ced.host import package_version
-from ced.models.gpus import cuda_fault, gpu_count, installed_cards
+from ced.models.hardware import cuda_fault, gpu_count, installed_cards
 from ced.sweeps.doctor.diagnosis import Finding
 
 _SHOWN = ("torch", "transformers", "accelerate", "ray", "wandb")

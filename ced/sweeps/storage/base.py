@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from ced.files import Folder, Json, Store
 from ced.lease import Lease, last_holder
-from ced.runs import RunFolder, locked, require_usable
+from ced.training.run_folder import RunFolder, locked, require_usable
 
 if TYPE_CHECKING:
     from ced.sweeps.storage.s3 import Access

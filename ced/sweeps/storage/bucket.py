@@ -24,9 +24,9 @@ from boto3.s3.transfer import TransferConfig
 from ced.errors import DamagedFile, RefusedKeys, UserError, explanation
 from ced.files import Json
 from ced.lease import Lease
-from ced.runs import RunFolder
 from ced.sweeps.storage import s3
 from ced.sweeps.storage.base import DRIVERS, Storage, finished_runs
+from ced.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

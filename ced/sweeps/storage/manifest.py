@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError, model_validator
 from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.config.schema import Settings
 from ced.files import Json
-from ced.run_records import Record
+from ced.manifests import Record
 
 SWEEP_FORMAT = 1
 MANIFEST = "sweep.json"

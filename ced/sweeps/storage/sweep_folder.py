@@ -17,9 +17,8 @@ from ced.config.schema import Settings
 from ced.errors import DamagedFile, UserError, explanation
 from ced.files import Json, absolute, as_path, json_bytes
 from ced.lease import Lease
-from ced.models.encoder_spec import FEATURE_VERSION
-from ced.models.feature_versions import is_outdated
-from ced.run_records import parse_record
+from ced.manifests import parse_record
+from ced.models.recipe import FEATURE_VERSION, is_outdated
 from ced.sweeps.begun import begun_identities, stored_run
 from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import DRIVERS, Disk, Storage

@@ -5,10 +5,10 @@ from typing import Literal
 
 from ced.errors import UserError
 from ced.files import Json
-from ced.run_records import RECORDS, Record, Result, parse_record
-from ced.runs import require_uncut
+from ced.manifests import Record, parse_record
 from ced.sweeps.storage.base import Storage, finished_runs
 from ced.sweeps.storage.manifest import SWEEP_FORMAT
+from ced.training.run_folder import RECORDS, StoredResult, require_uncut
 
 
 class _Stop(Record):
@@ -26,7 +26,7 @@ def error_file(identity: str) -> str:
 
 def outcome_of(
     storage: Storage, identity: str, files: dict[str, int], notes: Collection[str]
-) -> tuple[Json, Result | None]:
+) -> tuple[Json, StoredResult | None]:
     """`files` has the sizes of the trial's files, and `notes` the names in `stopped/` and `errors/`.
 
     Only what they list is read, so on S3 a finished trial takes one request.
@@ -47,11 +47,11 @@ def outcome_of(
     return outcome, None
 
 
-def checked_result(storage: Storage, files: dict[str, int]) -> tuple[str, Result] | None:
+def checked_result(storage: Storage, files: dict[str, int]) -> tuple[str, StoredResult] | None:
     """A finished trial's folder and result. Raises `DamagedFile` for any trial whose files are not whole."""
     for run in finished_runs(files):
         if (content := storage.read(name := f"{run}/result.json")) is not None:
-            _, result = parse_record(content, storage.location(name), Result)
+            _, result = parse_record(content, storage.location(name), StoredResult)
             require_uncut(storage, f"{run}/", result, files)
             return run, result
     for name in files:

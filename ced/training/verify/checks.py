@@ -20,12 +20,12 @@ from ced.config.schema import Settings
 from ced.console import logging_at
 from ced.data.corpus import Corpus
 from ced.files import Json, read_text
-from ced.runs import RunFolder
 from ced.training.artifacts import events_by_sentence
 from ced.training.model_folder import load_model
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner, RunPlan
 from ced.training.run import execute, task_by_task
+from ced.training.run_folder import RunFolder
 from ced.training.verify import mini
 from ced.training.verify.muted import muted
 

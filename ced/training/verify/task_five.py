@@ -15,7 +15,7 @@ from ced.methods.learner import Learner
 from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
 from ced.methods.transfer import uniform_rows
 from ced.models.backbones.cached import CachedFeatures
-from ced.models.detector import Detector
+from ced.models.detector import SpanDetector
 from ced.models.source import ResidentSource, VectorSource
 from ced.training.loop import new_learner
 
@@ -55,8 +55,8 @@ class GivenVectors(CachedFeatures):
     def spans(self, rows: np.ndarray) -> None:
         return None
 
-    def new_detector(self, settings: Settings) -> Detector:
-        return Detector.of(self._given.table.shape[1], settings.head)
+    def new_detector(self, settings: Settings) -> SpanDetector:
+        return SpanDetector.of(self._given.table.shape[1], settings.head)
 
 
 def authors_settings(**overrides: Any) -> Settings:

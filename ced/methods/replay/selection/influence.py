@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from ced.methods.context import TaskContext
-    from ced.models.detector import Detector
+    from ced.models.detector import SpanDetector
 
     Labelled = tuple[Tensor, Tensor]
 
@@ -34,7 +34,7 @@ class Influence(BaseSelection):
         return lowest_of_each_cluster(rows.representation.relu().cpu(), influences, count)
 
 
-def influence(detector: Detector, candidates: Labelled, held: Labelled) -> Tensor:
+def influence(detector: SpanDetector, candidates: Labelled, held: Labelled) -> Tensor:
     """Iᵢ = −∇ℓᵢ·∇L_held over the head's weights. Negative is helpful.
 
     That is ℓᵢ's derivative along one direction, so a single forward-mode pass gives it for every i.

@@ -1,0 +1,100 @@
+"""CSV and TSV as spreadsheets save them: with any usual separator, empty rows, or a title on top."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ced.data.readers.flaws import BrokenRecord, Findings
+from ced.data.readers.json_records import MAX_CHARACTERS, decode_lines
+from ced.data.readers.values import plain_name
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_MAX_LINES_ABOVE_HEADER = 30
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+    # Whether a space follows each separator, as in "text, trigger, type".
+    is_padded: bool
+
+    def __str__(self) -> str:
+        return f"the header is on line {self.line}, and {_SEPARATORS[self.separator]} part the columns."
+
+
+def table_lines(lines: Iterable[bytes], name: Path) -> Iterator[str]:
+    """A line may also end in a carriage return alone."""
+    return decode_lines((part for line in lines for part in line.splitlines(keepends=True)), name)
+
+
+def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) -> Header | None:
+    """It takes the lines up to the header's."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+    for number, line in enumerate(islice(lines, _MAX_LINES_ABOVE_HEADER), start=1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            if is_header(names := [cell.strip() for cell in cells]):
+                is_padded = len(names) > 1 and line.count(f"{separator} ") >= len(names) - 1
+                return Header(number, separator, names, is_padded)
+    return None
+
+
+def read_rows(
+    lines: Iterator[str], header: Header, path: Path, findings: Findings
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, each with the line it starts on. Cells are as they were saved."""
+    names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
+    plain = list(map(plain_name, header.names))
+    with findings.at(path, header.line):
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise BrokenRecord(f"two columns are called {twice[0]!r:.60}. Rename one.")
+    taken = list[str]()
+    reader = csv.reader(
+        _noting(lines, taken), delimiter=header.separator, skipinitialspace=header.is_padded, strict=True
+    )
+    while True:
+        line, row = header.line + reader.line_num + 1, None
+        taken.clear()
+        with findings.at(path, line):
+            if (cells := _next_row(reader, taken, header)) is None:
+                return
+            if any(map(str.strip, cells[len(names) :])):
+                raise BrokenRecord(
+                    f"this row has {len(cells)} cells, and the header has {len(names)}. Put double quotes "
+                    f"round a cell that holds {_SEPARATORS[header.separator]}."
+                )
+            # Files that were joined repeat their header.
+            if any(map(str.strip, cells)) and not _repeats(cells, plain):
+                row = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
+        if row:
+            yield line, row
+
+
+def _noting(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
+
+
+def _next_row(reader: Iterator[list[str]], taken: list[str], header: Header) -> list[str] | None:
+    """`taken` gains the lines that the reader takes for the row."""
+    try:
+        return next(reader, None)
+    except csv.Error as error:
+        # Scripts write TSV without quoting, so in `"Stop," he said` the quotes belong to the text.
+        cells = taken[0].rstrip("\r\n").split("\t")
+        if header.separator == "\t" and len(taken) == 1 and len(cells) == len(header.names):
+            return cells
+        raise BrokenRecord(
+            f"this row cannot be read ({error}). A cell that opens with a double quote must end with one, "
+            "and double those within it."
+        ) from None
+
+
+def _repeats(cells: list[str], header: list[str]) -> bool:
+    return all(
+        len(cell) < 200 and plain_name(cell) == name for cell, name in zip(cells, header, strict=False)
+    )

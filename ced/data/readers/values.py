@@ -1,0 +1,91 @@
+"""The values of a record, each checked to be of its kind."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from ced.data.readers.flaws import BrokenRecord
+from ced.data.sentence import WordSpan
+
+T = TypeVar("T")
+Record = dict[str, Any]
+
+FULLY_LABELLED_KEYS = ("fully_labelled", "fully_labeled")
+_KIND_NAMES = {
+    list: "a list",
+    dict: "an object",
+    str: "a string",
+    int: "a whole number",
+    bool: "true or false",
+}
+
+
+def field(record: Record, key: str, kind: type[T]) -> T:
+    if key not in record:
+        raise BrokenRecord(f"the key '{key}' is missing. Add it, as {_KIND_NAMES[kind]}.")
+    value = record[key]
+    if type(value) is not kind:
+        raise BrokenRecord(f"'{key}' is {value!r:.40}. Make it {_KIND_NAMES[kind]}.")
+    return value
+
+
+def items(record: Record, key: str, kind: type[T]) -> list[T]:
+    found = field(record, key, list)
+    for item in found:
+        if type(item) is not kind:
+            raise BrokenRecord(f"'{key}' holds {item!r:.40}. Make each of its items {_KIND_NAMES[kind]}.")
+    return found
+
+
+def first_item(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and value else None
+
+
+def pair_of(record: Record, key: str) -> tuple[int, int]:
+    if len(pair := items(record, key, int)) != 2:
+        raise BrokenRecord(f"'{key}' is {pair!r:.40}. Write it as [start, end].")
+    return pair[0], pair[1]
+
+
+def document_id(record: Record, key: str) -> str:
+    return str(record[key]) if type(record.get(key)) is int else field(record, key, str)
+
+
+def optional_id(record: Record, *keys: str) -> str | None:
+    ids = (str(record[key]).strip() for key in keys if type(record.get(key)) in (int, float, str))
+    return next(filter(None, ids), None)
+
+
+def words_of(record: Record, key: str = "tokens") -> tuple[str, ...]:
+    words = tuple(items(record, key, str))
+    require_whole_characters("".join(words), key)
+    return words
+
+
+def type_name(record: Record, key: str) -> str:
+    name = field(record, key, str).strip()
+    if not name:
+        raise BrokenRecord(f"'{key}' is empty. Name the event's type.")
+    require_whole_characters(name, key)
+    return name
+
+
+def require_whole_characters(text: str, key: str) -> None:
+    """JSON can spell half of a surrogate pair, which no tokenizer accepts."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise BrokenRecord(f"'{key}' holds {text[error.start]!a}, half a character. Remove it.") from None
+
+
+def checked_span(start: int, end: int, words: Sequence[str]) -> WordSpan:
+    if not 0 <= start < end <= len(words):
+        raise BrokenRecord(
+            f"the span [{start}, {end}] is empty or outside its sentence of {len(words)} tokens. "
+            "Give token indices from 0, with the end exclusive."
+        )
+    return WordSpan(start, end)
+
+
+def plain_name(heading: object) -> str:
+    """Without case, spaces or marks, so that "Event type" is "event_type"."""
+    return "".join(filter(str.isalnum, str(heading).casefold()))

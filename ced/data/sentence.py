@@ -1,0 +1,74 @@
+"""The one record type that every reader produces."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import NamedTuple
+
+# The label of a span that is no event.
+NA = 0
+MAX_TRIGGER_WORDS = 100
+
+# Raise it when a file that could be read is read in another way, and keep the old way for stored runs.
+READER_VERSION = 2
+
+
+class WordSpan(NamedTuple):
+    """Word indices within a sentence; `end` is exclusive."""
+
+    start: int
+    end: int
+
+    def text(self, words: Sequence[str]) -> str:
+        return " ".join(words[self.start : self.end])
+
+
+class Trigger(NamedTuple):
+    span: WordSpan
+    type: str
+
+
+def means_no_event(name: str) -> bool:
+    return bool(re.fullmatch("no[ _-]?event", name, re.IGNORECASE))
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    document: str
+    words: tuple[str, ...]
+    triggers: tuple[Trigger, ...]
+    # The corpus's own non-event candidates; None if its format lists none.
+    negatives: tuple[WordSpan, ...] | None = None
+    labelled: bool = True
+    # The spans that are marked as no event, and whether that holds for every span without a trigger.
+    denied: tuple[WordSpan, ...] = ()
+    fully_labelled: bool = False
+    # The mentions of the types that are not to be learnt or scored.
+    left_out: tuple[Trigger, ...] = field(default=(), compare=False)
+    # The words that are one word with the one before, and were parted only to fit a label.
+    cuts: tuple[int, ...] = field(default=(), compare=False)
+
+    @property
+    def text(self) -> str:
+        """The words, joined by spaces."""
+        unspaced = {0, *self.cuts}
+        return "".join(word if n in unspaced else f" {word}" for n, word in enumerate(self.words))
+
+    def with_only(self, keeps: Callable[[str], bool]) -> "Sentence":
+        """The sentence with the mentions of all other types moved to `left_out`."""
+        if not (others := tuple(trigger for trigger in self.triggers if not keeps(trigger.type))):
+            return self
+        triggers = tuple(trigger for trigger in self.triggers if keeps(trigger.type))
+        return replace(self, triggers=triggers, left_out=self.left_out + others)
+
+    def stretch(self, span: WordSpan) -> tuple[int, int]:
+        """Its characters in `text`."""
+        return self.stretches([span])[0]
+
+    def stretches(self, spans: Sequence[WordSpan]) -> list[tuple[int, int]]:
+        """Each span's characters in `text`, in one pass over the words."""
+        cuts = set(self.cuts)
+        steps = (len(word) + (n not in cuts) for n, word in enumerate(self.words, start=1))
+        starts = list(accumulate(steps, initial=0)) if spans else []
+        return [(starts[start], starts[end - 1] + len(self.words[end - 1])) for start, end in spans]

@@ -1,0 +1,109 @@
+"""The files of an exported model, and the manifest that describes them."""
+
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from ced.data.conventions import Conventions
+from ced.data.readers.in_memory import corpus_id
+from ced.errors import UserError
+from ced.manifests import read_checked, write_checked
+from ced.models.decoding import Confidence
+
+EXPORT_MANIFEST = "export.json"
+
+EXPORT_FORMAT = 2
+ENCODER, WEIGHTS, HEAD, TOKENIZER = "encoder.onnx", "encoder.weights", "head.onnx", "tokenizer.json"
+REQUIREMENTS = "requirements.txt"
+_CHECKED = (ENCODER, WEIGHTS, HEAD, TOKENIZER)
+FILES = (*_CHECKED, REQUIREMENTS, EXPORT_MANIFEST)
+
+
+class Description(NamedTuple):
+    """All that it takes to turn text into candidates, and their logits into events."""
+
+    classes: list[str]
+    conventions: Conventions
+    confidence: Confidence
+    # The value of data.candidates.
+    rule: str
+    # The training corpus's `corpus_id`.
+    trained_on: str | None
+
+
+class Framing(BaseModel):
+    """How words become the encoder's input, as in its `Recipe`. `room` is the most pieces of a window."""
+
+    word_prefix: str
+    start: int
+    end: int
+    unknown: int
+    room: int
+
+
+class _Manifest(BaseModel, extra="forbid"):
+    format: int
+    precision: str
+    classes: list[str]
+    conventions: Conventions
+    confidence: list[tuple[float, float]]
+    rule: str
+    # The training corpus's `corpus_id`. Format 1 has its path.
+    trained_on: str | None
+    framing: Framing
+    crc32: dict[str, int]
+
+    def model_post_init(self, _: object) -> None:
+        self.conventions.require_openings(self.classes)
+
+
+def write_manifest(folder: Path, description: Description, framing: Framing, precision: str) -> None:
+    classes, conventions = _without_removed_types(description.classes, description.conventions)
+    manifest = _Manifest(
+        format=EXPORT_FORMAT,
+        precision=precision,
+        classes=classes,
+        conventions=conventions,
+        confidence=description.confidence.lines.tolist(),
+        rule=description.rule,
+        trained_on=description.trained_on,
+        framing=framing,
+        crc32={name: _checksum(folder / name) for name in _CHECKED},
+    )
+    write_checked(folder / EXPORT_MANIFEST, manifest)
+
+
+def read_manifest(folder: Path) -> tuple[Description, Framing]:
+    manifest = read_checked(folder / EXPORT_MANIFEST, _Manifest, EXPORT_FORMAT, checked_since=2)
+    for name in _CHECKED:
+        if not (folder / name).is_file() or manifest.crc32.get(name) != _checksum(folder / name):
+            raise UserError(f"{folder / name}: this file is damaged or missing. Copy or export it again.")
+    trained_on = manifest.trained_on
+    if trained_on and manifest.format == 1:
+        trained_on = corpus_id(Path(trained_on))
+    confidence = Confidence(np.array(manifest.confidence))
+    description = Description(manifest.classes, manifest.conventions, confidence, manifest.rule, trained_on)
+    return description, manifest.framing
+
+
+def _without_removed_types(classes: list[str], conventions: Conventions) -> tuple[list[str], Conventions]:
+    """A removed type's classes keep their numbers and lose their names. Counts are left out too."""
+    numbers = conventions.type_numbers(classes)[1:]
+    classes = [name if number else "" for name, number in zip(classes, numbers, strict=True)]
+    shown_as = {name: shown for name, shown in conventions.shown_as.items() if shown}
+    names = {*classes, *shown_as.values()}
+    type_ids = {name: number for name, number in conventions.type_ids.items() if name in names}
+    return classes, replace(conventions, shown_as=shown_as | {"": None}, type_ids=type_ids, mentions={})
+
+
+def _checksum(path: Path) -> int:
+    """It guards against a broken copy, and is quick enough for every start."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
