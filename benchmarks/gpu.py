@@ -17,7 +17,7 @@ from benchmarks.prompt_speed import LENGTHS, seconds
 from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
 from ced.sweeps.doctor.speed import TASK_ROWS, Timing, time_epoch
 from ced.training.accelerator import accelerated
-from ced.training.verify.task_five import authors_settings
+from ced.training.synthetic import authors_settings
 
 TARGET_SECONDS = 1.0
 PROMPT_STEPS = 24

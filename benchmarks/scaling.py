@@ -21,7 +21,7 @@ from ced.config.schema import Settings
 from ced.models.source import VectorSource
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -22,7 +22,7 @@ from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -21,7 +21,7 @@ from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest
 from ced.training.opening import open_backbone
 from ced.training.plan import Planner
-from ced.training.scoring import judge, score_by_type
+from ced.training.scoring import evaluate, score_by_type
 
 TWELVE = (
     *("Action", "Agree_or_refuse_to_act", "Arriving", "Causation", "Cause_to_be_included"),
@@ -97,7 +97,7 @@ class Bench:
 
     def by_type(self, learner: Learner) -> dict[str, Score]:
         examples = labelled_split(self.corpus, self.split, learner.types)
-        found = judge(learner.detector, self.backbone.source(learner), examples)
+        found = evaluate(learner.detector, self.backbone.source(learner), examples)
         return score_by_type(
             found.predicted, found.gold, list(learner.conventions.labels_by_type(learner.types))
         )

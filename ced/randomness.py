@@ -4,12 +4,30 @@ So resuming needs no generator's state, and a new use of randomness disturbs no 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import torch
 
 from ced.files import digest
+
+
+class DefaultStream:
+    """A stream for dropout and layer initialisation, which draw from torch's default generators."""
+
+    def __init__(self, seed: int, device: torch.device):
+        self._cards = [device] if device.type == "cuda" else []
+        self._states = [torch.Generator(own).manual_seed(seed).get_state() for own in ["cpu", *self._cards]]
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Go on from where the last such block ended. The caller's own stream is left as it was."""
+        with torch.random.fork_rng(devices=self._cards):
+            torch.set_rng_state(self._states[0])
+            for card in self._cards:
+                torch.cuda.set_rng_state(self._states[1], card)
+            yield
+            self._states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, self._cards)]
 
 
 @dataclass(frozen=True)
@@ -21,15 +39,11 @@ class Randomness:
         """On the CPU, draws are the same whatever device trains."""
         return torch.Generator(device).manual_seed(self._seed(purpose))
 
-    @contextmanager
-    def as_default(self, purpose: str, device: torch.device) -> Iterator[None]:
-        """For dropout and layer initialisation, which take no generator. The caller's state is kept."""
-        is_cuda = device.type == "cuda"
-        with torch.random.fork_rng(devices=[device] if is_cuda else []):
-            torch.default_generator.manual_seed(self._seed(purpose))
-            if is_cuda:
-                torch.cuda.manual_seed(self._seed(purpose))
-            yield
+    def default_stream(self, purpose: str, device: torch.device) -> DefaultStream:
+        return DefaultStream(self._seed(purpose), device)
+
+    def as_default(self, purpose: str, device: torch.device) -> AbstractContextManager[None]:
+        return self.default_stream(purpose, device).active()
 
     def _seed(self, purpose: str) -> int:
         return int(digest([self.seed, self.task, purpose]), 16)

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ced.models import encoder, hardware
-from ced.training import capture
+from ced.training.gpu import capture
 from tests.training.tape import TapeRecorder
 
 # A build of torch without CUDA cannot report "cuda", and Transformers has its own use for "meta".

@@ -12,7 +12,7 @@ from ced.files import Json, write_bytes
 from ced.methods.learner import Learner
 from ced.models.source import Source, infer
 from ced.training.run_folder import RunFolder
-from ced.training.scoring import judge
+from ced.training.scoring import evaluate
 
 _REPRESENTATIONS_PER_CLASS = 40
 
@@ -34,7 +34,7 @@ def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source:
 def events_by_sentence(learner: Learner, corpus: Corpus, source: Source) -> Iterator[Json]:
     """Each test sentence that has a gold or a predicted event."""
     test = labelled_split(corpus, "test", learner.types)
-    outcomes = judge(learner.detector, source, test)
+    outcomes = evaluate(learner.detector, source, test)
     places = corpus.spans[test.rows] if outcomes.spans is None else outcomes.spans
     names = [None, *learner.conventions.labels_by_type(learner.types)]
     spans = defaultdict(list)

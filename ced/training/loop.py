@@ -2,26 +2,29 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from accelerate import Accelerator
+from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.data.tasks import TaskData
 from ced.methods.context import TaskContext
-from ced.methods.contract import Stage, Strategy
+from ced.methods.contract import Batches, Stage, Strategy
 from ced.methods.custom.method import Method
 from ced.methods.custom.runner import MethodRunner
 from ced.methods.custom.strategy import OwnStrategy
 from ced.methods.learner import Learner
 from ced.methods.retain.choice import choose_strategy
 from ced.models.backbones.base import Backbone
-from ced.randomness import Randomness
-from ced.training.capture import build_step
+from ced.randomness import DefaultStream, Randomness
+from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
-from ced.training.scoring import judge
+from ced.training.scoring import evaluate
+from ced.training.step import StepRecord
 from ced.training.totals import EpochTotals, Metrics
 
 logger = logging.getLogger(__name__)
@@ -48,71 +51,126 @@ def learn_task(
         method = MethodRunner(own_method, learner, settings, accelerator.device) if own_method else None
     context = TaskContext(learner, task, backbone, settings, randomness, method)
     strategy: Strategy = OwnStrategy(context, method) if method else choose_strategy(context)
-    loop = _Loop(context, strategy, accelerator, on_epoch)
+    epochs_done = 0
+
+    def train(stage: Stage, purpose: str, stops_early: bool) -> None:
+        nonlocal epochs_done
+        Ranks(accelerator).equalise(learner.detector)
+        if not stage.epochs:
+            strategy.prepare_to_predict()
+            return
+        state = begin_stage(context, strategy, stage, accelerator, purpose, stops_early, epochs_done)
+        while not state.is_finished:
+            on_epoch(train_epoch(state))
+        end_stage(state)
+        epochs_done += state.epoch
+
     if strategy.stage:
-        loop.train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
+        train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
     learner.tasks.append(task.new_types)
     backbone.end_training(learner)
     if further := strategy.remember():
-        loop.train(further, purpose="further ", stops_early=False)
+        train(further, purpose="further ", stops_early=False)
     strategy.end()
     if accelerator.device.type == "cuda":
         accelerator.free_memory()  # Not on a CPU, where its garbage collection can outlast a small task.
 
 
+class BestEpoch(NamedTuple):
+    epoch: int
+    dev_f1: float
+    weights: dict[str, Tensor]
+    # Those of `Stage.parameters`.
+    other_weights: dict[str, Tensor]
+
+
 @dataclass
-class _Loop:
+class TrainingState:
+    """All that passes from one epoch of a stage to the next. Several states can take turns in one process."""
+
     context: TaskContext
     strategy: Strategy
-    accelerator: Accelerator
-    on_epoch: Callable[[Metrics], None]
-    epochs_done: int = 0
+    stage: Stage
+    ranks: Ranks
+    optimizer: torch.optim.Optimizer
+    step: Callable[[Batches], StepRecord]
+    shuffling: torch.Generator
+    dropout: DefaultStream
+    stops_early: bool
+    # The task's epochs before this stage, and this stage's so far.
+    earlier_epochs: int
+    epoch: int = 0
+    best: BestEpoch = field(default_factory=lambda: BestEpoch(0, -1.0, {}, {}))
 
-    def train(self, stage: Stage, purpose: str, stops_early: bool) -> None:
-        learner, settings, randomness = self.context.learner, self.context.settings, self.context.randomness
-        detector, dev, ranks = learner.detector, self.context.task.dev, Ranks(self.accelerator)
-        ranks.equalise(detector)
-        if not stage.epochs:
-            self.strategy.prepare_to_predict()
-            return
-        optimizer = self.accelerator.prepare(
-            build_optimizer(detector, settings, learner.moments, stage.parameters.values())
-        )
-        step = build_step(detector, stage, optimizer, settings, self.accelerator)
-        shuffling = randomness.rng(f"{purpose}batches")
-
-        best_f1, best_epoch, best_weights, best_others = -1.0, 0, {}, {}
-        with randomness.as_default(ranks.own(f"{purpose}dropout"), self.accelerator.device):
-            for epoch in range(1, stage.epochs + 1):
-                self.epochs_done += 1
-                detector.train()
-                steps = stage.sampler.epoch(shuffling)
-                totals = EpochTotals(len(steps))
-                for index, batches in enumerate(stage.sampler.draw_each(steps)):
-                    progress = (epoch - 1 + (index + 0.5) / len(steps)) / stage.epochs
-                    set_rate(optimizer, settings.train, progress)
-                    totals.add(step(batches))
-                metrics = totals.means(detector, where=f"task {randomness.task}, epoch {self.epochs_done}")
-
-                self.strategy.prepare_to_predict()
-                f1 = ranks.broadcast(judge(detector, self.context.source, dev).score.f1)
-                self.on_epoch({"task_epoch": self.epochs_done, **metrics, "train/dev_f1": f1})
-                if f1 > best_f1 or not stops_early:
-                    best_f1, best_epoch = f1, epoch
-                    best_weights, best_others = _copies(detector.state_dict()), _copies(stage.parameters)
-                    if settings.train.keep_optimizer:
-                        learner.moments = copy_moments(detector, optimizer)
-                elif epoch - best_epoch >= settings.train.patience:
-                    break
-        detector.load_state_dict(best_weights)
-        for name, parameter in stage.parameters.items():
-            parameter.detach().copy_(best_others[name])
-            if parameter.numel() and not optimizer.state[parameter]["exp_avg_sq"].any():
-                logger.warning(
-                    "%s: no loss of task %d depends on %s.", settings.method, randomness.task, name
-                )
-        optimizer.state.clear()  # The accelerator keeps each optimizer for the whole run.
+    @property
+    def is_finished(self) -> bool:
+        patience = self.context.settings.train.patience
+        return self.epoch == self.stage.epochs or self.epoch - self.best.epoch >= max(1, patience)
 
 
-def _copies(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def begin_stage(
+    context: TaskContext,
+    strategy: Strategy,
+    stage: Stage,
+    accelerator: Accelerator,
+    purpose: str = "",
+    stops_early: bool = False,
+    earlier_epochs: int = 0,
+) -> TrainingState:
+    """`purpose` names the stage's random streams."""
+    learner, settings, ranks = context.learner, context.settings, Ranks(accelerator)
+    optimizer = accelerator.prepare(
+        build_optimizer(learner.detector, settings, learner.moments, stage.parameters.values())
+    )
+    return TrainingState(
+        context,
+        strategy,
+        stage,
+        ranks,
+        optimizer,
+        build_step(learner.detector, stage, optimizer, settings, accelerator),
+        context.randomness.rng(f"{purpose}batches"),
+        context.randomness.default_stream(ranks.own(f"{purpose}dropout"), accelerator.device),
+        stops_early,
+        earlier_epochs,
+    )
+
+
+def train_epoch(state: TrainingState) -> Metrics:
+    """Take an epoch's steps, score dev, and keep the weights if they are the best so far."""
+    context, stage = state.context, state.stage
+    learner, settings = context.learner, context.settings.train
+    task_epoch = state.earlier_epochs + state.epoch + 1
+    with state.dropout.active():
+        detector = learner.detector.train()
+        steps = stage.sampler.epoch(state.shuffling)
+        totals = EpochTotals(len(steps))
+        for index, batches in enumerate(stage.sampler.draw_each(steps)):
+            set_rate(state.optimizer, settings, (state.epoch + (index + 0.5) / len(steps)) / stage.epochs)
+            totals.add(state.step(batches))
+        metrics = totals.means(detector, where=f"task {context.randomness.task}, epoch {task_epoch}")
+        state.strategy.prepare_to_predict()
+        f1 = state.ranks.broadcast(evaluate(detector, context.source, context.task.dev).score.f1)
+
+    state.epoch += 1
+    if f1 > state.best.dev_f1 or not state.stops_early:
+        state.best = BestEpoch(state.epoch, f1, _copies(detector.state_dict()), _copies(stage.parameters))
+        if settings.keep_optimizer:
+            learner.moments = copy_moments(detector, state.optimizer)
+    return {"task_epoch": task_epoch, **metrics, "train/dev_f1": f1}
+
+
+def end_stage(state: TrainingState) -> None:
+    """Go back to the best epoch's weights."""
+    context = state.context
+    context.learner.detector.load_state_dict(state.best.weights)
+    for name, parameter in state.stage.parameters.items():
+        parameter.detach().copy_(state.best.other_weights[name])
+        if parameter.numel() and not state.optimizer.state[parameter]["exp_avg_sq"].any():
+            task = context.randomness.task
+            logger.warning("%s: no loss of task %d depends on %s.", context.settings.method, task, name)
+    state.optimizer.state.clear()  # The accelerator keeps each optimizer for the whole run.
+
+
+def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor.detach().clone() for name, tensor in tensors.items()}

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from ced.methods.contract import NEW, REPLAY, Batch, Batches
 from ced.methods.losses import Loss
-from ced.methods.optim.gradients import Gradient
+from ced.methods.optim.sam import Gradient
 
 T = TypeVar("T")
 

@@ -29,10 +29,9 @@ from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.run_folder import RunFolder
-from ced.training.scoring import judge, score_by_type
+from ced.training.scoring import evaluate, score_by_type, transfer_metrics, transfer_scores
 from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
-from ced.training.transfer_scores import transfer_metrics, transfer_scores
 
 logger = logging.getLogger(__name__)
 
@@ -130,8 +129,8 @@ class _Run:
         learn_task(learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method)
         learner.conventions = learner.conventions.after(self.corpus, task)
 
-        test = judge(learner.detector, self.source, labelled_split(self.corpus, "test", learner.types))
-        dev = judge(learner.detector, self.source, task.dev)
+        test = evaluate(learner.detector, self.source, labelled_split(self.corpus, "test", learner.types))
+        dev = evaluate(learner.detector, self.source, task.dev)
         scores = {"dev": dev.score.as_dict(), "test": test.score.as_dict()}
         types = [name for group in self.plan.task_types[:number] for name in group]
         by_type = score_by_type(test.predicted, test.gold, types)
@@ -191,7 +190,7 @@ class _Run:
         task = alone(self.corpus, task)
         learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
-        return judge(learner.detector, self.backbone.source(learner), test).score.as_dict()
+        return evaluate(learner.detector, self.backbone.source(learner), test).score.as_dict()
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

@@ -5,8 +5,8 @@ import torch
 
 from benchmarks import gpu
 from ced.sweeps.doctor import speed
-from ced.training import capture
-from ced.training.verify.task_five import authors_settings
+from ced.training.gpu import capture
+from ced.training.synthetic import authors_settings
 from tests.training.tape import TapeRecorder
 
 

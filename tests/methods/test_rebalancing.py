@@ -8,7 +8,7 @@ from ced.methods.context import TaskContext
 from ced.methods.rebalancing.bias import fit_correction
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,

@@ -14,7 +14,7 @@ from ced.data.loading import load_corpus
 from ced.data.tasks import labelled_split
 from ced.models.decoding import Tagger
 from ced.models.detector import Output
-from ced.training.scoring import judge, score_by_type
+from ced.training.scoring import evaluate, score_by_type
 
 # The tags are O, B-1, B-2, B-3, I-1 and I-3.
 TAGGER = Tagger([0, 1, 1, 2, 3, 3], [False, False, True, False, False, True])
@@ -64,7 +64,7 @@ def test_the_scorer_agrees_with_seqeval_on_tagged_files(tmp_path):
     logits = 9 * torch.eye(5)[[classes.index(tag) for own in guessed for tag in own]]
     detector = torch.nn.Module()
     detector.forward, detector.preferences = lambda rows: Output(rows, rows), lambda output: output.logits
-    found = judge(detector, SimpleNamespace(passes=lambda _: [logits], device="cpu"), test)
+    found = evaluate(detector, SimpleNamespace(passes=lambda _: [logits], device="cpu"), test)
 
     expected = metrics.classification_report(gold, guessed, output_dict=True)
     scores = score_by_type(found.predicted, found.gold, ["Hire", "Pay"]) | {"micro avg": found.score}

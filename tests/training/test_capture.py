@@ -10,13 +10,12 @@ from ced.methods.context import TaskContext
 from ced.models import source as sources
 from ced.models.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
-from ced.training import capture, cuda_graph
 from ced.training.accelerator import accelerated
-from ced.training.capture import CapturedStep
-from ced.training.device_step import DeviceStep
+from ced.training.gpu import capture, cuda_graph
+from ced.training.gpu.capture import CapturedStep
+from ced.training.gpu.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
-from ced.training.totals import EpochTotals
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,
@@ -24,6 +23,7 @@ from ced.training.verify.task_five import (
     fill_with_noise,
     trained_learner,
 )
+from ced.training.totals import EpochTotals
 from tests.mini import GROUPS
 from tests.support import read_lines, weights
 from tests.training.tape import NoReads, Tape, TapeRecorder, tensors

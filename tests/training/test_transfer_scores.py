@@ -1,6 +1,6 @@
 import pytest
 
-from ced.training.transfer_scores import transfer_scores
+from ced.training.scoring import transfer_scores
 from tests.mini import GROUPS
 from tests.support import read_json, read_lines, same_weights
 

@@ -16,13 +16,13 @@ from ced.randomness import Randomness
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
-from ced.training.capture import CapturedStep, build_step
-from ced.training.cuda_graph import triton_fault
+from ced.training.gpu.capture import CapturedStep, build_step
+from ced.training.gpu.cuda_graph import triton_fault
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import Planner
 from ced.training.run import execute
 from ced.training.run_folder import RunFolder
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     NoiseSource,
     Sizes,

@@ -14,7 +14,7 @@ from ced.sweeps.doctor.folders import check_folder, check_output
 from ced.sweeps.doctor.software import check_driver, check_versions
 from ced.sweeps.doctor.speed import time_epoch
 from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
-from ced.training.verify.task_five import authors_settings
+from ced.training.synthetic import authors_settings
 
 _SECONDS_PER_CHECK = 300
 _PACKED_TRIALS = 4

@@ -14,9 +14,9 @@ import torch
 from ced.config.schema import Settings
 from ced.isolation import call_in_new_process
 from ced.training.accelerator import accelerated
-from ced.training.capture import CapturedStep
+from ced.training.gpu.capture import CapturedStep
 from ced.training.loop import learn_task
-from ced.training.verify.task_five import GivenVectors, NoiseSource, Sizes, fifth_task, trained_learner
+from ced.training.synthetic import GivenVectors, NoiseSource, Sizes, fifth_task, trained_learner
 
 # 2,500 steps of 128 rows.
 TASK_ROWS = 320_000

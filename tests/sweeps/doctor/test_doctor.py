@@ -12,8 +12,8 @@ from ced.isolation import ProcessDied
 from ced.sweeps.doctor import devices, folders, machine, software
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.sweeps.doctor.speed import Timing, time_epoch
-from ced.training.device_step import DeviceStep
-from ced.training.verify.task_five import Sizes, authors_settings
+from ced.training.gpu.device_step import DeviceStep
+from ced.training.synthetic import Sizes, authors_settings
 from tests.training.tape import TapeRecorder
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -100,7 +100,7 @@ def test_a_folder_without_room_is_reported(tmp_path, monkeypatch):
 
 
 def test_a_captured_step_that_goes_wrong_fails_its_check(monkeypatch):
-    monkeypatch.setattr("ced.training.capture.recorder_for", lambda device: TapeRecorder())
+    monkeypatch.setattr("ced.training.gpu.capture.recorder_for", lambda device: TapeRecorder())
     monkeypatch.setattr(devices, "Sizes", lambda: Sizes(old_types=4, new_types=2))
     assert devices.check_capture("cpu").status == "ok"
     monkeypatch.setattr(DeviceStep, "_weighted_sum", lambda self, weights, gradients: gradients[0].float())

@@ -1,4 +1,4 @@
-"""Triton kernels for Nash-MTL and AdamW on a small head. Importing this needs Triton."""
+"""`DeviceStep` with Triton kernels for Nash-MTL and AdamW. Importing this needs Triton."""
 
 import math
 
@@ -8,8 +8,29 @@ import triton.language as tl
 from torch import Tensor
 
 from ced.methods.optim.combiners import nash_solver as nash
+from ced.training.gpu.device_step import DeviceStep
 
 _BLOCK = 2048
+
+
+class TritonStep(DeviceStep):
+    """AdamW's state must exist already, and its rate must be a tensor."""
+
+    def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return nash_weights(gram_matrix(gradients))
+
+    def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
+        return weighted_sum(weights, gradients)
+
+    @torch.no_grad()
+    def _update(self) -> None:
+        (group,) = self._optimizer.param_groups
+        settings = (group["lr"], group["betas"], group["eps"], group["weight_decay"])
+        states = [self._optimizer.state[parameter] for parameter in group["params"]]
+        torch._foreach_add_([state["step"] for state in states], 1)
+        for parameter, state in zip(group["params"], states, strict=True):
+            moments = (state["exp_avg"], state["exp_avg_sq"], state["step"])
+            adamw_(parameter, parameter.grad.contiguous(), *moments, *settings)
 
 
 def gram_matrix(gradients: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ from ced.methods.optim.combiners.nash_solver import clipped_nash_weights
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
-from ced.training.comparison import undone
+from ced.training.gpu.step_check import undone
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
-from ced.training.verify.task_five import (
+from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,
@@ -34,7 +34,7 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(scope="module")
 def kernels():
-    return pytest.importorskip("ced.methods.optim.kernels")
+    return pytest.importorskip("ced.training.gpu.kernels")
 
 
 def noise(*shape):
@@ -84,7 +84,7 @@ def test_the_cuda_adamw_kernel_follows_torchs(kernels):
 
 @pytest.mark.parametrize("combiner", ["nash", "fixed"])
 def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
-    from ced.training.triton_step import TritonStep
+    from ced.training.gpu.kernels import TritonStep
 
     sizes, own = Sizes(12, 3, 2), {"head.width": 8, "train.device": DEVICE, "train.precision": "float32"}
     settings = authors_settings(**own | {"combiner.kind": combiner, "train.learning_rate": 0.01})

@@ -4,29 +4,39 @@ A head is so small that a step's time is the number of its kernels. So the weigh
 handled as one vector, and the weights are cast to bfloat16 once for each point, not by every layer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
 from ced.methods.optim.combiners.nash_solver import clipped_nash_weights
-from ced.methods.optim.gradients import Gradient
-from ced.training.step import Point, Step, StepRecord
+from ced.methods.optim.sam import Gradient
+from ced.training.gradients import GradientFunction, Weights
+from ced.training.step import Step, StepRecord
+
+
+class FlatGradientFunction(GradientFunction):
+    def _points(self, weights: Weights, rho: float) -> tuple[Weights, Callable[[Gradient], Weights]]:
+        theta = _joined(weight.detach() for weight in weights.values())
+
+        def leaves(vector: Tensor) -> Weights:
+            parts = _split(vector, list(weights.values()))
+            return {name: part.detach().requires_grad_() for name, part in zip(weights, parts, strict=True)}
+
+        def perturb(ascent: Gradient) -> Weights:
+            direction = _joined(ascent)
+            length = torch.linalg.vector_norm(direction, dtype=torch.float32) + 1e-12
+            return leaves(torch.addcdiv(theta, direction, length, value=rho, out=torch.empty_like(direction)))
+
+        is_bfloat16 = self._accelerator.mixed_precision == "bf16"
+        return leaves(theta.bfloat16() if is_bfloat16 else theta), perturb
 
 
 class DeviceStep(Step):
-    def _origin(self) -> Point:
-        self._weights = _joined(parameter.detach() for parameter in self._theta.values())
-        return self._point(self._weights.to(self._dtype))
-
-    def _perturbed(self, ascent: Gradient) -> Point:
-        direction = _joined(ascent)
-        length = torch.linalg.vector_norm(direction, dtype=torch.float32) + 1e-12
-        moved = torch.empty_like(direction)
-        return self._point(torch.addcdiv(self._weights, direction, length, value=self._sam.rho, out=moved))
+    gradient_function = FlatGradientFunction
 
     def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
-        if not self._combines:
+        if not self._combiner:
             super()._set_gradients(
                 {name: [part.float() for part in parts] for name, parts in gradients.items()}, record
             )
@@ -46,14 +56,6 @@ class DeviceStep(Step):
 
     def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
         return weights @ gradients.float()
-
-    @property
-    def _dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self._accelerator.mixed_precision == "bf16" else torch.float32
-
-    def _point(self, weights: Tensor) -> Point:
-        parts = _split(weights, list(self._theta.values()))
-        return {name: part.detach().requires_grad_() for name, part in zip(self._theta, parts, strict=True)}
 
     def _matrix(self, gradients: dict[str, Gradient], in_trunk: bool) -> Tensor:
         parts = (part for gradient in gradients.values() for part in self._among(gradient, in_trunk))

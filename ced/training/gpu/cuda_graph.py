@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from ced.errors import first_line
-from ced.training.device_step import DeviceStep
+from ced.training.gpu.device_step import DeviceStep
 from ced.training.step import StepRecord
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def recorder_for(device: torch.device) -> CudaRecorder | None:
 def triton_fault(device: torch.device) -> str | None:
     """Why Triton cannot run a kernel here. It needs Linux, a C compiler and Python's headers."""
     try:
-        from ced.methods.optim import kernels
+        from ced.training.gpu import kernels
 
         kernels.gram_matrix(torch.ones(2, 16, device=device))
     except Exception as error:
@@ -67,6 +67,6 @@ def _fastest_step(device: torch.device) -> type[DeviceStep]:
     if fault := triton_fault(device):
         logger.warning("Triton does not work here, so steps are slower (%s). See `ced doctor`.", fault)
         return DeviceStep
-    from ced.training.triton_step import TritonStep
+    from ced.training.gpu.kernels import TritonStep
 
     return TritonStep

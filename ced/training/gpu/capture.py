@@ -11,8 +11,8 @@ from ced.config.schema import Settings
 from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
 from ced.models.detector import SpanDetector
-from ced.training.comparison import compare_steps, undone
-from ced.training.cuda_graph import CudaRecorder, recorder_for
+from ced.training.gpu.cuda_graph import CudaRecorder, recorder_for
+from ced.training.gpu.step_check import compare_steps, undone
 from ced.training.step import Step, StepRecord
 
 logger = logging.getLogger(__name__)
