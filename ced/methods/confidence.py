@@ -6,7 +6,6 @@ from torch import Tensor
 
 from ced.data.tasks import Examples
 from ced.methods.learner import Learner
-from ced.methods.optim.logistic import fit_logistic
 from ced.models.decoding import EPSILON, Confidence
 from ced.models.detector import Output
 from ced.models.source import Source, infer
@@ -39,10 +38,26 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
     counts = (chances >= _LEAST_PROBABILITY) & torch.isin(labels, torch.tensor(judged))
     if counts.sum() >= _LEAST_ROWS:
         logits = chances[counts].logit(EPSILON)
-        features = torch.stack([logits, torch.ones_like(logits)], dim=1)
-        change = fit_logistic(features, (labels == gold)[counts], logits, torch.full([2], _PULL_TO_IDENTITY))
+        change = torch.from_numpy(
+            _fit_line(logits.double().numpy(), (labels == gold)[counts].numpy())
+        ).float()
         line = torch.stack([(1 + change[0]).clamp(min=_LEAST_SLOPE), change[1]])
         learner.state[_STATE] = state | {"line": line}
+
+
+def _fit_line(logits: np.ndarray, is_right: np.ndarray) -> np.ndarray:
+    """Fit a logistic regression on the logits. Returns its slope less 1 and its intercept, both pulled to 0."""
+    from scipy.optimize import minimize  # It takes a fifth of a second, and predicting fits nothing.
+    from scipy.special import expit
+
+    features = np.stack([logits, np.ones_like(logits)], axis=1)
+
+    def loss_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
+        scores, pull = logits + features @ change, _PULL_TO_IDENTITY * change
+        loss = (np.logaddexp(0, scores) - is_right * scores).sum() + pull @ change / 2
+        return loss, (expit(scores) - is_right) @ features + pull
+
+    return minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-10).x
 
 
 def copy_calibration(calibrated: Learner, learner: Learner) -> None:
