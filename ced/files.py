@@ -1,5 +1,6 @@
 """Reading users' text files, and writing files so that a kill leaves the old or the new one whole."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,18 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ced.errors import DamagedFile, NewerFormat, UserError, is_disk_full, short_repr
+from ced.errors import UserError, is_disk_full, short_repr
 
 PARTIAL_SUFFIX = ".partial"
 # Earlier releases put no writer's id into the name.
 _PARTIAL_ENDING = re.compile(rf"(\.[0-9a-f]{{12}})?{re.escape(PARTIAL_SUFFIX)}$")
-# At four bytes each, these leave room for that ending.
+# A name has at most 255 bytes, and a character up to four. This leaves room for the ending.
 _MAX_CHARACTERS_OF_A_PARTIAL = 58
-_MAX_NAME, _MAX_PATH = 255, 4000
 
 Json = dict[str, Any]
 
-# By folder: see `guarded`.
+# The checks that `guarded` has installed, by folder.
 _guards: dict[Path, Callable[[], None]] = {}
 
 
@@ -107,45 +107,19 @@ def json_bytes(content: Any) -> bytes:
     return json.dumps(content, indent=1).encode() + b"\n"
 
 
-def read_versioned(path: Path, newest_format: int) -> dict[str, Any]:
-    return parse_versioned(read_text(path), path, newest_format)
-
-
-def parse_versioned(text: str | bytes, path: Path | str, newest_format: int) -> dict[str, Any]:
-    """A JSON file of ours, whose `format` must be one that this release knows."""
-    try:
-        content: dict[str, Any] = json.loads(text)
-        is_newer = content["format"] > newest_format
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise DamagedFile(
-            f"{path}: this file is damaged or was not written by ced. Restore it, or use another folder."
-        ) from None
-    if is_newer:
-        raise NewerFormat(
-            f"{path}: its format {content['format']} is newer than this release's ({newest_format}). "
-            "Upgrade ced to open it."
-        )
-    return content
-
-
 def digest(content: Any) -> str:
     """A short hash of JSON-like content that does not depend on the order of keys."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def as_path(given: object) -> Path:
-    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
-    if not (isinstance(name, str) and _fits_a_file_system(name)):
-        raise UserError(f"{short_repr(given)} is no path. Give a string or a pathlib.Path.")
-    return Path(name)
-
-
-def _fits_a_file_system(name: str) -> bool:
+def as_path(given: Any) -> Path:
+    """Return the path, or refuse a value that the system takes for none, such as a text of many lines."""
     try:
-        saved = os.fsencode(name)
-    except UnicodeEncodeError:
-        return False
-    return b"\0" not in saved and len(saved) <= _MAX_PATH and max(map(len, saved.split(b"/"))) <= _MAX_NAME
+        os.lstat(Path(given))
+    except (TypeError, ValueError, OSError) as error:
+        if not isinstance(error, OSError) or error.errno == errno.ENAMETOOLONG:
+            raise UserError(f"{short_repr(given)} is no path. Give a string or a pathlib.Path.") from None
+    return Path(given)
 
 
 def absolute(path: str | os.PathLike[str], relative_to: Path = Path()) -> Path:

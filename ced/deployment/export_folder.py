@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from ced.data.conventions import Conventions
-from ced.data.readers.in_memory import corpus_id
 from ced.errors import UserError
-from ced.manifests import read_checked, write_checked
+from ced.files import Json
+from ced.manifests import Record, parse_record, write_checked
 from ced.models.decoding import Confidence
+from ced.training import migrate
 
 EXPORT_MANIFEST = "export.json"
 
@@ -45,17 +46,23 @@ class Framing(BaseModel):
     room: int
 
 
-class _Manifest(BaseModel, extra="forbid"):
+class _ExportManifest(Record, extra="forbid"):
     format: int
     precision: str
     classes: list[str]
     conventions: Conventions
     confidence: list[tuple[float, float]]
     rule: str
-    # The training corpus's `corpus_id`. Format 1 has its path.
+    # The training corpus's `corpus_id`.
     trained_on: str | None
     framing: Framing
     crc32: dict[str, int]
+
+    checked_since = 2
+
+    @classmethod
+    def migrated(cls, stored: Json) -> Json:
+        return migrate.export_manifest(stored)
 
     def model_post_init(self, _: object) -> None:
         self.conventions.require_openings(self.classes)
@@ -63,7 +70,7 @@ class _Manifest(BaseModel, extra="forbid"):
 
 def write_manifest(folder: Path, description: Description, framing: Framing, precision: str) -> None:
     classes, conventions = _without_removed_types(description.classes, description.conventions)
-    manifest = _Manifest(
+    manifest = _ExportManifest(
         format=EXPORT_FORMAT,
         precision=precision,
         classes=classes,
@@ -78,15 +85,15 @@ def write_manifest(folder: Path, description: Description, framing: Framing, pre
 
 
 def read_manifest(folder: Path) -> tuple[Description, Framing]:
-    manifest = read_checked(folder / EXPORT_MANIFEST, _Manifest, EXPORT_FORMAT, checked_since=2)
+    path = folder / EXPORT_MANIFEST
+    _, manifest = parse_record(path.read_bytes(), path, _ExportManifest, EXPORT_FORMAT)
     for name in _CHECKED:
         if not (folder / name).is_file() or manifest.crc32.get(name) != _checksum(folder / name):
             raise UserError(f"{folder / name}: this file is damaged or missing. Copy or export it again.")
-    trained_on = manifest.trained_on
-    if trained_on and manifest.format == 1:
-        trained_on = corpus_id(Path(trained_on))
     confidence = Confidence(np.array(manifest.confidence))
-    description = Description(manifest.classes, manifest.conventions, confidence, manifest.rule, trained_on)
+    description = Description(
+        manifest.classes, manifest.conventions, confidence, manifest.rule, manifest.trained_on
+    )
     return description, manifest.framing
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from pydantic import BaseModel, PositiveInt
+from pydantic import PositiveInt
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
@@ -13,12 +13,12 @@ from torch import Tensor
 from ced.config.schema import Settings
 from ced.data.conventions import Conventions
 from ced.errors import DamagedFile
-from ced.files import write_bytes
-from ced.manifests import read_checked, write_checked
+from ced.files import Folder, Json, write_bytes
+from ced.manifests import Record, parse_record, write_checked
 from ced.methods.learner import Learner
-from ced.methods.retain.migration import recover_labels, with_powers
 from ced.models.detector import SpanDetector
 from ced.models.encoder_spec import EncoderSpec
+from ced.training import migrate
 
 MODEL_FORMAT = 4
 MANIFEST = "model.json"
@@ -28,15 +28,19 @@ _OF_SPANS = ("exemplars/", "mixtures/", "labels/vectors")
 _ORDER = "order/"
 
 
-class ModelManifest(BaseModel, extra="forbid"):
+class ModelManifest(Record, extra="forbid"):
     format: int
     tasks: list[tuple[str, ...]]
     config: Settings
-    # Format 1 does not record it.
-    feature_version: PositiveInt = 1
-    # The first models of format 1 have neither of these.
-    conventions: Conventions = Conventions()
-    sha256: dict[str, str] = {}
+    feature_version: PositiveInt
+    conventions: Conventions
+    sha256: dict[str, str]
+
+    checked_since = 4
+
+    @classmethod
+    def migrated(cls, stored: Json) -> Json:
+        return migrate.model_manifest(stored)
 
     def model_post_init(self, _: object) -> None:
         self.conventions.require_openings([name for task in self.tasks for name in task])
@@ -73,11 +77,8 @@ def load_model(folder: Path, detector: SpanDetector) -> Learner:
     """Fills a new detector on the CPU, whatever trained the model. No code of a user's method is run."""
     manifest = read_manifest(folder)
     weights = _read_tensors(folder, "weights.safetensors", manifest)
-    layout = weights.get("kernel.layout")
-    if manifest.format == 3 and layout is not None:
-        weights["kernel.layout"] = with_powers(layout)
     try:
-        detector.restore(weights)
+        detector.restore(migrate.model_weights(manifest.format, weights))
         fits = len(detector.classifier) == sum(map(len, manifest.tasks))
     except (KeyError, RuntimeError):
         fits = False
@@ -96,13 +97,13 @@ def load_model(folder: Path, detector: SpanDetector) -> Learner:
             learner.moments.setdefault(name, {})[part] = tensor
         else:
             learner.state.setdefault(owner, {})[key] = tensor
-    if manifest.format == 3:
-        recover_labels(learner, layout)
+    migrate.model_state(manifest.format, weights, learner)
     return learner
 
 
 def read_manifest(folder: Path) -> ModelManifest:
-    return read_checked(folder / MANIFEST, ModelManifest, MODEL_FORMAT, checked_since=4)
+    content = Folder(folder).read(MANIFEST) or b""
+    return parse_record(content, folder / MANIFEST, ModelManifest, MODEL_FORMAT)[1]
 
 
 def _read_tensors(folder: Path, name: str, manifest: ModelManifest) -> dict[str, Tensor]:

@@ -17,7 +17,6 @@ from ced.data.corpus import Corpus
 from ced.data.groups import Groups, choose_groups, grouped_types, in_order
 from ced.data.readers.discovery import corpus_files
 from ced.data.readers.flaws import ReadOptions
-from ced.data.run_corpus import load_run_corpus, reader_version
 from ced.data.sentence import READER_VERSION
 from ced.data.tasks import TaskData, disjoint_task, few_shot_task, oracle_task, silver_task
 from ced.errors import UserError
@@ -25,6 +24,7 @@ from ced.files import Json
 from ced.methods.component import OWN
 from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.identity import fingerprint, stored_fingerprint
+from ced.training.migrate import load_run_corpus, reader_version
 
 logger = logging.getLogger(__name__)
 

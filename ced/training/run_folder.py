@@ -1,4 +1,4 @@
-"""A run's folder. Nothing here imports torch, so that reading results stays light."""
+"""A run's folder, and the keys that its JSON files must have. No torch is imported, so reading stays light."""
 
 import json
 import os
@@ -21,13 +21,13 @@ from ced.files import (
     Store,
     final_name,
     guarded,
-    read_versioned,
     remove_partials,
     write_bytes,
     write_json,
 )
 from ced.lease import Lease, is_note
 from ced.manifests import Record, parse_record
+from ced.training import migrate
 
 RUN_FORMAT = 1
 
@@ -44,7 +44,11 @@ class Manifest(Record):
     task_types: tuple[tuple[str, ...], ...] = Field(min_length=1)
     method_hash: str | None = None
     documents_hash: str | None = None
-    feature_version: int = 1
+    feature_version: int
+
+    @classmethod
+    def migrated(cls, stored: Json) -> Json:
+        return migrate.run_manifest(stored)
 
 
 class _Counts(Record):
@@ -235,7 +239,7 @@ class RunFolder:
         write_json(self.path / "result.json", {"format": RUN_FORMAT, **result, "file_sizes": sizes})
         (self.path / "progress.json").unlink()
         shutil.rmtree(self.path / "checkpoints")
-        return read_versioned(self.path / "result.json", RUN_FORMAT)
+        return json.loads((self.path / "result.json").read_bytes())
 
     def write_lines(self, name: str, rows: Iterable[Json]) -> None:
         write_bytes(self.path / name, "".join(json.dumps(row) + "\n" for row in rows).encode())
