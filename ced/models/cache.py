@@ -12,9 +12,10 @@ import platformdirs
 
 from ced.files import PARTIAL_SUFFIX, Folder, Json, final_name
 from ced.lease import Lease, last_holder
-from ced.models.table_file import DamagedTable, is_bare_array, read_trailer
+from ced.models.table_file import DamagedTable, read_header
 
-_OUR_NAME = re.compile(r"[0-9a-f]{16}\.npy")
+# Earlier releases wrote .npy files. They are listed only so that they can be cleared.
+_OUR_NAME = re.compile(r"[0-9a-f]{16}\.(safetensors|npy)")
 _DESCRIBED = ("corpus", "spans", "encoder", "revision", "layers", "precision", "feature_version")
 
 
@@ -23,7 +24,7 @@ def cache_folder() -> Path:
 
 
 def table_path(key: str) -> Path:
-    return cache_folder() / f"{key}.npy"
+    return cache_folder() / f"{key}.safetensors"
 
 
 def writers_lock(path: Path) -> AbstractContextManager[Lease]:
@@ -86,13 +87,14 @@ def _describe(path: Path) -> Json:
 def _inspect(path: Path) -> tuple[str, Json]:
     if path.suffix == PARTIAL_SUFFIX:
         return "unfinished", {}
+    if path.suffix == ".npy":
+        return "outdated", {}
+    if not os.access(path, os.R_OK):
+        return "unreadable", {}
     try:
-        with path.open("rb") as file:
-            return ("outdated", {}) if is_bare_array(file) else ("ready", read_trailer(file)[1])
+        return "ready", read_header(path)[0]
     except DamagedTable:
         return "damaged", {}
-    except PermissionError:
-        return "unreadable", {}
 
 
 def _beside(path: Path, suffix: str) -> Path:

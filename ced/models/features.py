@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import os
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -18,13 +17,10 @@ from ced.files import digest, remove_partials, replacing
 from ced.models.cache import note_use, table_path, writers_lock
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
-from ced.models.table_file import CheckedTable, DamagedTable, TableFile, append_trailer
+from ced.models.table_file import CheckedTable, DamagedTable, TableFile, new_table
 from ced.models.tuning import TunedWeights
 
 logger = logging.getLogger(__name__)
-
-# Raise this when the files' layout changes. Tables of version 1 have no checksums, so none is trusted.
-_CACHE_VERSION = 2
 
 
 def table_type(precision: str) -> type[np.floating]:
@@ -88,7 +84,7 @@ class _Entry:
         encoder += [self.tuned.hash] if self.tuned else []
         encoder += ["neighbours"] if self.neighbours else []
         precision = [self.computed_in, self.stored_in.name]
-        return table_path(digest([_CACHE_VERSION, self.corpus.text_hash, encoder, precision]))
+        return table_path(digest([self.corpus.text_hash, encoder, precision]))
 
     def open(self, path: Path) -> TableFile:
         file = TableFile(path)
@@ -164,16 +160,5 @@ class _Entry:
             "precision": f"{self.computed_in}, stored as {self.stored_in.name}",
             "feature_version": self.spec.feature_version,
         }
-        with replacing(path) as partial:
-            table = np.lib.format.open_memmap(partial, mode="w+", dtype=self.stored_in, shape=shape)
-            _reserve_space(partial)
-            encoder.encode(self.corpus, table, neighbours=self.neighbours)
-            # `replacing` syncs the file. `table.flush()` would hold the GIL, and stop the lease's heartbeat.
-            append_trailer(partial, table, description)
-
-
-def _reserve_space(path: Path) -> None:
-    """Make a full disk an error now. Behind a memory map it would be a SIGBUS, and after much encoding."""
-    if hasattr(os, "posix_fallocate"):
-        with path.open("r+b") as file:
-            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+        with replacing(path) as partial, new_table(partial, shape, self.stored_in, description) as rows:
+            encoder.encode(self.corpus, rows, neighbours=self.neighbours)

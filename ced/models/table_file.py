@@ -1,50 +1,88 @@
-"""A cached table's file: a .npy array, followed by its checksums and its description.
+"""A cached table's file, in the safetensors format, which is read through a memory map.
 
-They share one file so that one rename puts them all in place. After the array come a CRC-32 for each block of
-rows, the description as JSON, the lengths of the two, and a CRC-32 of all that is not the array's data.
+It holds the tensors `checksums` and `rows`, and a description as metadata. There is a CRC-32 for each block of
+rows, and a last one for the description and the shape.
 """
 
 import fcntl
 import json
 import os
-import re
-import struct
+import weakref
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from ced.files import Json
 
 _BYTES_PER_BLOCK = 65536
-# NumPy pads the header of every table to this length.
-_HEADER_BYTES = 128
-_HEADER = re.compile(rb"'descr': '([<>]f[24])'.*'shape': \((\d+), (\d+)\)")
-_LENGTHS, _CHECKSUM = struct.Struct("<QQ"), struct.Struct("<I")
 
 
 class DamagedTable(Exception):
     """The message says what is wrong with the file."""
 
 
+@contextmanager
+def new_table(path: Path, shape: tuple[int, int], dtype: np.dtype, description: Json) -> Iterator[np.ndarray]:
+    """Yield the rows of a new file for the caller to fill, and then write their checksums.
+
+    The header is written here because safetensors saves only whole arrays, and a table may not fit in memory.
+    """
+    step, text = _rows_per_block(shape, dtype), json.dumps(description)
+    starts, kind = range(0, shape[0], step), f"F{8 * dtype.itemsize}"
+    first = 4 * (len(starts) + 1)
+    end = first + shape[0] * shape[1] * dtype.itemsize
+    tensors = {
+        "checksums": {"dtype": "U32", "shape": [len(starts) + 1], "data_offsets": [0, first]},
+        "rows": {"dtype": kind, "shape": shape, "data_offsets": [first, end]},
+    }
+    header = json.dumps({"__metadata__": {"description": text}, **tensors}).encode()
+    header += b" " * (-(8 + len(header) + first) % 64)  # The rows are aligned.
+    with path.open("w+b") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(8 + len(header) + end)
+        if hasattr(os, "posix_fallocate"):  # Behind a memory map, a full disk would be a SIGBUS.
+            os.posix_fallocate(file.fileno(), 0, 8 + len(header) + end)
+        # The caller syncs the file. `rows.flush()` would hold the GIL, and stop the lease's heartbeat.
+        yield (rows := np.memmap(file, dtype, "r+", 8 + len(header) + first, shape))
+        checksums = [zlib.crc32(rows[start : start + step].data) for start in starts]
+        file.seek(8 + len(header))
+        file.write(np.array([*checksums, _checksum_of(text, kind, shape)], "<u4").tobytes())
+
+
+def read_header(path: Path) -> tuple[Json, tuple[int, ...], np.dtype, np.ndarray]:
+    """Return the description, the rows' shape and type, and the blocks' checksums. No row is read."""
+    try:
+        with safe_open(path, "numpy") as file:
+            text, checksums = (file.metadata() or {}).get("description", ""), file.get_tensor("checksums")
+            kind, shape = file.get_slice("rows").get_dtype(), tuple(file.get_slice("rows").get_shape())
+    except SafetensorError as error:
+        raise DamagedTable(f"it cannot be opened ({error})") from None
+    if checksums.dtype != np.uint32 or checksums[-1:].tolist() != [_checksum_of(text, kind, shape)]:
+        raise DamagedTable("its header is not the one that was written")
+    return json.loads(text), shape, np.dtype(f"float{kind[1:]}"), checksums[:-1]
+
+
 class TableFile:
-    """Opening one checks all but the rows, and reads none of them. `check` checks a block of rows."""
+    """An open table. Its rows are unchecked until `check` is called for their block."""
 
     def __init__(self, path: Path):
-        self.path, self._file = path, path.open("rb")
-        try:
-            self._checksums, self.description = read_trailer(self._file)
-            self._file.seek(0)
-            shape, dtype = _read_header(self._file)
-            self.rows = np.memmap(self._file, dtype, "r", _HEADER_BYTES, shape)
-        except BaseException:
-            self._file.close()
-            raise
+        self.path, file = path, path.open("rb")
+        weakref.finalize(self, file.close)
+        self.description, shape, dtype, self._checksums = read_header(path)
+        # The rows end the file. safetensors would copy them, where this map is shared between processes.
+        first = os.fstat(file.fileno()).st_size - shape[0] * shape[1] * dtype.itemsize
+        if first < 0:
+            raise DamagedTable("it was replaced while it was being opened")
+        self.rows = np.memmap(file, dtype, "r", first, shape)
         # This tells `ced cache --clear` that the table is in use. A disk with no locks can still serve.
         with suppress(OSError):
-            fcntl.lockf(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        self.rows_per_block, self.blocks = _rows_per_block(self.rows), len(self._checksums)
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        self.rows_per_block, self.blocks = _rows_per_block(shape, dtype), len(self._checksums)
         self._plain = np.asarray(self.rows)  # Slicing a memmap takes several times as long.
 
     def check(self, block: int) -> None:
@@ -52,65 +90,13 @@ class TableFile:
         if zlib.crc32(self._plain[start : start + self.rows_per_block].data) != self._checksums[block]:
             raise DamagedTable(f"its rows from {start} on are not those that were written")
 
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):  # The file may not have opened.
-            self._file.close()
+
+def _checksum_of(description: str, kind: str, shape: tuple[int, ...]) -> int:
+    return zlib.crc32(json.dumps([description, kind, shape]).encode())
 
 
-def append_trailer(path: Path, table: np.ndarray, description: dict[str, Any]) -> None:
-    """Complete the .npy file that holds `table`."""
-    step = _rows_per_block(table)
-    checksums = [zlib.crc32(table[start : start + step].data) for start in range(0, len(table), step)]
-    parts = np.array(checksums, "<u4").tobytes(), json.dumps(description).encode()
-    trailer = b"".join(parts) + _LENGTHS.pack(*map(len, parts))
-    with path.open("r+b") as file:
-        header = file.read(_HEADER_BYTES)
-        file.seek(0, os.SEEK_END)
-        file.write(trailer + _CHECKSUM.pack(zlib.crc32(header + trailer)))
-
-
-def read_trailer(file: BinaryIO) -> tuple[np.ndarray, dict[str, Any]]:
-    """The blocks' checksums, and the description."""
-    end_of_rows = _end_of_rows(file)
-    length = file.seek(0, os.SEEK_END) - end_of_rows
-    if length < _LENGTHS.size + _CHECKSUM.size:
-        raise DamagedTable("it is cut short")
-    file.seek(-_LENGTHS.size - _CHECKSUM.size, os.SEEK_END)
-    of_checksums, of_description = _LENGTHS.unpack(file.read(_LENGTHS.size))
-    (checksum,) = _CHECKSUM.unpack(file.read())
-    if length != of_checksums + of_description + _LENGTHS.size + _CHECKSUM.size:
-        raise DamagedTable("its length is not the one that it records")
-    file.seek(0)
-    header = file.read(_HEADER_BYTES)
-    file.seek(end_of_rows)
-    trailer = file.read(length - _CHECKSUM.size)
-    if zlib.crc32(header + trailer) != checksum:
-        raise DamagedTable("its header or its checksums are not those that were written")
-    return np.frombuffer(trailer[:of_checksums], "<u4"), json.loads(trailer[of_checksums : -_LENGTHS.size])
-
-
-def is_bare_array(file: BinaryIO) -> bool:
-    """The first release wrote the array alone."""
-    with suppress(DamagedTable):
-        return _end_of_rows(file) == file.seek(0, os.SEEK_END)
-    return False
-
-
-def _end_of_rows(file: BinaryIO) -> int:
-    file.seek(0)
-    (rows, width), dtype = _read_header(file)
-    return _HEADER_BYTES + rows * width * dtype.itemsize
-
-
-def _read_header(file: BinaryIO) -> tuple[tuple[int, int], np.dtype]:
-    # NumPy's own reader evaluates the header, and a damaged one can make that raise nearly anything.
-    if not (found := _HEADER.search(file.read(_HEADER_BYTES))):
-        raise DamagedTable("its header cannot be read")
-    return (int(found[2]), int(found[3])), np.dtype(found[1].decode())
-
-
-def _rows_per_block(table: np.ndarray) -> int:
-    return max(1, _BYTES_PER_BLOCK // table.strides[0])
+def _rows_per_block(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return max(1, _BYTES_PER_BLOCK // (shape[1] * dtype.itemsize))
 
 
 class CheckedTable:

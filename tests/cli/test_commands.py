@@ -144,7 +144,7 @@ def test_running_out_while_encoding_is_explained_and_leaves_no_cache(
         raise error
 
     monkeypatch.setenv("CED_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("ced.models.features._reserve_space", run_out)
+    monkeypatch.setattr("os.posix_fallocate", run_out)
     failed = ced("train", config, "--out", tmp_path / "out")
     assert (failed.exit_code, message in failed.stderr) == (1, True)
-    assert not list(tmp_path.rglob("*.npy*"))
+    assert not list(tmp_path.rglob("cache/features/*.safetensors*"))

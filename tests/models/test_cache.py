@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 from typer.testing import CliRunner
 
 import ced
@@ -21,7 +22,7 @@ from ced.models import features, table_file
 from ced.models.cache import cache_folder, writers_lock
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.models.table_file import DamagedTable, TableFile, append_trailer
+from ced.models.table_file import DamagedTable, TableFile, new_table
 from tests.support import python, same_weights
 
 CPU = torch.device("cpu")
@@ -83,10 +84,11 @@ def test_every_changed_byte_and_every_cut_is_noticed(tmp_path, monkeypatch):
             file.check(block)
 
     monkeypatch.setattr(table_file, "_BYTES_PER_BLOCK", 16)
-    path, rows = tmp_path / "table.npy", np.arange(20, dtype=np.float16).reshape(5, 4)
-    np.save(path, rows)
-    append_trailer(path, rows, {"key": KEY})
+    path, rows = tmp_path / "table", np.arange(20, dtype=np.float16).reshape(5, 4)
+    with new_table(path, rows.shape, rows.dtype, {"key": KEY}) as empty:
+        empty[:] = rows
     check(path)
+    np.testing.assert_array_equal(load_file(path)["rows"], rows)
     whole = path.read_bytes()
     flipped = [
         whole[:n] + bytes([whole[n] ^ 1 << bit]) + whole[n + 1 :]
@@ -94,6 +96,7 @@ def test_every_changed_byte_and_every_cut_is_noticed(tmp_path, monkeypatch):
         for bit in (0, 1, 7)
     ]
     for content in [*flipped, *(whole[:n] for n in range(len(whole))), whole + b"\0", bytes(len(whole))]:
+        path.unlink()  # Overwriting a file makes ext4 flush it.
         path.write_bytes(content)
         with pytest.raises(DamagedTable):
             check(path)
@@ -104,7 +107,7 @@ def test_every_changed_byte_and_every_cut_is_noticed(tmp_path, monkeypatch):
     [
         pytest.param(lambda path: flip(path, 20), id="header"),
         pytest.param(lambda path: flip(path, 100_000), id="row"),
-        pytest.param(lambda path: flip(path, -30), id="trailer"),
+        pytest.param(lambda path: flip(path, -30), id="last row"),
         pytest.param(lambda path: os.truncate(path, 5000), id="cut"),
     ],
 )
@@ -125,7 +128,7 @@ def test_another_table_under_this_name_is_not_served(table):
 @pytest.mark.parametrize("index", [np.array([3, -2]), -2, slice(-3, None), (-2, slice(8))], ids=str)
 def test_no_way_of_indexing_serves_a_damaged_row(table, index):
     expected = np.array(table())
-    flip(table().path, 128 + expected[:-2].nbytes)
+    flip(table().path, -expected[-2:].nbytes)
     np.testing.assert_array_equal(table()[index], expected[index])
 
 
@@ -145,8 +148,8 @@ def test_damage_found_in_mid_training_changes_no_weight(train, caplog, monkeypat
     monkeypatch.setattr(table_file, "_BYTES_PER_BLOCK", 1)
     settings = {"train.precision": "bfloat16", "head.dropout": 0.2}
     expected = train("finetune", settings)
-    (path,) = cache_folder().glob("*.npy")
-    flip(path, 128 + 3)
+    (path,) = cache_folder().glob("*.safetensors")
+    flip(path, 3 - TableFile(path).rows.nbytes)
     assert same_weights(train("finetune", settings), expected)
     assert "are damaged" in caplog.text
 
@@ -161,7 +164,7 @@ def test_encoding_draws_none_of_the_callers_random_numbers(table, monkeypatch):
 
 def test_trials_that_meet_the_same_damage_encode_once(table, encodings):
     expected, tables = np.array(table()), [table() for _ in range(4)]
-    flip(tables[0].path, 1000)
+    flip(tables[0].path, -1000)
     with ThreadPoolExecutor(4) as pool:
         assert all(np.array_equal(rows, expected) for rows in pool.map(np.array, tables))
     assert len(encodings) == 2
@@ -182,7 +185,7 @@ def test_a_read_only_cache_serves_and_its_damage_is_worked_round(table, encoding
     monkeypatch.setattr(type(path), "touch", refuse)
     np.testing.assert_array_equal(table(), expected)
     assert len(encodings) == 1
-    flip(path, 1000)
+    flip(path, -1000)
     damaged = path.read_bytes()
     np.testing.assert_array_equal(table(), expected)
     assert "set CED_CACHE" in caplog.text
@@ -191,10 +194,10 @@ def test_a_read_only_cache_serves_and_its_damage_is_worked_round(table, encoding
 
 def test_the_list_says_what_each_file_is(train, table, corpus, encoder):
     train("finetune")
-    (ready,) = cache_folder().glob("*.npy")
+    (ready,) = cache_folder().glob("*.safetensors")
     os.truncate(table(layers=(1,)).path, 5000)
     np.save(cache_folder() / f"{KEY}.npy", np.zeros((2, 2), np.float16))
-    (cache_folder() / f"{KEY}.npy.partial").touch()
+    (cache_folder() / f"{KEY}.safetensors.partial").touch()
     by_state = {entry["state"]: entry for entry in ced.cache()["tables"]}
     assert by_state.keys() == {"ready", "damaged", "outdated", "unfinished"}
     assert (by_state["ready"]["layers"], by_state["ready"]["bytes"]) == ([3], ready.stat().st_size)
@@ -214,7 +217,7 @@ def test_opening_a_table_counts_as_its_last_use(table):
 
 def test_clearing_deletes_our_files_alone(table, tmp_path):
     opened = table()
-    (cache_folder() / f"{KEY}.npy.partial").touch()
+    (cache_folder() / f"{KEY}.safetensors.partial").touch()
     others = [cache_folder() / name for name in ("notes.txt", "mine.npy", f"{KEY}.npy.bak")]
     for file in others:
         file.touch()
@@ -225,7 +228,7 @@ def test_clearing_deletes_our_files_alone(table, tmp_path):
 
 
 def test_clearing_keeps_what_other_processes_use(table, quick_beats):
-    read, written = table().path, cache_folder() / f"{KEY}.npy.partial"
+    read, written = table().path, cache_folder() / f"{KEY}.safetensors.partial"
     written.touch()
     script = (
         "import pathlib, sys, ced.models.table_file as t;"
