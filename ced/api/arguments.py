@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +19,10 @@ Corpus = PathLike | Iterable[Mapping[str, Any]] | Mapping[str, Any]
 Source = Iterable[Any] | os.PathLike[str]
 
 
-def staging() -> "AbstractContextManager[StagedCorpora]":
-    from ced.data.readers import in_memory as staging
+def staging() -> "StagedCorpora":
+    from ced.data.readers.in_memory import StagedCorpora  # `import ced` must stay quick.
 
-    return staging.staging()
+    return StagedCorpora()
 
 
 def require_probability(threshold: Any) -> None:

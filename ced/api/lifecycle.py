@@ -279,9 +279,9 @@ def export(
     require_among("precision", precision, ("int8", "float32"))
     documents = _documents(check)
 
-    from ced.deployment.export import writer as driver
+    from ced.deployment.export import writer
 
-    return driver.export(absolute(model), read_overrides(overrides), absolute(out), precision, documents)
+    return writer.export(absolute(model), read_overrides(overrides), absolute(out), precision, documents)
 
 
 def serve(
@@ -301,12 +301,11 @@ def serve(
     folder, entries = absolute(model), read_overrides(overrides)
 
     from ced.deployment.predict.classifier import Classifier
-    from ced.deployment.server import app
-    from ced.deployment.server import listener as server
+    from ced.deployment.server import app, listener
 
     classifier = Classifier(folder, entries)
-    with server.listen(host, port) as listener:
-        server.serve(app.new_app(classifier, max_bytes, max_queue), listener)
+    with listener.listen(host, port) as socket:
+        listener.serve(app.new_app(classifier, max_bytes, max_queue), socket)
 
 
 def _documents(source: PathLike | Source | None) -> "Documents | None":

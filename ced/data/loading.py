@@ -9,7 +9,7 @@ import numpy as np
 
 from ced.data.candidates import RULES, negative_spans, proposes
 from ced.data.corpus import DEMO_PATH, SPLITS, Corpus, name_some
-from ced.data.readers.flaws import Findings
+from ced.data.readers.flaws import Findings, location
 from ced.data.sentence import NA, Sentence
 from ced.data.splits import read_splits
 from ced.data.tagging import INSIDE, Tags, as_raw_text, other_words_in_triggers, tagged_words
@@ -45,21 +45,27 @@ def load_corpus(
     corrects = not fills_splits and any(s.denied or s.fully_labelled for s in splits["train"])
     for split in SPLITS if fills_splits else ["train"]:
         if not (corrects or findings.left_out or any(sentence.triggers for sentence in splits[split])):
-            raise UserError(f"{path}: the {split} split has no event mention. Give it labelled sentences.")
+            raise UserError(
+                f"{location(path)}: the {split} split has no event mention. Give it labelled sentences."
+            )
     types = sorted({t.type for split in splits.values() for sentence in split for t in sentence.triggers})
     if len(types) > MAX_TYPES:
         raise UserError(
-            f"{path} has {len(types):,} event types, and the limit is {MAX_TYPES:,}. "
+            f"{location(path)} has {len(types):,} event types, and the limit is {MAX_TYPES:,}. "
             f"Check that these are types and not ids: {name_some(types, 3)}."
         )
     if (rule := _choose_rule(rule, unlisted, splits, path)) != "tags":
         corpus = _tabulate(splits, types, rule)
     elif taken := [name for name in types if name.endswith(INSIDE)]:
-        raise UserError(f"{path}: a type's name cannot end in '{INSIDE}'. Rename {name_some(taken)}.")
+        raise UserError(
+            f"{location(path)}: a type's name cannot end in '{INSIDE}'. Rename {name_some(taken)}."
+        )
     else:
         corpus = _tabulate_words(splits, types, other_words, findings.options.version)
     if not corpus.rows["train"]:
-        raise UserError(f"{path}: no word of the train split is a candidate. Give it labelled sentences.")
+        raise UserError(
+            f"{location(path)}: no word of the train split is a candidate. Give it labelled sentences."
+        )
     corpus = replace(
         corpus,
         held_out_documents=held_out,
@@ -67,7 +73,7 @@ def load_corpus(
         left_out=tuple(sorted(findings.left_out)),
         reader_version=findings.options.version,
     )
-    _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Corpus {path}")
+    _describe(corpus, "Demo corpus (model-labelled)" if path == DEMO_PATH else f"Read {location(path)}")
     if fills_splits:
         warn_of_low_coverage(corpus)
     return corpus
@@ -79,8 +85,8 @@ def _choose_rule(rule: str, unlisted: str, splits: dict[str, list[Sentence]], pa
     listing = [split for split in SPLITS if any(sentence.negatives for sentence in splits[split])]
     if 0 < len(listing) < sum(map(bool, splits.values())):
         raise UserError(
-            f"{path}: negatives are listed in {' and '.join(listing)} alone, so the splits would not be "
-            "comparable. List them everywhere, or set data.candidates=tags."
+            f"{location(path)}: negatives are listed in {' and '.join(listing)} alone, so the splits "
+            "would not be comparable. List them everywhere, or set data.candidates=tags."
         )
     return "listed" if listing else unlisted
 

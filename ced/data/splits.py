@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 from ced.data.readers.discovery import corpus_files, has_blind_test, note_unused
-from ced.data.readers.flaws import Findings
+from ced.data.readers.flaws import Findings, location
 from ced.data.readers.reader import (
     read_sentences,
 )
@@ -45,18 +45,18 @@ def read_splits(
         del read["test"]
     for role, sentences in read.items():
         if not sentences[0].labelled:
-            raise UserError(f"{files[role]} has no labels. Use a labelled file.")
+            raise UserError(f"{location(files[role])} has no labels. Use a labelled file.")
 
     if "valid" in read and "test" not in read:
-        logger.info("%s serves as the test split.", files["valid"])
+        logger.info("%s serves as the test split.", location(files["valid"]))
         read["test"], files["test"] = read.pop("valid"), files["valid"]
     if "valid" in read:
         if "dev" in read:
             raise UserError(
-                f"{files['dev']} and {files['valid'].name} could both be the dev split. Keep one."
+                f"{location(files['dev'])} and {files['valid'].name} could both be the dev split. Keep one."
             )
         read["dev"], files["dev"] = read.pop("valid"), files["valid"]
-    findings.origins |= {role: str(files[role]) for role in read}
+    findings.origins |= {role: location(files[role]) for role in read}
 
     held_out, had_events = {}, any(sentence.triggers for sentence in read["train"])
     for role in ("test", "dev"):
@@ -67,13 +67,14 @@ def read_splits(
             chosen = set(held_out[role])
             read[role] = [sentence for sentence in read["train"] if sentence.document in chosen]
             read["train"] = [sentence for sentence in read["train"] if sentence.document not in chosen]
-            findings.origins[role] = f"{len(chosen)} document(s) taken from {files['train']}"
+            findings.origins[role] = f"{len(chosen)} document(s) taken from {location(files['train'])}"
             logger.info("The %s split is %s.", role, findings.origins[role])
     for role in ("train", *held_out) if held_out and had_events and not findings.left_out else ():
         if not any(sentence.triggers for sentence in read[role]):
             raise CannotSplit(
-                f"{path} has no {' or '.join(held_out)} split, so ced drew documents from train, and that "
-                f"left the {role} split with no event mention. Label more documents, or split them yourself."
+                f"{location(path)} has no {' or '.join(held_out)} split, so ced drew documents from train, "
+                f"and that left the {role} split with no event mention. Label more documents, or split them "
+                "yourself."
             )
     return read, held_out
 
@@ -82,7 +83,9 @@ def _choose_documents(sentences: list[Sentence], file: Path) -> list[str]:
     """About a seventh of the documents; on MAVEN's official training file, the published 414."""
     documents = list(dict.fromkeys(sentence.document for sentence in sentences))
     if len(documents) < 2:
-        raise CannotSplit(f"{file} has too few documents to split. Add a dev and a test file beside it.")
+        raise CannotSplit(
+            f"{location(file)} has too few documents to split. Add a dev and a test file beside it."
+        )
     count = max(1, round(len(documents) * _MAVEN_SAMPLED / _MAVEN_DOCUMENTS))
     chosen = set(random.Random(_SPLIT_SEED).sample(range(1, len(documents)), count))
     if len(documents) == _MAVEN_DOCUMENTS:

@@ -46,18 +46,16 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
 
 
 def _fit_line(logits: np.ndarray, is_right: np.ndarray) -> np.ndarray:
-    """Fit a logistic regression on the logits. Returns its slope less 1 and its intercept, both pulled to 0."""
-    from scipy.optimize import minimize  # It takes a fifth of a second, and predicting fits nothing.
+    """Fit a logistic regression. Returns the slope less 1 and the intercept, which are both pulled to 0."""
+    from scipy.optimize import root  # It takes a fifth of a second, and predicting fits nothing.
     from scipy.special import expit
 
     features = np.stack([logits, np.ones_like(logits)], axis=1)
 
-    def loss_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
-        scores, pull = logits + features @ change, _PULL_TO_IDENTITY * change
-        loss = (np.logaddexp(0, scores) - is_right * scores).sum() + pull @ change / 2
-        return loss, (expit(scores) - is_right) @ features + pull
+    def gradient(change: np.ndarray) -> np.ndarray:
+        return (expit(logits + features @ change) - is_right) @ features + _PULL_TO_IDENTITY * change
 
-    return minimize(loss_and_gradient, np.zeros(2), jac=True, tol=1e-10).x
+    return root(gradient, np.zeros(2), tol=1e-12).x
 
 
 def copy_calibration(calibrated: Learner, learner: Learner) -> None:

@@ -1,7 +1,7 @@
 """A cached table's file, in the safetensors format, which is read through a memory map.
 
-It holds the tensors `checksums` and `rows`, and a description as metadata. There is a CRC-32 for each block of
-rows, and a last one for the description and the shape.
+It holds the tensors `checksums` and `rows`, and a description as metadata. There is a CRC-32 for each block
+of rows, and a last one for the description and the shape.
 """
 
 import fcntl

@@ -1,4 +1,4 @@
-"""A run's folder, and the keys that its JSON files must have. No torch is imported, so reading stays light."""
+"""A run's folder, and the keys that its JSON files must have. Importing this loads no torch."""
 
 import json
 import os

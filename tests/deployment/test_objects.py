@@ -132,3 +132,10 @@ def test_a_wrong_argument_gets_a_short_message(trained, tmp_path, call, message)
     with pytest.raises(ced.UserError, match=message) as refusal:
         call(trained(), tmp_path / "out")
     assert len(str(refusal.value)) < 1600
+
+
+def test_a_warning_about_records_names_no_scratch_file(trained, caplog):
+    records = [{"text": "crews met.", "label": [[6, 8, "Meet"]]}]
+    assert ced.evaluate(trained(), {"test": records})["origin"] == "the test split"
+    assert "the test split: 1 span" in caplog.text
+    assert "records-" not in caplog.text

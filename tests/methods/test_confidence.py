@@ -53,3 +53,9 @@ def test_a_shifted_type_loses_its_shift_and_takes_no_part_in_the_fit(learner):
     set_shift(learner, 1, 1.5)
     score = calibrated(learner, ROWS)(torch.tensor([1.5]).sigmoid(), torch.tensor([1]))
     assert score.item() == pytest.approx(0.561, abs=1e-3)  # σ(0.7·0.35)
+
+
+def test_a_model_that_is_always_sure_and_right_half_the_time_loses_its_confidence(learner):
+    inputs, labels = torch.full([ROWS, 1], 6.0), np.arange(ROWS) % 2
+    calibrate(learner, SimpleNamespace(passes=lambda rows: [inputs]), Examples(np.arange(ROWS), labels))
+    assert scorer(learner)(torch.tensor([13.0]).sigmoid(), torch.tensor([1])).item() < 0.7

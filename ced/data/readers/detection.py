@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ced.data.readers import annotation_tools, bio, spreadsheet
-from ced.data.readers.flaws import BrokenRecord, Findings
+from ced.data.readers.flaws import BrokenRecord, Findings, location
 from ced.data.readers.values import Record, first_item
 from ced.errors import UserError
 
@@ -111,7 +111,9 @@ def format_of_file(path: Path, records: Records, findings: Findings) -> tuple[Fo
             if len(found) > 1:
                 titles = " and ".join(f"{own.title} (line {first})" for own, first in found.values())
                 choices = " or ".join(f"data.format={name}" for name in found)
-                raise UserError(f"{path}: it holds labels in the formats {titles}. Choose with {choices}.")
+                raise UserError(
+                    f"{location(path)}: it holds labels in the formats {titles}. Choose with {choices}."
+                )
             yield line, record
 
     opening = []
@@ -130,7 +132,7 @@ def format_of_record(record: Record) -> Format | None:
 
 def wrong_format(path: Path, kind: str, findings: Findings) -> UserError:
     return UserError(
-        f"{path} is {kind}, and data.format is {findings.options.format}. Leave that setting out."
+        f"{location(path)} is {kind}, and data.format is {findings.options.format}. Leave that setting out."
     )
 
 

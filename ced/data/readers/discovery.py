@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files, annotations_of, has_event_lines
 from ced.data.readers.conll import holds_only_words
-from ced.data.readers.flaws import Findings
+from ced.data.readers.flaws import Findings, location
 from ced.data.readers.json_records import read_lines
 from ced.data.readers.spreadsheet import holds_only_text
 from ced.errors import UserError
@@ -92,8 +92,9 @@ def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
             )
         return {needed: path}
     raise UserError(
-        f"{path} has no {'training' if needed == 'train' else needed} file. Name it {needed}.jsonl, "
-        f"{needed}.csv or {needed}.conll; for brat, name its folder {needed}. Or give one file."
+        f"{location(path)} has no {'training' if needed == 'train' else needed} file. Name it "
+        f"{needed}.jsonl, {needed}.csv or {needed}.conll; for brat, name its folder {needed}. Or give one "
+        "file."
     )
 
 
@@ -144,7 +145,9 @@ def _by_role(paths: list[Path]) -> dict[str, Path]:
                     "with `datasets` and pass the result to ced in Python."
                 )
             if role in files:
-                raise UserError(f"{files[role]} and {file.name} could both be the {role} split. Keep one.")
+                raise UserError(
+                    f"{location(files[role])} and {file.name} could both be the {role} split. Keep one."
+                )
             files[role] = file
     return files
 

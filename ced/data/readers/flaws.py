@@ -1,6 +1,7 @@
 """What reading a corpus brings to light: formats, where each split comes from, and flaws by file and line."""
 
 import logging
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from ced.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+# The name of the scratch file or folder that `in_memory` writes a corpus of Python objects to.
+STAGED_NAME = re.compile(r"records-[0-9a-f]{16}(\.jsonl)?")
 BROKEN = "broken"
 # Each follows a count. Published corpora have a few of these, and must still load.
 FLAWS = {
@@ -111,9 +114,11 @@ class Findings:
             self.note(BROKEN, str(error))
             self._broken[str(file)] += 1
             if not self.keeps_going:
-                raise UserError(f"{file}:{line}: {error}") from None
+                raise UserError(f"{location(file, line)}: {error}") from None
             if self._broken[str(file)] >= MAX_BROKEN_RECORDS:
-                raise UserError(f"{file} has so many broken records that it is read no further.") from None
+                raise UserError(
+                    f"{location(file)} has so many broken records that it is read no further."
+                ) from None
 
     def note(self, kind: str, detail: str) -> None:
         self.flaws.append(Flaw(*self._place, kind, detail))
@@ -121,7 +126,7 @@ class Findings:
     def explain(self, file: Path | str, reading: str) -> None:
         if (str(file), reading) not in self.readings:
             self.readings[str(file), reading] = None
-            logger.info("%s: %s", file, reading)
+            logger.info("%s: %s", location(file), reading)
 
     def check_quote(self, quoted: Any, selected: str) -> None:
         if isinstance(quoted, str):
@@ -166,6 +171,16 @@ class Findings:
             _warn(self.flaws[first:])
 
 
+def location(file: Path | str, line: int | None = None) -> str:
+    """Name a file or one of its lines for a message, or else the Python objects that were staged there."""
+    path = Path(file)
+    if STAGED_NAME.fullmatch(path.name):
+        return f"record {line}" if line else "the corpus"
+    if STAGED_NAME.fullmatch(path.parent.name):
+        return f"record {line} of {path.stem}" if line else f"the {path.stem} split"
+    return f"{file}:{line}" if line else str(file)
+
+
 def letters(text: str) -> str:
     """Corpora quote "dust-up" for the tokens "dust", "-", "up", and not always in the same case."""
     return "".join(unicodedata.normalize("NFKC", visible(text)).casefold().split())
@@ -179,11 +194,13 @@ def _warn(flaws: list[Flaw]) -> None:
         places = list(dict.fromkeys((flaw.file, flaw.line) for flaw in alike))
         in_one_file = places[0][0] == places[-1][0]
         named = ", ".join(
-            str(line) if in_one_file else f"{file}:{line}" for file, line in places[:_LINES_NAMED]
+            str(line) if in_one_file else location(file, line) for file, line in places[:_LINES_NAMED]
         )
         named += " and more" * (len(places) > _LINES_NAMED)
         first = f" The first: {alike[0].detail}." if kind in _SHOWN_WITH_DETAIL else ""
         if in_one_file:
-            logger.warning("%s: %d %s (line %s).%s", places[0][0], len(alike), FLAWS[kind], named, first)
+            logger.warning(
+                "%s: %d %s (line %s).%s", location(places[0][0]), len(alike), FLAWS[kind], named, first
+            )
         else:
             logger.warning("%d %s (%s).%s", len(alike), FLAWS[kind], named, first)

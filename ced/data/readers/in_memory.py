@@ -6,26 +6,29 @@ So records are read just as a file is, with the same checks, and a run stores a 
 import hashlib
 import json
 import os
-import re
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ced.config.entries import require_shallow
 from ced.data.readers.arrow import records_of
 from ced.data.readers.discovery import ROLE_OF_WORD
+from ced.data.readers.flaws import STAGED_NAME
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import absolute, digest
 
-_NAME = re.compile(r"records-[0-9a-f]{16}(\.jsonl)?")
 _WHAT_FITS = "Give a path, a list of records, a Dataset, or a dict with one of those for train, dev and test."
 
 
-class StagedCorpora:
-    def __init__(self) -> None:
-        self.folder: tempfile.TemporaryDirectory[str] | None = None
+class StagedCorpora(ExitStack):
+    """Gives each corpus a path. The scratch files last until the `with` block ends."""
+
+    @cached_property
+    def _folder(self) -> str:
+        return self.enter_context(tempfile.TemporaryDirectory(prefix="ced-"))
 
     def path(self, corpus: Any) -> Path:
         if isinstance(corpus, str | os.PathLike):
@@ -34,9 +37,8 @@ class StagedCorpora:
             files = {f"{name.lower()}.jsonl": _json_lines(records) for name, records in corpus.items()}
         else:
             files = {"": _json_lines(_rows(corpus) if isinstance(corpus, Mapping) else corpus)}
-        self.folder = self.folder or tempfile.TemporaryDirectory(prefix="ced-")
         name = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]
-        root = Path(self.folder.name, f"records-{name}" + ".jsonl" * ("" in files)).resolve()
+        root = Path(self._folder, f"records-{name}" + ".jsonl" * ("" in files)).resolve()
         for file, lines in files.items():
             (root / file).parent.mkdir(exist_ok=True)
             (root / file).write_text(lines)
@@ -54,33 +56,9 @@ class StagedCorpora:
         return given
 
 
-@contextmanager
-def staging() -> Iterator[StagedCorpora]:
-    stage = StagedCorpora()
-    try:
-        yield stage
-    except UserError as error:
-        if not stage.folder:
-            raise
-        root = re.escape(str(Path(stage.folder.name).resolve())) + "/" + _NAME.pattern
-        message = re.sub(r"^\w+ '[\w.]*data.path': ", "", str(error))
-        message = re.sub(rf"{root}(?:/(\w+)\.jsonl)?(?::(\d+))?", _place, message)
-        raise UserError(message) from None
-    finally:
-        if stage.folder:
-            stage.folder.cleanup()
-
-
 def corpus_id(path: Path) -> str:
     """A hash by which a model knows its training corpus. Records get another folder in each call."""
-    return digest(path.name if _NAME.fullmatch(path.name) else str(path))
-
-
-def _place(found: re.Match[str]) -> str:
-    _, split, line = found.groups()
-    if line:
-        return f"record {line}" + (f" of {split}" if split else "")
-    return f"the {split} split" if split else "the corpus"
+    return digest(path.name if STAGED_NAME.fullmatch(path.name) else str(path))
 
 
 def _names_split(key: object) -> bool:

@@ -11,7 +11,7 @@ from ced.data.readers.brat import BRAT_SUFFIXES, read_brat
 from ced.data.readers.conll import has_tags, read_conll
 from ced.data.readers.detection import DOCCANO, KNOWN_FORMATS, SPREADSHEET, wrong_format
 from ced.data.readers.discovery import JSON_SUFFIXES, TAGGED_SUFFIXES, UNREAD_SUFFIXES, export_files
-from ced.data.readers.flaws import Findings
+from ced.data.readers.flaws import Findings, location
 from ced.data.readers.json_records import read_lines, read_records
 from ced.data.readers.marks import marked_sentences
 from ced.data.readers.parsing import Parsed, parse_records
@@ -31,7 +31,7 @@ def read_sentences(path: Path, findings: Findings | None = None) -> list[Sentenc
             read = (sentence.with_only(findings.keeps) for sentence in read)
         ordered = [_in_order(_with_denials(sentence, path)) for sentence in read]
     if not ordered:
-        raise UserError(f"{path}: this holds no sentence. Fill it or remove it.")
+        raise UserError(f"{location(path)}: this holds no sentence. Fill it or remove it.")
     findings.left_out.update(name for sentence in ordered for _, name in sentence.left_out)
     return ordered
 
@@ -113,8 +113,8 @@ def _with_denials(sentence: Sentence, path: Path) -> Sentence:
     for span, name in triggers:
         if span in denied:
             raise UserError(
-                f"{path}: in the document {sentence.document!r:.60}, {span.text(sentence.words)!r:.60} is "
-                f"labelled both {name!r:.60} and no event. Remove one of the labels."
+                f"{location(path)}: in the document {sentence.document!r:.60}, "
+                f"{span.text(sentence.words)!r:.60} is labelled both {name!r:.60} and no event. Remove one."
             )
     return replace(sentence, triggers=triggers, denied=tuple(sorted(denied)))
 

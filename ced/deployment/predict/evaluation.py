@@ -13,7 +13,7 @@ from ced.config.entries import Entries
 from ced.config.resolve import given_format
 from ced.data.candidates import negative_spans
 from ced.data.readers.discovery import corpus_files, has_blind_test
-from ced.data.readers.flaws import EVERY_TYPE, Findings, ReadOptions
+from ced.data.readers.flaws import EVERY_TYPE, Findings, ReadOptions, location
 from ced.data.readers.in_memory import corpus_id
 from ced.data.readers.reader import read_sentences
 from ced.data.readers.type_names import as_known, renamed
@@ -62,11 +62,11 @@ def sentences_to_score(
     if corpus_id(file) == trained_on or has_blind_test(files):
         return _as_training_splits(path, options)
     if (sentences := read_sentences(file, Findings(options=options)))[0].labelled:
-        return sentences, str(file)
+        return sentences, location(file)
     if file != path and "valid" in files:
         return _as_training_splits(path, options)
     raise UserError(
-        f"{file} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "
+        f"{location(file)} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "
         "MAVEN's leaderboard."
     )
 
