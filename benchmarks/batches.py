@@ -22,9 +22,9 @@ from ced.data.corpus import NA
 from ced.data.loading import load_corpus
 from ced.data.score import Score
 from ced.data.tasks import Examples, labelled_split, labelled_task, oracle_task
+from ced.methods.backbones import Backbone
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import OwnLabelsCheck
-from ced.models.backbones.base import Backbone
 from ced.training.loop import new_learner
 from ced.training.opening import open_backbone
 from ced.training.scoring import predict

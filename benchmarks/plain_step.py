@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ced.config.schema import Settings
-from ced.methods import losses
-from ced.methods.optim.combiners.nash_solver import nash_weights
+from ced.methods import kt, losses, sharpseq
+from ced.methods.optim.nash_solver import nash_weights
 from ced.models.detector import SpanDetector
 
 _CHUNK = 128
@@ -97,9 +97,9 @@ class PlainStep:
         replay_logits, replay_teacher = (torch.cat(column) for column in zip(*chunks, strict=True))
         return [
             losses.classification(logits, labels, self.omega).mean,
-            losses.knowledge_transfer(logits, teacher).mean,
+            kt.knowledge_transfer(logits, teacher).mean,
             losses.classification(replay_logits, replay_labels.to(self.device)).mean,
-            losses.replay_distillation(replay_logits, replay_teacher, temperature=2).mean,
+            sharpseq.replay_distillation(replay_logits, replay_teacher, temperature=2).mean,
         ]
 
     def replay(self) -> tuple[Tensor, Tensor]:

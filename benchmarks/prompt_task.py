@@ -10,10 +10,9 @@ from accelerate import Accelerator
 
 from ced.config.entries import read_overrides
 from ced.data.tasks import oracle_task
-from ced.methods.composed import ComposedStrategy
+from ced.methods.composed import ComposedStrategy, uniform_rows
 from ced.methods.context import TaskContext
 from ced.methods.contract import Stage
-from ced.methods.transfer import uniform_rows
 from ced.randomness import Randomness
 from ced.training.loop import new_learner
 from ced.training.opening import open_backbone

@@ -14,8 +14,8 @@ import ced
 from ced.config.entries import read_overrides
 from ced.data.score import Score
 from ced.data.tasks import TaskData, labelled_split
+from ced.methods.backbones import Backbone
 from ced.methods.learner import Learner
-from ced.models.backbones.base import Backbone
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest

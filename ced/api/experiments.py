@@ -10,9 +10,10 @@ from typing import Any
 from ced.api import arguments
 from ced.api.arguments import Corpus, PathLike, require_flag, staging
 from ced.config.entries import Config, Entries, Overrides, read_config, read_overrides
+from ced.config.keys import CLASS_PREFIX
 from ced.errors import UserError, is_collection
 from ced.files import absolute, as_path
-from ced.methods.custom.method import CLASS_PREFIX, Method
+from ced.methods.custom.method import Method
 
 logger = logging.getLogger(__name__)
 

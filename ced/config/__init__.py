@@ -1,1 +1,1 @@
-"""The settings of a run: their meaning, the presets, and how files and overrides combine. No torch."""
+"""The settings of a run as plain data: their schema, the presets, and how files and overrides combine."""

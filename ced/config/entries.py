@@ -4,15 +4,16 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from ced.config.keys import CLASS_PREFIX
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import as_path, read_text
-from ced.methods.custom.method import CLASS_PREFIX, Method
 
 Overrides = Iterable[str] | Mapping[str, Any]
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -34,7 +35,7 @@ class Entry:
     # What a relative path in the value is relative to.
     folder: Path
     # A method that was given as a class. `content` then holds its name.
-    method: type[Method] | None = None
+    method: type | None = None
 
     @property
     def value(self) -> Any:
@@ -98,6 +99,16 @@ def read_overrides(overrides: Overrides) -> Entries:
 def under(entries: Entries, section: str) -> Entries:
     prefix = f"{section}."
     return {key.removeprefix(prefix): entry for key, entry in entries.items() if key.startswith(prefix)}
+
+
+@contextmanager
+def blaming(entries: Entries, *keys: str) -> Iterator[None]:
+    """Open any error's message with the place where the user set the first of these keys."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        origins = [entries[key].origin for key in keys if key in entries]
+        raise UserError(": ".join([*origins[:1], str(error)])) from None
 
 
 def _require_bounded(root: yaml.Node | None, origin: str) -> None:
@@ -177,7 +188,7 @@ def _from_python(value: Any, origin: str, depth: int = 0) -> Entry:
         raise UserError(f"{origin}: a list of values cannot hold a dict. Give each setting its own key.")
     if isinstance(value, list | tuple | range):
         return Entry([_from_python(item, origin, depth + 1) for item in value], origin, Path.cwd())
-    if isinstance(value, type) and issubclass(value, Method):
+    if isinstance(value, type):
         return Entry(CLASS_PREFIX + value.__name__, origin, Path.cwd(), value)
     try:
         text = json.dumps(value) if isinstance(value, bool) else str(value)

@@ -1,12 +1,35 @@
-"""Between nested settings and dotted keys such as `sam.rho`."""
+"""The types that settings are declared with, and their dotted keys such as `sam.rho`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import suppress
+from fractions import Fraction
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
-from ced.config.fields import Section
+# The start of the keys that a method with code declares.
+OPTIONS = "options."
+# The value of a key such as memory.selection where the method's own class brings that part.
+OWN = "own"
+# In the settings, a method that was given as a class has this before its name.
+CLASS_PREFIX = "class "
+
+
+def read_fraction(value: Any) -> Any:
+    if isinstance(value, str) and "/" in value:
+        with suppress(ValueError, ArithmeticError):
+            return float(Fraction(value.replace(" ", "")))
+    return value
+
+
+Number = Annotated[float, BeforeValidator(read_fraction)]
+Count = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -35,3 +58,12 @@ def fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fiel
 
 def describe(model: type[BaseModel]) -> dict[str, str]:
     return {key: str(field.description) for key, field in fields(model)}
+
+
+def names_file(method: str) -> bool:
+    return method.endswith(".py")
+
+
+def is_custom(method: str) -> bool:
+    """Whether this value of `method` is a user's file or class, and not a preset."""
+    return names_file(method) or method.startswith(CLASS_PREFIX)

@@ -1,18 +1,15 @@
-"""What a setting or a component can depend on. Ignored keys and conflicts follow from these."""
-
-from __future__ import annotations
+"""What a setting can depend on. The ignored keys and the conflicts follow from these declarations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ced.config.schema import Settings
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
 class Need:
-    is_met: Callable[[Settings], bool]
+    """A condition on the settings."""
+
+    is_met: Callable[[Any], bool]
     # What is the case when it is not met. {s} stands for the settings.
     otherwise: str
     # For a conflict's message: what is needed, how to get it, and the keys that may be to blame.
@@ -20,7 +17,7 @@ class Need:
     fix: str = ""
     keys: tuple[str, ...] = ()
 
-    def reason(self, settings: Settings) -> str:
+    def reason(self, settings: Any) -> str:
         return self.otherwise.format(s=settings)
 
 
@@ -38,6 +35,31 @@ class Requires:
         self.needs = needs
 
 
+class BackboneKind(NamedTuple):
+    """A way to run the encoder. Its `name` is a key of `methods.backbones.BACKBONES`."""
+
+    name: str
+    # If span vectors change after the first task: the cause, and how to get fixed ones.
+    changes_features: str = ""
+    to_fix_features: str = ""
+
+    @property
+    def has_fixed_features(self) -> bool:
+        return not self.changes_features
+
+    @property
+    def positions_per_type(self) -> int:
+        """How many of the encoder's positions each type takes from a sentence."""
+        return int(self.name == "prompts")
+
+
+_USE_NO_PROMPTS = "Switch it off, or use esco-sharpseq, which has ESCO's losses and no prompts."
+CACHED, TUNED_ONCE = BackboneKind("cached"), BackboneKind("tuned_once")
+PROMPTED = BackboneKind("prompts", "prompts change them at every step", _USE_NO_PROMPTS)
+TUNED = BackboneKind(
+    "tuned", "the encoder is tuned in every task", "Switch it off, or set encoder.tuned_tasks=first."
+)
+
 _BACKBONE_KEYS = ("prompts.enabled", "encoder.tuning", "encoder.tuned_tasks")
 _NO_MEMORY = ("memory.size is 0", "exemplars", "Switch it off, or keep some.", ("memory.size",))
 
@@ -54,16 +76,16 @@ FIXED_FEATURES = Need(
     _BACKBONE_KEYS,
 )
 PROMPTS = Need(
-    lambda s: s.backbone.steps_by_sentence,
+    lambda s: s.prompts.enabled,
     "prompts.enabled is false",
     "steps that are weighed sentence by sentence",
     "Set prompts.enabled=true, or choose another value.",
     _BACKBONE_KEYS,
 )
 SPAN_STEPS = Need(
-    lambda s: not s.backbone.steps_by_sentence,
+    lambda s: not s.prompts.enabled,
     "with prompts a step has prompts.batch_size whole sentences, and replays about one exemplar",
     "steps of spans with a replay of every old type",
-    "Switch it off, or use esco-sharpseq, which has ESCO's losses and no prompts.",
+    _USE_NO_PROMPTS,
     _BACKBONE_KEYS,
 )

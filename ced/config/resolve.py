@@ -2,23 +2,19 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from ced.config.conflicts import conflicts
-from ced.config.entries import Entries, Entry, under
-from ced.config.keys import nest
-from ced.config.method_definition import MethodDefinition, from_class, from_file, from_preset
-from ced.config.presets import DEMO, PRESET_VERSION, PRESETS, preset
-from ced.config.relevance import OPTIONS
-from ced.config.schema import DESCRIPTIONS, Settings
+from ced.config.entries import Entries, Entry, blaming
+from ced.config.keys import OPTIONS, Number, is_custom, names_file, nest
+from ced.config.presets import CODE, DEMO, PRESETS
+from ced.config.schema import DESCRIPTIONS, Option, Settings
+from ced.config.stored import with_plain_noise
+from ced.config.validation import require_compatible
 from ced.errors import UserError, suggestion
 from ced.files import absolute
-from ced.methods.custom.method import names_file
 
 # What the papers and the field call some keys; an unknown key is matched against these too.
 _OTHER_NAMES = {
@@ -33,35 +29,61 @@ _OTHER_NAMES = {
     "encoder": "encoder.name",
 }
 _SECTIONS = {key.partition(".")[0] for key in DESCRIPTIONS if "." in key} | {"options"}
+# By the type of an option's default.
+OPTION_KINDS: dict[type, tuple[Any, str]] = {
+    bool: (bool, "true or false"),
+    int: (int, "a whole number, like its default"),
+    float: (Number, "a number"),
+    str: (str, "text"),
+}
 
 
-def resolve(
-    entries: Entries, method: MethodDefinition | None = None, preset_version: int = PRESET_VERSION
-) -> Settings:
-    """`method` spares reading the method's code again."""
+def resolve(entries: Entries, defaults: Mapping[str, Any] | None = None) -> Settings:
+    """Check the entries, and fill in the other keys from `defaults`, or else from the named preset."""
     entries = {key: entry for key, entry in entries.items() if key not in _SECTIONS or entry.content}
     for key, entry in entries.items():
         require_known(key, entry)
-    values = {key: _value(key, entry) for key, entry in entries.items() if not key.startswith(OPTIONS)}
-    if definition := method or find_method(entries):
-        base = preset(definition.base, preset_version) | definition.changes
-        options = definition.resolve_options(under(entries, "options"))
-    else:
-        base, options = preset(values.get("method", Settings().method), preset_version), {}
-    demo = DEMO if values.get("data.path") is None else {}
+    if defaults is None:
+        defaults = defaults_of(PRESETS[preset_name(entries)], uses_demo(entries))
+    values, method = dict(defaults), str(entries.get("method", defaults["method"]))
+    has_code = method in CODE or is_custom(method)
+    for key, entry in entries.items():
+        if not key.startswith(OPTIONS):
+            values[key] = value_of(key, entry)
+        elif has_code:  # `ignored_keys` tells of an option that was given to any other method.
+            values[key] = _option(key, entry, defaults)
     try:
-        settings = Settings.model_validate(nest(base | demo | values) | {"options": options})
+        settings = Settings.model_validate(nest(with_plain_noise(values)))
     except ValidationError as error:
         location = [str(part) for part in error.errors()[0]["loc"]]
         key = location[0] if location[0] in entries else ".".join(location[:2])
+        if key not in entries:  # A preset is wrong, and not the user.
+            raise
         raise UserError(
             f"{entries[key].origin}: {key} cannot be '{entries[key]}'. It takes {DESCRIPTIONS[key]}."
         ) from None
-
-    for keys, reason in conflicts(settings):
-        with blaming(entries, *keys, "method"):
-            raise UserError(reason)
+    require_compatible(entries, settings)
     return settings
+
+
+def defaults_of(preset: Mapping[str, Any], is_demo: bool) -> dict[str, Any]:
+    """The value of every key that the user does not set."""
+    return Settings.model_validate(nest({**preset, **(DEMO if is_demo else {})})).flat()
+
+
+def uses_demo(entries: Entries) -> bool:
+    return "data.path" not in entries or entries["data.path"].content is None
+
+
+def preset_name(entries: Entries) -> str:
+    name = str(entries.get("method", Settings().method))
+    if name not in PRESETS:
+        with blaming(entries, "method"):
+            raise UserError(
+                f"there is no method '{name}'.{suggestion(name, PRESETS)} "
+                f"The methods are {', '.join(PRESETS)}, or a .py file."
+            )
+    return name
 
 
 def given_format(overrides: Entries) -> str:
@@ -69,41 +91,11 @@ def given_format(overrides: Entries) -> str:
     return resolve({key: entry for key, entry in overrides.items() if key == "data.format"}).data.format
 
 
-def find_method(
-    entries: Entries, read_method: Callable[[Path], MethodDefinition] = from_file
-) -> MethodDefinition | None:
-    """The method's code, or None for a preset that is settings alone."""
-    if not (entry := entries.get("method")):
-        return None
-    name = _value("method", entry)
-    with blaming(entries, "method"):
-        if entry.method:
-            return from_class(entry.method)
-        if isinstance(name, str) and names_file(name):
-            return read_method(Path(name))
-        if isinstance(name, str) and name in PRESETS:
-            return from_preset(name)
-        raise UserError(
-            f"there is no method '{entry}'.{suggestion(str(name), PRESETS)} "
-            f"The methods are {', '.join(PRESETS)}, or a .py file."
-        )
-
-
 def require_known(key: str, entry: Entry) -> None:
     if key in _SECTIONS and re.match(r"\w+(:\S|\s*=)", str(entry)):
         raise UserError(f"{entry.origin}: '{entry}' is not a setting. Write 'key: value', with the space.")
     if key not in DESCRIPTIONS and not re.fullmatch(r"options\.\w+", key):
         raise UserError(f"{entry.origin}: there is no setting '{key}'. Did you mean '{_nearest_key(key)}'?")
-
-
-@contextmanager
-def blaming(entries: Entries, *keys: str) -> Iterator[None]:
-    """Open any error's message with the place where the user set the first of these keys."""
-    try:
-        yield
-    except (UserError, OSError) as error:
-        origins = [entries[key].origin for key in keys if key in entries]
-        raise UserError(": ".join([*origins[:1], str(error)])) from None
 
 
 def _nearest_key(key: str) -> str:
@@ -115,8 +107,8 @@ def _nearest_key(key: str) -> str:
     return names[difflib.get_close_matches(key.lower(), list(names), n=1, cutoff=0)[0]]
 
 
-def _value(key: str, entry: Entry) -> Any:
-    """Paths become absolute here, as a trial runs in another folder than the user's."""
+def value_of(key: str, entry: Entry) -> Any:
+    """The entry's value. A path is made absolute, as a trial runs in another folder than the user's."""
     is_path = key in ("data.path", "encoder.name") or (key == "method" and names_file(str(entry)))
     if not is_path or not isinstance(entry.content, str):
         return entry.value
@@ -127,3 +119,15 @@ def _value(key: str, entry: Entry) -> Any:
         key == "encoder.name" and not path.is_dir() and not entry.content.startswith((".", "/", "~"))
     )
     return entry.content if is_hub_name else str(path)
+
+
+def _option(key: str, entry: Entry, defaults: Mapping[str, Any]) -> Option:
+    if key not in defaults:
+        name, known = key.removeprefix(OPTIONS), list(nest(defaults).get("options", ()))
+        hint = suggestion(name, known) or f" Its options are: {', '.join(known) or 'none'}."
+        raise UserError(f"{entry.origin}: the method has no option '{name}'.{hint}")
+    kind, described = OPTION_KINDS[type(defaults[key])]
+    try:
+        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(entry.value)
+    except ValidationError:
+        raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. It takes {described}.") from None

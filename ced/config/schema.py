@@ -1,38 +1,45 @@
-"""Every setting, with its range, its default and what it depends on. A component declares its own.
+"""Every setting, with its range, its default and what it depends on."""
 
-A run's identity leaves out the settings that stand at these defaults, so a new setting changes no stored
-run. For the same reason a default must never change: change a preset instead.
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter, create_model
+from pydantic import BeforeValidator, Field, TypeAdapter
 
-from ced.config.backbones import BackboneKind, backbone_kind
-from ced.config.fields import Count, Name, Number, Section, read_fraction
-from ced.config.keys import describe, fields, flatten, nest
+from ced.config.choices import COMBINERS, DISTILLATIONS, GENERATORS, REBALANCERS, SELECTIONS
+from ced.config.keys import (
+    Count,
+    Name,
+    Number,
+    Section,
+    describe,
+    fields,
+    flatten,
+    is_custom,
+    nest,
+    read_fraction,
+)
 from ced.config.needs import (
+    CACHED,
     EXEMPLARS,
     FIXED_FEATURES,
     LATER_TASKS,
+    OLD_EXEMPLARS,
     OLD_ROWS,
+    PROMPTED,
     PROMPTS,
     SPAN_STEPS,
+    TUNED,
+    TUNED_ONCE,
     ActsIf,
+    BackboneKind,
     Need,
     Requires,
 )
-from ced.methods.component import Registry
-from ced.methods.custom.method import is_own_method
-from ced.methods.distillation.base import Distillation
-from ced.methods.registry import COMBINERS, DISTILLATIONS, GENERATORS, METHODS, REBALANCERS, SELECTIONS
-from ced.methods.regularisers.calibration import Calibration
-from ced.methods.regularisers.separation import Separation
+from ced.config.presets import CODE
 
-S = TypeVar("S", bound=type[Section])
+M = TypeVar("M")
 
 
 def _read_layer(value: Any) -> int | str:
@@ -70,8 +77,19 @@ _TUNED = Need(lambda s: s.encoder.tuning != "none", "encoder.tuning is none")
 _GENERATED = (
     LATER_TASKS,
     EXEMPLARS,
-    Need(lambda s: GENERATORS.chosen(s).generates, "generator.kind is none"),
+    Need(lambda s: s.generator.kind != "none", "generator.kind is none"),
 )
+_MIXTURES = Need(lambda s: s.generator.kind == "gmm", "generator.kind is {s.generator.kind}")
+_AUTOENCODERS = replace(_MIXTURES, is_met=lambda s: s.generator.kind in ("vae", "cvae"))
+_DISTILS_REPLAY = Need(lambda s: s.loss.distils_separately, "loss.distillation is {s.loss.distillation}")
+_SEPARATES = (LATER_TASKS, Need(lambda s: s.separation.enabled, "separation.enabled is false"))
+_HINGE = ActsIf(
+    *_SEPARATES,
+    Need(lambda s: s.separation.weight > 0, "separation.weight is 0"),
+    Need(lambda s: s.separation.kind == "margin", "separation.kind is contrastive"),
+)
+# The contrastive loss pairs an exemplar with the sentence that replays it.
+_PAIRS = replace(PROMPTS, is_met=lambda s: PROMPTS.is_met(s) or not s.separation.enabled)
 _BACKGROUND = (
     FIXED_FEATURES,
     Need(lambda s: not s.has_code, "a method with code learns every task through its hooks"),
@@ -90,7 +108,7 @@ _WHOLE_SENTENCES = Requires(
 )
 _CACHED_ONLY = Requires(
     Need(
-        lambda s: s.encoder.neighbours == "auto" or s.caches_from_the_start,
+        lambda s: s.encoder.neighbours is not True or s.caches_from_the_start,
         "here the encoder runs in each step",
         "a frozen encoder without prompts",
         "Set encoder.neighbours=false.",
@@ -103,26 +121,20 @@ def _no_prompts(what: str, otherwise: str, fix: str) -> Requires:
     return Requires(replace(SPAN_STEPS, what=what, otherwise=otherwise, fix=fix))
 
 
-def _with_options(registry: Registry) -> Callable[[S], S]:
-    """Add to a section the settings that the registry's components declare."""
-    declared = {
-        name: field for kind in registry.values() for name, field in kind.Options.model_fields.items()
-    }
-    fields: dict[str, Any] = {name: (field.annotation, field) for name, field in declared.items()}
-    return lambda section: create_model(section.__name__, __base__=section, __module__=__name__, **fields)  # type: ignore[return-value]
-
-
-class Data(Section):
+class DataSettings(Section):
     path: Path | None = Field(None, description="a folder of splits or one file; null for the demo corpus")
     candidates: Literal["auto", "tags", "content_words", "all_words"] = Field(
-        "auto", description="auto (listed negatives, or else tags), tags, content_words or all_words"
+        "auto", description="auto (listed negatives, or else data.unlisted), tags, content_words or all_words"
+    )
+    unlisted: Literal["tags", "content_words"] = Field(
+        "tags", description="the candidates of a corpus that lists no negatives: tags or content_words"
     )
     format: CorpusFormat = Field(
         "auto", description=f"auto (each file's labels tell it), {', '.join(get_args(CorpusFormat)[1:])}"
     )
 
 
-class Tasks(Section):
+class TaskSettings(Section):
     groups: (
         Literal["maven", "ace05"] | Count | tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...]
     ) = Field(
@@ -145,7 +157,7 @@ class Tasks(Section):
     )
 
 
-class Encoder(Section):
+class EncoderSettings(Section):
     name: Name = Field("bert-base-cased", description="a Hugging Face hub name, or a folder")
     revision: Name | None = Field(None, description="a branch, tag or commit on the hub; null for the latest")
     layers: Layers = Field(
@@ -155,7 +167,8 @@ class Encoder(Section):
     )
     precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
     neighbours: Annotated[bool | Literal["auto"], _CACHED_ONLY] = Field(
-        False, description="true to see the adjacent words too, or auto to do so where many triggers are long"
+        "auto",
+        description="true to see the adjacent words too, false, or auto (where many triggers are long)",
     )
     tuning: Annotated[
         Literal["none", "lora", "full"],
@@ -183,7 +196,7 @@ class Encoder(Section):
     ] = Field(16, description="the most exemplars that a step passes through a tuned encoder, 1 or more")
 
 
-class Prompts(Section):
+class PromptSettings(Section):
     enabled: bool = Field(False, description="true to train a prompt per type through the frozen encoder")
     init: Annotated[Literal["names", "previous"], ActsIf(LATER_TASKS, PROMPTS)] = Field(
         "names", description="how new prompts start: from the types' names, or from the previous task's"
@@ -208,7 +221,7 @@ class Prompts(Section):
     )
 
 
-class Head(Section):
+class HeadSettings(Section):
     width: Count = Field(512, description="the size of each hidden layer, 1 or more")
     depth: Count = Field(2, description="the hidden layers, 1 or more; prompts add one")
     pooling: Literal["join", "mean"] = Field(
@@ -233,7 +246,7 @@ class Head(Section):
     )
 
 
-class Train(Section):
+class TrainSettings(Section):
     epochs: int = Field(
         15, ge=0, description="the most epochs per task: 1 or more, or 0 if a method sets the weights itself"
     )
@@ -269,17 +282,25 @@ class Train(Section):
     capture: bool = Field(True, description="true to run the step as a CUDA graph where it can be")
 
 
-@_with_options(DISTILLATIONS)
-class Loss(Section):
+class LossSettings(Section):
     reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
     nu: Annotated[Number, ActsIf(Need(lambda s: s.loss.reweight, "loss.reweight is false"))] = Field(
         0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5"
     )
     distillation: Annotated[str, DISTILLATIONS] = DISTILLATIONS.field()
+    replay_temperature: Annotated[Number, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = Field(
+        2,
+        gt=0,
+        description="the teacher's temperature on replayed rows: above 0, and 1 in the SharpSeq paper",
+    )
+
+    @property
+    def distils_separately(self) -> bool:
+        """Whether distillation adds objectives of its own to `ed` and `r`."""
+        return self.distillation not in ("none", "background")
 
 
-@_with_options(SELECTIONS)
-class Memory(Section):
+class MemorySettings(Section):
     size: int = Field(0, ge=0, description="the exemplars kept per type, 0 or more")
     draw: Annotated[
         Literal["all", "frequency"] | Count,
@@ -294,14 +315,13 @@ class Memory(Section):
     selection: Annotated[str, SELECTIONS] = SELECTIONS.field()
 
 
-class Background(Section):
+class BackgroundSettings(Section):
     size: Annotated[int, ActsIf(*_BACKGROUND)] = Field(
         0, ge=0, description="the spans of ordinary text that a model keeps for later updates, 0 or more"
     )
 
 
-@_with_options(GENERATORS)
-class Generator(Section):
+class GeneratorSettings(Section):
     kind: Annotated[str, GENERATORS] = GENERATORS.field()
     ratio: Annotated[
         Number,
@@ -316,14 +336,46 @@ class Generator(Section):
     mix: Annotated[Literal["by_ratio", "even"], ActsIf(*_GENERATED)] = Field(
         "by_ratio", description="by_ratio (exemplars and pool are drawn as one) or even (half from each)"
     )
+    components: Annotated[Count, ActsIf(_MIXTURES)] = Field(
+        4, description="the GMM components per type, 1 or more"
+    )
+    noise: Annotated[Literal["independent", "shared"], ActsIf(LATER_TASKS, _MIXTURES)] = Field(
+        "independent", description="the noise in a sample's two halves: independent or shared"
+    )
+    epochs: Annotated[Count, ActsIf(_AUTOENCODERS)] = Field(
+        100, description="the epochs that a VAE or cVAE trains for, 1 or more"
+    )
 
 
-@_with_options(REBALANCERS)
-class Rebalance(Section):
+class SeparationSettings(Section):
+    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = Field(
+        False, description="true to keep new spans away from old prototypes"
+    )
+    kind: Annotated[Literal["margin", "contrastive"], ActsIf(*_SEPARATES), Requires(_PAIRS)] = Field(
+        "margin", description="margin (ESCO's) or contrastive (the variant that it is compared with)"
+    )
+    margin: Annotated[Number, _HINGE] = Field(
+        -0.1, ge=-1, le=1, description="the margin: the highest free cosine, from -1 to 1"
+    )
+    weight: Annotated[Number, ActsIf(*_SEPARATES)] = Field(
+        0.1, ge=0, description="λ, the weight of the separation loss, 0 or more"
+    )
+    spans: Annotated[Literal["all", "events"], _HINGE] = Field(
+        "all", description="the spans kept away: all, or events alone"
+    )
+
+
+class CalibrationSettings(Section):
+    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = Field(
+        False, description="true to pull replayed rows towards their own prototype"
+    )
+
+
+class RebalanceSettings(Section):
     kind: Annotated[str, REBALANCERS] = REBALANCERS.field()
 
 
-class Sam(Section):
+class SamSettings(Section):
     mode: Literal["none", "per_objective", "shared"] = Field(
         "none", description="none, per_objective (a perturbation each) or shared (one for all)"
     )
@@ -335,18 +387,17 @@ class Sam(Section):
     )
 
 
-@_with_options(COMBINERS)
-class Combiner(Section):
+class CombinerSettings(Section):
     kind: Annotated[str, COMBINERS] = COMBINERS.field()
 
 
-class Scores(Section):
+class ScoreSettings(Section):
     forward_transfer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
         False, description="true to measure it, which trains a fresh model for each task but the first"
     )
 
 
-class Wandb(Section):
+class WandbSettings(Section):
     mode: Literal["online", "offline", "disabled"] = Field(
         "online", description="online (offline without an API key), offline or disabled"
     )
@@ -363,42 +414,42 @@ class Wandb(Section):
 class Settings(Section):
     method: Name = Field("sharpseq", description="the name of a preset, or the path of a .py file")
     seed: int = Field(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
-    data: Data = Data()
-    tasks: Tasks = Tasks()
-    encoder: Encoder = Encoder()
-    prompts: Prompts = Prompts()
-    head: Head = Head()
-    train: Train = Train()
-    loss: Loss = Loss()
-    memory: Memory = Memory()
-    background: Background = Background()
-    generator: Generator = Generator()
-    separation: Separation.Options = Separation.Options()
-    calibration: Calibration.Options = Calibration.Options()
-    rebalance: Rebalance = Rebalance()
-    sam: Sam = Sam()
-    combiner: Combiner = Combiner()
-    scores: Scores = Scores()
-    wandb: Wandb = Wandb()
+    data: DataSettings = DataSettings()
+    tasks: TaskSettings = TaskSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    prompts: PromptSettings = PromptSettings()
+    head: HeadSettings = HeadSettings()
+    train: TrainSettings = TrainSettings()
+    loss: LossSettings = LossSettings()
+    memory: MemorySettings = MemorySettings()
+    background: BackgroundSettings = BackgroundSettings()
+    generator: GeneratorSettings = GeneratorSettings()
+    separation: SeparationSettings = SeparationSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
+    rebalance: RebalanceSettings = RebalanceSettings()
+    sam: SamSettings = SamSettings()
+    combiner: CombinerSettings = CombinerSettings()
+    scores: ScoreSettings = ScoreSettings()
+    wandb: WandbSettings = WandbSettings()
     # The settings that a method with code declares.
     options: dict[str, Option] = Field(default_factory=dict)
 
     @property
     def backbone(self) -> BackboneKind:
-        return backbone_kind(self)
+        if self.prompts.enabled:
+            return PROMPTED
+        if self.encoder.tuning == "none":
+            return CACHED
+        return TUNED if self.encoder.tuned_tasks == "all" else TUNED_ONCE
 
     @property
     def caches_from_the_start(self) -> bool:
-        return self.encoder.tuning == "none" and not self.prompts.enabled
-
-    @property
-    def distillation(self) -> type[Distillation]:
-        return DISTILLATIONS.chosen(self)
+        return self.backbone == CACHED
 
     @property
     def has_code(self) -> bool:
         """Whether the method is a `ced.Method`, and not settings alone."""
-        return self.method in METHODS or is_own_method(self.method)
+        return self.method in CODE or is_custom(self.method)
 
     @property
     def learns_one_task(self) -> bool:
@@ -407,12 +458,12 @@ class Settings(Section):
 
     @property
     def replays_by_frequency(self) -> bool:
-        return self.memory.draw == "frequency" and not self.backbone.steps_by_sentence
+        return self.memory.draw == "frequency" and not self.prompts.enabled
 
     @property
     def replays(self) -> bool:
         """Whether there are rows of old types to rehearse: exemplars, or samples of their statistics."""
-        return bool(self.memory.size) or (self.replays_by_frequency and GENERATORS.chosen(self).has_mixtures)
+        return bool(self.memory.size) or (self.replays_by_frequency and self.generator.kind == "gmm")
 
     @property
     def keeps_background(self) -> bool:
@@ -430,3 +481,8 @@ class Settings(Section):
 
 FIELDS = dict(fields(Settings))
 DESCRIPTIONS = describe(Settings)
+
+
+def marked(kind: type[M]) -> dict[str, M]:
+    """The settings that have a mark of this kind, such as `ActsIf`, each with its mark."""
+    return {key: mark for key, field in FIELDS.items() for mark in field.metadata if isinstance(mark, kind)}

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 
 from ced.config.entries import Entries, read_overrides
-from ced.config.limits import require_within_limits
-from ced.config.relevance import OPTIONS
+from ced.config.keys import OPTIONS
 from ced.config.resolve import require_known, resolve
-from ced.config.schema import Data, Settings
+from ced.config.schema import DataSettings, Settings
+from ced.config.validation import require_within_limits
 from ced.console import logging_at
 from ced.data.conventions import Conventions
 from ced.data.corpus import DEMO_PATH, unlabelled_corpus
@@ -23,8 +23,8 @@ from ced.data.sentence import Sentence
 from ced.data.splits import read_splits
 from ced.deployment.export_folder import EXPORT_MANIFEST
 from ced.errors import UserError
+from ced.methods.backbones import Backbone, new_backbone
 from ced.methods.learner import Learner
-from ced.models.backbones.base import Backbone, new_backbone
 from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest
 from ced.training.run_folder import contents, locked
@@ -126,7 +126,7 @@ def _same_encoder(settings: Settings) -> EncoderSpec:
     return encoder
 
 
-def own_split(data: Data, split: str) -> tuple[list[Sentence], str] | None:
+def own_split(data: DataSettings, split: str) -> tuple[list[Sentence], str] | None:
     """Its sentences, and how to name them to the user. None if the corpus cannot be read."""
     try:
         with logging_at(logging.ERROR):  # Training has warned of its flaws.

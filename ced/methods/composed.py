@@ -1,35 +1,38 @@
-"""The strategy that the settings compose from components. Every preset builds on this one."""
+"""The strategy that the settings compose from the registry's parts. Every preset builds on this one."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from ced.config.keys import OWN
 from ced.data.tasks import Examples
-from ced.methods import transfer
+from ced.methods import esco, kt
+from ced.methods.baselines import LabelsOnly
 from ced.methods.context import TaskContext
-from ced.methods.contract import NEW, REPLAY, Objective, Stage, Terms, View
-from ced.methods.distillation.base import Problem
-from ced.methods.frequency_replay import FrequencyReplay, OrdinaryRows
-from ced.methods.losses import event_weight
-from ced.methods.registry import COMBINERS, DISTILLATIONS, REBALANCERS, REGULARISERS
-from ced.methods.regularisers.base import Prototypes, Regulariser
+from ced.methods.contract import NEW, REPLAY, Objective, Stage
+from ced.methods.custom.parts import CustomCombiner, CustomGenerator, CustomSelection
+from ced.methods.optim.combiners import BaseCombiner
+from ced.methods.registry import COMBINERS, DISTILLATIONS, GENERATORS, REBALANCERS, SELECTIONS
+from ced.methods.replay.frequency import FrequencyReplay, OrdinaryRows
+from ced.methods.replay.generators import BaseGenerator
+from ced.methods.replay.memory import Memory
 from ced.methods.replay.rows import AnyReplay, Replay
-from ced.methods.replay.selection.herding import herd
+from ced.methods.replay.selection import BaseSelection
 from ced.methods.samplers import NewRows
+from ced.methods.sharpseq import event_weight
 from ced.methods.teacher import overrule, record_targets
-from ced.models.detector import Output
 
 
 class ComposedStrategy:
     def __init__(self, context: TaskContext, shows_everything: bool = False):
         """`shows_everything` gives every batch the teacher's logits and its rows' numbers, for hooks."""
         self._context, self._shows_everything = context, shows_everything
-        self._distillation, self._rebalancer = context.build(DISTILLATIONS), context.build(REBALANCERS)
-        self._rebalancer.begin(context)
         settings, learner, task = context.settings, context.learner, context.task
+        self._distillation = DISTILLATIONS[settings.loss.distillation]
+        self._memory = Memory(context, _selection(context), _generator(context))
+        self._rebalancer = REBALANCERS[settings.rebalance.kind](context, self._memory)
         if settings.head.standardise and not context.old_types:
             learner.detector.standardise_by(context.source.passes(task.train.rows))
 
@@ -41,7 +44,7 @@ class ComposedStrategy:
             event_weight(*sampler.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
         )
         objectives = [o for o in self._objectives(omega, bool(ordinary)) if replay or o.batch == NEW]
-        combiner = context.build(COMBINERS)
+        combiner = _combiner(context)
         epochs = settings.train.epochs
         self.stage = Stage(
             sampler,
@@ -56,7 +59,7 @@ class ComposedStrategy:
         self._rebalancer.prepare_to_predict()
 
     def remember(self) -> Stage | None:
-        self._context.memory.remember()
+        self._memory.remember()
         return self._rebalancer.further_stage()
 
     def end(self) -> None:
@@ -67,18 +70,14 @@ class ComposedStrategy:
         return None
 
     def _objectives(self, omega: float, replays_na: bool) -> list[Objective]:
-        settings, task = self._context.settings, self._context.task
+        context, settings, task = self._context, self._context.settings, self._context.task
+        kind = self._distillation if context.old_types else LabelsOnly
         classes = task.first_class + len(task.new_types)
-        problem = Problem(task.first_class, classes, omega, settings.sam.objectives == "all", replays_na)
-        if not self._context.old_types:
-            return [self._distillation.detection(problem)]
-        objectives = self._distillation.objectives(problem)
-        sections = {kind: getattr(settings, section) for section, kind in REGULARISERS.items()}
-        regularisers = [kind(options) for kind, options in sections.items() if options.enabled]
-        if not (regularisers and self._context.exemplars):
-            return objectives
-        prototypes = self._prototypes()
-        return [replace(o, terms=partial(_regularised, o, regularisers, prototypes)) for o in objectives]
+        objectives = kind(settings, task.first_class, classes, omega, replays_na).objectives()
+        if context.exemplars and (settings.separation.enabled or settings.calibration.enabled):
+            prototypes = esco.Prototypes.of(context)
+            return [esco.with_esco_losses(objective, settings, prototypes) for objective in objectives]
+        return objectives
 
     def _new_rows(self, examples: Examples) -> NewRows:
         context, targets = self._context, None
@@ -93,7 +92,7 @@ class ComposedStrategy:
         return NewRows(context.source, examples, targets, self._shows_everything)
 
     def _replay(self, ordinary: OrdinaryRows | None) -> AnyReplay | None:
-        context, generator = self._context, self._context.memory.generator
+        context, generator = self._context, self._memory.generator
         if not (context.exemplars or any(map(generator.knows, context.old_types))):
             return None
         kind = (
@@ -110,33 +109,30 @@ class ComposedStrategy:
     def _needs_teacher(self, batch: str) -> bool:
         return self._shows_everything or batch in self._distillation.logits_for
 
-    def _prototypes(self) -> Prototypes:
-        context, exemplars = self._context, self._context.exemplars
-        means = torch.stack([context.observe(rows).representation.mean(dim=0) for rows in exemplars.values()])
-        labels = torch.tensor([context.class_of[name] for name in exemplars], device=means.device)
-        return Prototypes(labels, torch.nn.functional.normalize(means, dim=1))
-
     def _first_weights(self) -> Tensor:
         context, rng = self._context, self._context.randomness.rng("new types")
-        old_rows = context.learner.detector.classifier.detach()
-        if not (context.old_types and context.task.new_types) or context.settings.head.init == "uniform":
-            return transfer.uniform_rows(len(context.task.new_types), old_rows.shape[1], rng)
-        rows = []
-        for name in context.task.new_types:
-            examples, inputs = None, context.source.inputs(context.mention_rows(name))
-            if len(inputs):
-                output = context.observe(inputs)
-                picks = herd(output.hidden, transfer.EXAMPLES_PER_TYPE)
-                examples = Output(output.logits[picks], output.representation[picks])
-            rows.append(transfer.transferred_row(old_rows, examples, len(inputs), rng))
-        return torch.stack(rows)
+        if context.old_types and context.task.new_types and context.settings.head.init == "transfer":
+            return kt.transferred_rows(context, rng)
+        return uniform_rows(len(context.task.new_types), context.learner.detector.classifier.shape[1], rng)
 
 
-def _regularised(
-    objective: Objective, regularisers: list[Regulariser], prototypes: Prototypes, view: View
-) -> Terms:
-    terms = objective.terms(view)
-    for regulariser in regularisers:
-        if regulariser.joins == objective.name:
-            terms |= regulariser.terms(view, prototypes)
-    return terms
+def uniform_rows(count: int, width: int, rng: torch.Generator) -> Tensor:
+    return (2 * torch.rand(count, width, generator=rng) - 1) / math.sqrt(width)
+
+
+def _selection(context: TaskContext) -> BaseSelection:
+    name = context.settings.memory.selection
+    return CustomSelection(context.method) if context.method and name == OWN else SELECTIONS[name]()
+
+
+def _generator(context: TaskContext) -> BaseGenerator:
+    settings, states = context.settings.generator, context.learner.state
+    if context.method and settings.kind == OWN:
+        return CustomGenerator(context.method, states.setdefault(CustomGenerator.stored_as, {}))
+    kind = GENERATORS[settings.kind]
+    return kind(settings, states.setdefault(kind.stored_as, {}) if kind.generates else None)
+
+
+def _combiner(context: TaskContext) -> BaseCombiner:
+    name = context.settings.combiner.kind
+    return CustomCombiner(context.method) if context.method and name == OWN else COMBINERS[name]()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,36 +10,25 @@ from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.data.tasks import TaskData
-from ced.methods.component import C, Registry
+from ced.methods.backbones import Backbone
 from ced.methods.contract import Batch, Objective, Stage
 from ced.methods.custom.runner import MethodRunner
 from ced.methods.learner import Learner
-from ced.methods.memory import Memory
 from ced.methods.samplers import TableSampler
 from ced.models.detector import Output
 from ced.models.source import ROWS_PER_PASS, Source, infer
 from ced.randomness import Randomness
-
-if TYPE_CHECKING:
-    from ced.models.backbones.base import Backbone
 
 
 @dataclass(frozen=True)
 class TaskContext:
     learner: Learner
     task: TaskData
-    backbone: "Backbone"
+    backbone: Backbone
     settings: Settings
     randomness: Randomness
     # None for a preset that is settings alone.
     method: MethodRunner | None = None
-
-    def build(self, registry: Registry[C]) -> C:
-        return registry.build(self.settings, self.learner.state, self.method)
-
-    @cached_property
-    def memory(self) -> Memory:
-        return Memory(self)
 
     @property
     def source(self) -> Source:
@@ -56,7 +44,7 @@ class TaskContext:
 
     @property
     def exemplars(self) -> dict[str, Tensor]:
-        """In the order of the classes."""
+        """The known types' exemplars, in the order of the classes."""
         return {
             name: self.learner.exemplars[name] for name in self.class_of if name in self.learner.exemplars
         }
@@ -80,10 +68,10 @@ class TaskContext:
         return detector(inputs.to(self.backbone.device))
 
     def logits(self, inputs: Tensor) -> Tensor:
-        """The same for any number of rows."""
+        """The detector's present logits, for any number of rows."""
         return infer(self.learner.detector, inputs.split(ROWS_PER_PASS), len(inputs), lambda out: out.logits)
 
     def stage_on(self, table: Batch, objectives: Sequence[Objective], epochs: int) -> Stage:
-        """Training on these rows alone."""
+        """A stage that trains on these rows alone."""
         sampler = TableSampler(table, self.backbone.batch_size(self.settings))
         return Stage(sampler, objectives, epochs, is_static=self.settings.backbone.has_fixed_features)

@@ -1,19 +1,15 @@
 """What a method gives the training loop. It names its losses, and never steps the optimizer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
 
 from ced.methods.losses import Loss
-
-if TYPE_CHECKING:
-    import torch
-    from torch import Tensor
-
-    from ced.methods.optim.combiners.base import BaseCombiner
-    from ced.models.detector import Output
+from ced.methods.optim.combiners import BaseCombiner
+from ced.models.detector import Output
 
 NEW, REPLAY = "new", "replay"
 
@@ -32,7 +28,7 @@ class Batch(NamedTuple):
     # The rows' numbers in the corpus, on the CPU, for a method that may ask for their words.
     corpus_rows: Tensor | None = None
 
-    def split(self, sizes: Sequence[int]) -> list[Batch]:
+    def split(self, sizes: Sequence[int]) -> list["Batch"]:
         columns = ([None] * len(sizes) if rows is None else rows.split(sizes) for rows in self)
         return list(map(Batch._make, zip(*columns, strict=True)))
 

@@ -1,47 +1,35 @@
-"""HANet (Wang et al., LREC-COLING 2024): few-shot tasks, with augmented exemplars and contrastive losses.
+"""HANet (Wang et al., LREC-COLING 2024): hierarchical augmentation for few-shot tasks.
 
+A task has a few sentences per type, and the memory one exemplar. So the exemplar is augmented with Gaussian
+noise, and each new sentence with shuffled copies. Contrastive losses draw together the copies of a sentence,
+and the triggers of a type. The whole encoder is trained, and its span vectors are distilled.
 This follows a description of its public code, so the paper may differ in detail.
+
+Shared parts: `Lwf` in `baselines.py`, to whose objectives the hooks below add, and `TunedEncoder`.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar
 
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ced.data.sentence import NA
 from ced.errors import UserError
-from ced.lazy import functional, torch
 from ced.methods.custom import Method, Rows, Selection, Span, Task
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-NA = 0
 _TEMPERATURE = 0.07
 
 
 class Hanet(Method, Selection):
-    settings: ClassVar[Mapping[str, Any]] = {
-        "encoder.tuning": "full",
-        "head.depth": 1,
-        "head.pooling": "mean",
-        # It weighs the labels by 1 − w, and the teacher's logits by w = old / all classes.
-        "loss.distillation": "plain",
-        "loss.replay_temperature": 1,
-        "memory.size": 1,
-        "train.epochs": 30,
-        "train.early_stopping": False,
-        "train.keep_optimizer": False,
-        "train.batch_size": 64,
-        "train.learning_rate": 2e-5,
-    }
-    options: Mapping[str, Any] = {"augmentation": 6.0, "contrast": 1.0, "copies": 5}
+    base = "hanet"
 
     def begin_task(self, task: Task) -> None:
         if task.settings["encoder.tuning"] == "none" or task.settings["encoder.tuned_tasks"] != "all":
             raise UserError("hanet trains the encoder in every task. Set encoder.tuning to full or lora.")
-        self._exemplars, self._teacher = task.exemplars(), dict[Span, "Tensor"]()
+        self._exemplars, self._teacher = task.exemplars(), dict[Span, Tensor]()
         for rows in task.batches(256) if task.old_types else ():
             self._teacher.update(zip(rows.spans or (), rows.inputs, strict=True))
 

@@ -1,21 +1,23 @@
-"""LEDOT (Dao et al., EMNLP 2024): optimal transport aligns the types with the encoder's masked-word head.
+"""LEDOT (Dao et al., EMNLP 2024): lifelong event detection via optimal transport.
 
+The pretrained masked-word head knows which words fit a span, and a classifier that replaces it loses that. So
+each type gets a vector among the words' vectors, and a loss is the cost of transporting a span's distribution
+over types to its distribution over words. Another loss holds the old types' weights in place.
 This follows a description of a third party's code, so the paper may differ in detail.
-"""
 
-from __future__ import annotations
+Shared parts: all of the preset `generated-replay`, to whose objectives the hooks below add.
+"""
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from ced.errors import UserError
-from ced.lazy import functional, torch
 from ced.methods.custom import Method, Rows, Task, objective
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -25,9 +27,7 @@ _FIRST_DEVIATION = 0.01
 
 
 class Ledot(Method):
-    base = "generated-replay"
-    settings: ClassVar[Mapping[str, Any]] = {"generator.ratio": 20, "encoder.neighbours": False}
-    options: Mapping[str, Any] = {"transport": 0.2, "anchor": 0.2, "words": 5400, "iterations": 10}
+    base = "ledot"
 
     def begin_task(self, task: Task) -> None:
         if min(self.options["words"], self.options["iterations"]) < 1:
@@ -56,7 +56,7 @@ class Ledot(Method):
 
     @objective(rows="replay", sharpness_aware=False)
     def replay_ot(self, rows: Rows) -> Tensor:
-        """It belongs to the distillation on replayed rows, and so has that one's weight, K⁻/K."""
+        """The transport cost on replayed rows. It is a part of their distillation, so it weighs K⁻/K."""
         eta = (1 + len(self._old_types)) / rows.logits.shape[1]
         return eta * self.options["transport"] * self._transport(rows)
 

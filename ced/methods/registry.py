@@ -1,70 +1,46 @@
-"""Every component, by the name that the settings give it. Adding one takes its file and a line here."""
+"""The class behind each name in the settings. `config/choices.py` says when each may be chosen."""
 
-from __future__ import annotations
+from ced.methods import baselines, hanet, ledot, rebalancing, sharpseq
+from ced.methods.custom import Method
+from ced.methods.optim import combiners
+from ced.methods.replay import autoencoders, generators, gmm, selection
+from ced.methods.retain.objectives import BackgroundAware
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+# By the `code` of a preset.
+METHODS: dict[str, type[Method]] = {"Ledot": ledot.Ledot, "Hanet": hanet.Hanet}
 
-from ced.methods.component import Registry
-
-if TYPE_CHECKING:
-    from ced.methods.custom.method import Method
-    from ced.methods.distillation.base import Distillation
-    from ced.methods.optim.combiners.base import BaseCombiner
-    from ced.methods.rebalancing.base import Rebalancer
-    from ced.methods.regularisers.base import Regulariser
-    from ced.methods.replay.generators.base import BaseGenerator
-    from ced.methods.replay.selection.base import BaseSelection
-
-DISTILLATIONS: Registry[Distillation] = Registry(
-    "loss.distillation",
-    none="methods.distillation.base:Distillation",
-    plain="methods.distillation.plain:Plain",
-    transfer="methods.distillation.transfer:Transfer",
-    features="methods.distillation.features:Features",
-    exemplars="methods.distillation.exemplars:Exemplars",
-    background="methods.distillation.background:Background",
-)
-SELECTIONS: Registry[BaseSelection] = Registry(
-    "memory.selection",
-    herding="methods.replay.selection.herding:Herding",
-    influence="methods.replay.selection.influence:Influence",
-    random="methods.replay.selection.random:Random",
-    own="methods.replay.selection.own:Own",
-)
-GENERATORS: Registry[BaseGenerator] = Registry(
-    "generator.kind",
-    none="methods.replay.generators.base:NoGenerator",
-    gmm="methods.replay.generators.gmm:GaussianMixtures",
-    vae="methods.replay.generators.vae:Vae",
-    cvae="methods.replay.generators.cvae:ConditionalVae",
-    own="methods.replay.generators.own:Own",
-)
-REBALANCERS: Registry[Rebalancer] = Registry(
-    "rebalance.kind",
-    none="methods.rebalancing.base:Rebalancer",
-    class_means="methods.rebalancing.class_means:ClassMeans",
-    finetune="methods.rebalancing.finetune:BalancedFinetuning",
-    bias="methods.rebalancing.bias:BiasCorrection",
-)
-COMBINERS: Registry[BaseCombiner] = Registry(
-    "combiner.kind",
-    fixed="methods.optim.combiners.base:Fixed",
-    nash="methods.optim.combiners.nash:Nash",
-    pcgrad="methods.optim.combiners.pcgrad:PcGrad",
-    imtl="methods.optim.combiners.imtl:Imtl",
-    mgda="methods.optim.combiners.mgda:Mgda",
-    cagrad="methods.optim.combiners.cagrad:CaGrad",
-    own="methods.optim.combiners.own:Own",
-)
-REGISTRIES: tuple[Registry, ...] = (DISTILLATIONS, SELECTIONS, GENERATORS, REBALANCERS, COMBINERS)
-
-# By their sections of the settings.
-REGULARISERS: dict[str, type[Regulariser]] = {
-    "separation": resolve_name("ced.methods.regularisers.separation:Separation"),
-    "calibration": resolve_name("ced.methods.regularisers.calibration:Calibration"),
+DISTILLATIONS: dict[str, type[sharpseq.FourObjectives]] = {
+    "none": baselines.LabelsOnly,
+    "plain": baselines.Lwf,
+    "transfer": sharpseq.FourObjectives,
+    "features": baselines.Kcn,
+    "exemplars": baselines.Emp,
+    "background": BackgroundAware,
 }
-METHODS: dict[str, type[Method]] = {
-    "ledot": resolve_name("ced.methods.ledot:Ledot"),
-    "hanet": resolve_name("ced.methods.hanet:Hanet"),
+REBALANCERS: dict[str, type[rebalancing.Rebalancer]] = {
+    "none": rebalancing.Rebalancer,
+    "class_means": rebalancing.ClassMeans,
+    "finetune": rebalancing.BalancedFinetuning,
+    "bias": rebalancing.BiasCorrection,
+}
+
+# These three also take the value "own", for which `custom/parts.py` calls the method's class.
+SELECTIONS: dict[str, type[selection.BaseSelection]] = {
+    "herding": selection.Herding,
+    "influence": selection.Influence,
+    "random": selection.RandomSelection,
+}
+GENERATORS: dict[str, type[generators.BaseGenerator]] = {
+    "none": generators.NoGenerator,
+    "gmm": gmm.GaussianMixtures,
+    "vae": autoencoders.Vae,
+    "cvae": autoencoders.ConditionalVae,
+}
+COMBINERS: dict[str, type[combiners.BaseCombiner]] = {
+    "fixed": combiners.Fixed,
+    "nash": combiners.Nash,
+    "pcgrad": combiners.PcGrad,
+    "imtl": combiners.Imtl,
+    "mgda": combiners.Mgda,
+    "cagrad": combiners.CaGrad,
 }

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ced.config.schema import Train
+from ced.config.schema import TrainSettings
 from ced.data.corpus import NA
 from ced.data.tasks import Examples
 from ced.methods.contract import NEW, REPLAY, Batch, Batches, BatchSampler
-from ced.methods.frequency_replay import FrequencyReplay
+from ced.methods.replay.frequency import FrequencyReplay
 from ced.methods.replay.rows import AnyReplay
 from ced.methods.teacher import Targets
 from ced.models.hardware import send
@@ -54,7 +54,7 @@ class TaskSampler(BatchSampler):
 class SpanSampler(TaskSampler):
     has_fixed_shapes = True
 
-    def __init__(self, new: NewRows, replay: AnyReplay | None, settings: Train):
+    def __init__(self, new: NewRows, replay: AnyReplay | None, settings: TrainSettings):
         self._new, self._replay = new, replay
         is_negative = torch.from_numpy(new.examples.labels == NA)
         self._events, self._negatives = (~is_negative).nonzero()[:, 0], is_negative.nonzero()[:, 0]

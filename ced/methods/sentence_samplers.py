@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ced.config.schema import Prompts, Train
+from ced.config.schema import PromptSettings, TrainSettings
 from ced.data.corpus import NA
 from ced.methods.contract import NEW, REPLAY, Batch, Batches
 from ced.methods.replay.rows import AnyReplay, Replay
@@ -25,7 +25,7 @@ class GroupedSpanSampler(SpanSampler):
 
     has_fixed_shapes = False
 
-    def __init__(self, new: NewRows, replay: Replay | None, settings: Train, max_replayed: int):
+    def __init__(self, new: NewRows, replay: Replay | None, settings: TrainSettings, max_replayed: int):
         super().__init__(new, replay, settings)
         self._max_replayed = max_replayed
         self._sentence_of, self._lengths = map(torch.from_numpy, new.source.sentences(new.examples.rows))
@@ -51,7 +51,7 @@ class GroupedSpanSampler(SpanSampler):
 class SentenceSampler(TaskSampler):
     """EMP's: a step's loss is the mean over its sentences, and a sentence's is the mean over its spans."""
 
-    def __init__(self, new: NewRows, replay: Replay | None, settings: Prompts):
+    def __init__(self, new: NewRows, replay: Replay | None, settings: PromptSettings):
         self._new, self._replay, self._settings = new, replay, settings
         sentence_of, lengths = new.source.sentences(new.examples.rows)
         _, starts, spans = np.unique(sentence_of, return_index=True, return_counts=True)

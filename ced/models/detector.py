@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ced.config.schema import Head
+from ced.config.schema import HeadSettings
 from ced.models.kernel import Kernel, averaged_halves
 
 # A dimension that hardly varies in the first task may vary later, and must not be blown up.
@@ -98,7 +98,7 @@ class SpanDetector(nn.Module):
         self.register_module("kernel", None)
 
     @staticmethod
-    def of(inputs: int, head: Head) -> "SpanDetector":
+    def of(inputs: int, head: HeadSettings) -> "SpanDetector":
         return SpanDetector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:

@@ -17,7 +17,6 @@ from ced.models.detector import Dropout
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
 from ced.models.pieces import sentence_pieces, windows
-from ced.models.pretrained import load_encoder
 
 _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batch fits its cache.
 
@@ -63,6 +62,8 @@ class _Window:
 class Encoder:
     def __init__(self, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device):
         self.layers, self.device = layers, device
+        from ced.models.pretrained import load_encoder  # Transformers is slow, and a cache needs none.
+
         dtype = torch.bfloat16 if uses_bfloat16(precision, device) else torch.float32
         self.tokenizer, model, self.recipe = load_encoder(spec, max(*layers, 1), dtype)
         self.model = model.to(device).eval().requires_grad_(False)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from ced.config.schema import Head, Prompts
+from ced.config.schema import HeadSettings, PromptSettings
 from ced.errors import UserError
 from ced.models.detector import Output, ParameterGroups, SpanDetector, layers
 from ced.models.encoder import Encoder, passes_within
@@ -25,7 +25,7 @@ class PromptDetector(SpanDetector):
     uⱼ is the encoder's output at pⱼ. The encoder is no submodule, so it is neither trained nor stored.
     """
 
-    def __init__(self, encoder: Encoder, head: Head, settings: Prompts):
+    def __init__(self, encoder: Encoder, head: HeadSettings, settings: PromptSettings):
         super().__init__(
             2 * encoder.width, head.width, head.dropout, head.depth + 1, head.input_dropout, head.pooling
         )

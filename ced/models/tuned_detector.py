@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ced.config.schema import Head
+from ced.config.schema import HeadSettings
 from ced.models.detector import Output, ParameterGroups, SpanDetector
 from ced.models.encoder import Encoder, passes_within
 from ced.models.pieces import Sentences, unpack
@@ -20,7 +20,7 @@ class TunedDetector(SpanDetector):
     So a model stores only what was trained, and no run changes the encoder for the next.
     """
 
-    def __init__(self, encoder: Encoder, head: Head, weights: Mapping[str, Tensor]):
+    def __init__(self, encoder: Encoder, head: HeadSettings, weights: Mapping[str, Tensor]):
         super().__init__(
             2 * encoder.width, head.width, head.dropout, head.depth, head.input_dropout, head.pooling
         )

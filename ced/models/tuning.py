@@ -21,11 +21,11 @@ _LEARNING_RATES = {"lora": 3e-4, "full": 2e-5}
 _POOLER = "pooler."
 
 
-def learning_rate(settings: schema.Encoder) -> float:
+def learning_rate(settings: schema.EncoderSettings) -> float:
     return settings.learning_rate or _LEARNING_RATES[settings.tuning]
 
 
-def make_tunable(encoder: "Encoder", settings: schema.Encoder) -> None:
+def make_tunable(encoder: "Encoder", settings: schema.EncoderSettings) -> None:
     """With LoRA, put an adapter on every linear layer. At rest, adapters change no output."""
     if settings.tuning != "lora":
         return
@@ -40,7 +40,7 @@ def make_tunable(encoder: "Encoder", settings: schema.Encoder) -> None:
         inject_adapter_in_model(config, encoder.model).requires_grad_(False)
 
 
-def first_weights(encoder: "Encoder", settings: schema.Encoder) -> dict[str, Tensor]:
+def first_weights(encoder: "Encoder", settings: schema.EncoderSettings) -> dict[str, Tensor]:
     """What training starts from, in float32 on the CPU. The encoder itself is never changed."""
     weights = {
         name: weight for name, weight in encoder.model.named_parameters() if not name.startswith(_POOLER)
@@ -58,7 +58,7 @@ def first_weights(encoder: "Encoder", settings: schema.Encoder) -> dict[str, Ten
 class TunedWeights:
     """What an encoder learnt before it was frozen again."""
 
-    settings: schema.Encoder
+    settings: schema.EncoderSettings
     weights: Mapping[str, Tensor]
 
     @cached_property

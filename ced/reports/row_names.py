@@ -7,11 +7,9 @@ from pathlib import PurePath
 from typing import Any
 
 from ced.config.presets import PRESETS
-from ced.config.relevance import OPTIONS, ignored_keys, is_bookkeeping
+from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.config.schema import Settings
 from ced.console import show_value
-from ced.methods.custom.method import Method
-from ced.methods.registry import METHODS
 from ced.reports.run_info import RunManifest
 
 Value = str | int | float | bool | None
@@ -54,8 +52,7 @@ def preset_values(method: str) -> Values:
     """Empty for a method in a file, as a report runs no user's code."""
     if method not in PRESETS:
         return {}
-    options = {OPTIONS + name: value for name, value in METHODS.get(method, Method).options.items()}
-    return {key: _hashable(value) for key, value in (Settings().flat() | PRESETS[method] | options).items()}
+    return {key: _hashable(value) for key, value in (Settings().flat() | PRESETS[method]).items()}
 
 
 def varying_keys(settings: Iterable[Values]) -> list[str]:

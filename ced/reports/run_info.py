@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ced.config.schema import Settings
+from ced.config.stored import StoredSettings
 from ced.data.groups import Groups
 from ced.sweeps.storage.manifest import SweepManifest
 from ced.training import run_folder
@@ -15,7 +15,7 @@ Repeat = tuple[Groups, int]
 
 
 class RunManifest(run_folder.Manifest):
-    config: Settings
+    config: StoredSettings
     # Set by the reader: its features differ from those of the report's runs of the current version.
     is_outdated: bool = False
 

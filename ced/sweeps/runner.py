@@ -109,7 +109,7 @@ class _Driver:
 
     def _encode(self, device: str) -> None:
         """On the device that the trials will have. A setting that is proposed later encodes for itself."""
-        from ced.models.backbones.base import backbone_key
+        from ced.methods.backbones import backbone_key
         from ced.training.opening import warm_up
 
         plans, corpus = [_with(t.plan, {"train.device": device}) for t in self._pending], self._planner.corpus

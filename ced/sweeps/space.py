@@ -8,7 +8,8 @@ from itertools import product
 from typing import Any
 
 from ced.config.entries import Entries
-from ced.config.relevance import OPTIONS, ignored_keys, is_bookkeeping
+from ced.config.keys import OPTIONS
+from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.console import show_value
 from ced.errors import UserError
 from ced.sweeps.axes import Choices, Range
@@ -19,7 +20,7 @@ from ced.training.plan import Planner, RunPlan
 Point = dict[str, float]
 
 # Only these can change which sentences and candidates a run has.
-_CORPUS_KEYS = ("method", "data.path", "data.candidates", "data.format", "tasks.groups")
+_CORPUS_KEYS = ("method", "data.path", "data.candidates", "data.unlisted", "data.format", "tasks.groups")
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,11 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from ced.config.entries import Config, Entries, Entry, read_config, read_file, under
-from ced.config.fields import Count, Number, Section
-from ced.config.keys import describe, nest
-from ced.config.relevance import OPTIONS, is_bookkeeping
-from ced.config.resolve import blaming, require_known
+from ced.config.entries import Config, Entries, Entry, blaming, read_config, read_file, under
+from ced.config.keys import OPTIONS, Count, Number, Section, describe, nest
+from ced.config.relevance import is_bookkeeping
+from ced.config.resolve import require_known
 from ced.config.schema import DESCRIPTIONS
 from ced.errors import UserError, suggestion
 from ced.files import Json, absolute

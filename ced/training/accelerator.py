@@ -14,12 +14,12 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from accelerate.utils import check_cuda_p2p_ib_support
 
-from ced.config.schema import Train
+from ced.config.schema import TrainSettings
 from ced.models.hardware import choose_device, uses_bfloat16
 
 
 @contextmanager
-def accelerated(settings: Train) -> Iterator[Accelerator]:
+def accelerated(settings: TrainSettings) -> Iterator[Accelerator]:
     device = choose_device(settings.device)
     if device.type == "cuda" and not check_cuda_p2p_ib_support():
         # On several RTX 40 cards with an old driver, Accelerate refuses even one process without these.

@@ -8,20 +8,22 @@ from pydantic import ValidationError
 
 from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.config.schema import Settings
+from ced.config.stored import implied_values, read_settings
 from ced.files import Json, digest
 
-_DEFAULTS = Settings().flat()
 # The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
 _REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "encoder.name")
 
 
 def fingerprint(settings: Settings, content: Json) -> str:
     """A hash of all that the user can change the result with. `content` is as in run.json."""
-    ignored = ignored_keys(settings)
+    values, ignored = settings.flat(), ignored_keys(settings)
+    # Without the values that older configs imply, so that a new setting changes no run's identity.
+    implied = implied_values(values)
     decisive = {
         key: value
-        for key, value in settings.flat().items()
-        if value != _DEFAULTS.get(key)
+        for key, value in values.items()
+        if value != implied.get(key)
         and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
     }
     if "method_hash" in content:
@@ -31,8 +33,8 @@ def fingerprint(settings: Settings, content: Json) -> str:
 
 
 def stored_fingerprint(run: Json) -> str | None:
-    """That of a run.json by today's rules, or None if this release cannot read its settings."""
+    """The fingerprint of a run.json by today's rules, or None if this release cannot read its settings."""
     try:
-        return fingerprint(Settings.model_validate(run["config"]), run)
+        return fingerprint(read_settings(run["config"]), run)
     except (KeyError, ValidationError):
         return None

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.data.tasks import TaskData
+from ced.methods.backbones import Backbone
 from ced.methods.context import TaskContext
 from ced.methods.contract import Batches, Stage, Strategy
 from ced.methods.custom.method import Method
 from ced.methods.custom.runner import MethodRunner
-from ced.methods.custom.strategy import OwnStrategy
+from ced.methods.custom.strategy import CustomStrategy
 from ced.methods.learner import Learner
 from ced.methods.retain.choice import choose_strategy
-from ced.models.backbones.base import Backbone
 from ced.randomness import DefaultStream, Randomness
 from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
@@ -50,7 +50,7 @@ def learn_task(
     with randomness.as_default("method", accelerator.device):
         method = MethodRunner(own_method, learner, settings, accelerator.device) if own_method else None
     context = TaskContext(learner, task, backbone, settings, randomness, method)
-    strategy: Strategy = OwnStrategy(context, method) if method else choose_strategy(context)
+    strategy: Strategy = CustomStrategy(context, method) if method else choose_strategy(context)
     epochs_done = 0
 
     def train(stage: Stage, purpose: str, stops_early: bool) -> None:

@@ -11,6 +11,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from ced.config.schema import Settings
+from ced.config.stored import StoredSettings
 from ced.data.conventions import Conventions
 from ced.errors import DamagedFile
 from ced.files import Folder, Json, write_bytes
@@ -31,7 +32,7 @@ _ORDER = "order/"
 class ModelManifest(Record, extra="forbid"):
     format: int
     tasks: list[tuple[str, ...]]
-    config: Settings
+    config: StoredSettings
     feature_version: PositiveInt
     conventions: Conventions
     sha256: dict[str, str]

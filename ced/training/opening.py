@@ -3,7 +3,7 @@
 import torch
 
 from ced.data.corpus import Corpus
-from ced.models.backbones.base import Backbone, backbone_key, new_backbone
+from ced.methods.backbones import Backbone, backbone_key, new_backbone
 from ced.models.hardware import choose_device
 from ced.training.plan import RunPlan
 

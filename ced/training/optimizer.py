@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ced.config.schema import Settings, Train
+from ced.config.schema import Settings, TrainSettings
 from ced.models.detector import SpanDetector
 from ced.models.tuning import learning_rate
 
@@ -44,7 +44,7 @@ def one_cycle(progress: float) -> float:
     return (1 - math.cos(math.pi * height)) / 2
 
 
-def set_rate(optimizer: torch.optim.Optimizer, settings: Train, progress: float) -> None:
+def set_rate(optimizer: torch.optim.Optimizer, settings: TrainSettings, progress: float) -> None:
     """`progress` runs from 0 to 1 over a stage."""
     if settings.rate_schedule == "one_cycle":
         for group in optimizer.param_groups:

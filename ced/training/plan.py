@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-from ced.config.entries import Entries
-from ced.config.keys import flatten
-from ced.config.limits import require_within_limits
-from ced.config.method_code import parts_in_use
-from ced.config.method_definition import MethodDefinition, from_file
-from ced.config.presets import PRESET_VERSION, rule_without_negatives
-from ced.config.resolve import blaming, find_method, resolve
+from ced.config.entries import Entries, blaming, read_overrides
+from ced.config.keys import OWN, flatten
+from ced.config.presets import PRESETS
+from ced.config.resolve import defaults_of, preset_name, resolve, uses_demo
 from ced.config.schema import Settings
+from ced.config.stored import StoredRuns, replaced_defaults
+from ced.config.validation import require_within_limits
 from ced.data.corpus import Corpus
 from ced.data.groups import Groups, choose_groups, grouped_types, in_order
 from ced.data.readers.discovery import corpus_files
@@ -21,7 +20,8 @@ from ced.data.sentence import READER_VERSION
 from ced.data.tasks import TaskData, disjoint_task, few_shot_task, oracle_task, silver_task
 from ced.errors import UserError
 from ced.files import Json
-from ced.methods.component import OWN
+from ced.methods.custom.definition import MethodDefinition, find_method, from_file
+from ced.methods.custom.method import parts_in_use
 from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.identity import fingerprint, stored_fingerprint
 from ced.training.migrate import load_run_corpus, reader_version
@@ -43,12 +43,13 @@ class RunPlan:
     documents_hash: str | None = None
     # Set if the output folder holds this run under the identity that another release gave it.
     stored_identity: str | None = None
-    preset_version: int = PRESET_VERSION
     reader_version: int = READER_VERSION
+    # The value that each key would have had if the user had set none.
+    defaults: Json = field(default_factory=dict, compare=False)
 
     @cached_property
     def identity(self) -> str:
-        """A run keeps the feature version that it began with, which is therefore no part of this."""
+        """The run's hash. It leaves out the feature version, as a run keeps the one that it began with."""
         return self.stored_identity or fingerprint(self.settings, self.content)
 
     @property
@@ -80,7 +81,7 @@ class RunPlan:
             "config": config,
             **self.content,
             "feature_version": self.encoder.feature_version,
-            "preset_version": self.preset_version,
+            "replaced_defaults": replaced_defaults(self.settings, self.defaults),
             "reader_version": self.reader_version,
         }
 
@@ -109,44 +110,43 @@ def as_begun(encoder: EncoderSpec, runs: Iterable[Json]) -> EncoderSpec:
 class Planner:
     """Reads each corpus and method file, and finds each encoder once, however many runs are planned.
 
-    `begun_runs` gives the run.json of each run that the output folder holds.
+    `begun_runs` gives the run.json of each run that the output folder holds. Their defaults, features and
+    reading of the corpus take the place of today's, so that the same input plans the same runs again.
     """
 
     def __init__(self, begun_runs: Callable[[], Iterable[Json]] = tuple) -> None:
+        self._stored = StoredRuns(begun_runs)
         self._load_corpus = cache(load_run_corpus)
         self._find_encoder = cache(find_encoder)
-        self._as_begun = cache(lambda encoder: as_begun(encoder, begun_runs()))
         self._choose_groups = cache(choose_groups)
         self._needs_neighbours = cache(_needs_neighbours)
         self._read_method = cache(from_file)
-        self._begun_runs = begun_runs
         self._check_mistake = cache(self._bar_from_new_runs)
-
-    @cached_property
-    def _preset_version(self) -> int:
-        """All of a folder's runs have that of its first, so that a sweep's trials stay comparable."""
-        first = next(iter(self._begun_runs()), None)
-        return PRESET_VERSION if first is None else first.get("preset_version", 1)
-
-    @cached_property
-    def _reader_version(self) -> int:
-        return reader_version(self._begun_runs())
+        self._defaults: dict[tuple[str, bool], Json] = {}
 
     def corpus(self, settings: Settings) -> Corpus:
-        data, unlisted = settings.data, rule_without_negatives(self._preset_version)
+        data, version = settings.data, reader_version(self._stored.runs)
         options = ReadOptions(data.format, grouped_types(settings.tasks.groups))
-        return self._load_corpus(data.path, data.candidates, unlisted, options, self._reader_version)
+        return self._load_corpus(data.path, data.candidates, data.unlisted, options, version)
 
     def method(self, entries: Entries) -> MethodDefinition | None:
         method = find_method(entries, self._read_method)
+        if method and (stored_hash := self._stored.released_class_hash(method.name)):
+            logger.warning(
+                "An earlier release began this run, so a change to %s cannot be noticed.", method.name
+            )
+            method = replace(method, hash=stored_hash)
         if method and method.mistake:
             with blaming(entries, "method"):
                 self._check_mistake(method.mistake, method.hash)
         return method
 
     def plan(self, entries: Entries) -> RunPlan:
+        if "method" not in entries and (name := self._stored.default_method) != Settings().method:
+            entries = read_overrides({"method": name}) | entries
         method = self.method(entries)
-        settings = resolve(entries, method, self._preset_version)
+        defaults = self._defaults_for(entries, method)
+        settings = resolve(entries, defaults)
         require_within_limits(entries, settings)
         _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
@@ -172,7 +172,7 @@ class Planner:
             encoder = self._find_encoder(settings.encoder.name, settings.encoder.revision)
         with blaming(entries, "encoder.name"):
             # A run that has begun may go on with an encoder that new ones are refused.
-            self._as_begun(encoder).require_supported()
+            as_begun(encoder, self._stored.runs).require_supported()
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
         with blaming(entries, "prompts.enabled", "method"):
@@ -185,10 +185,18 @@ class Planner:
         by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
         documents_hash = corpus.documents_hash if by_document else None
         plan = RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
-        return replace(plan, preset_version=self._preset_version, reader_version=corpus.reader_version)
+        return replace(plan, reader_version=corpus.reader_version, defaults=defaults)
+
+    def _defaults_for(self, entries: Entries, method: MethodDefinition | None) -> Json:
+        base, changes = (method.base, method.changes) if method else (preset_name(entries), {})
+        name, is_demo = key = (method and method.hash) or base, uses_demo(entries)
+        if key not in self._defaults:
+            stored = self._stored.defaults(name, base, changes, is_demo)
+            self._defaults[key] = stored or defaults_of(PRESETS[base] | changes, is_demo)
+        return self._defaults[key]
 
     def _bar_from_new_runs(self, mistake: str, method_hash: str | None) -> None:
-        if not any(run.get("method_hash") == method_hash for run in self._begun_runs()):
+        if not any(run.get("method_hash") == method_hash for run in self._stored.runs):
             raise UserError(mistake)
         logger.warning("%s", mistake)
 
@@ -209,7 +217,7 @@ def _require_what_only_code_brings(
     entries: Entries, settings: Settings, method: MethodDefinition | None
 ) -> None:
     for part, key in parts_in_use(settings.flat()).items():
-        if not (method and issubclass(method.load(), part)):
+        if not (method and method.brings(part)):
             with blaming(entries, key, "method"):
                 raise UserError(f"{key}={OWN} needs a method whose class inherits ced.{part.__name__}.")
     if not (settings.train.epochs or (method and method.hash)):

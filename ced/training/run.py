@@ -18,8 +18,8 @@ from ced.data.tasks import (
 )
 from ced.files import Json
 from ced.host import package_version
+from ced.methods.backbones import Backbone
 from ced.methods.confidence import calibrate
-from ced.models.backbones.base import Backbone
 from ced.models.source import Source
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts

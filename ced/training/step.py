@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.methods.contract import Batches, Stage
-from ced.methods.optim.combiners.base import BaseCombiner, Combination
+from ced.methods.optim.combiners import BaseCombiner, Combination
 from ced.methods.optim.sam import Gradient, inner_product
 from ced.models.detector import SpanDetector
 from ced.training.gradients import GradientFunction, Hyperparameters

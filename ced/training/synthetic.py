@@ -11,10 +11,10 @@ from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
 from ced.config.schema import Settings
 from ced.data.tasks import Examples, TaskData
+from ced.methods.backbones import CachedFeatures
+from ced.methods.composed import uniform_rows
 from ced.methods.learner import Learner
-from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
-from ced.methods.transfer import uniform_rows
-from ced.models.backbones.cached import CachedFeatures
+from ced.methods.replay.gmm import GaussianMixtures, Mixture
 from ced.models.detector import SpanDetector
 from ced.models.source import ResidentSource, VectorSource
 from ced.training.loop import new_learner

@@ -3,7 +3,7 @@ from copy import deepcopy
 import torch
 
 from benchmarks.plain_step import PlainStep
-from ced.methods.losses import event_weight
+from ced.methods.sharpseq import event_weight
 from tests.training.test_step import ROWS, SIZES, begin, our_direction
 
 

@@ -3,7 +3,7 @@ from math import e
 import pytest
 import torch
 
-from ced.methods.replay.generators.vae import fit_autoencoder, negative_elbo
+from ced.methods.replay.autoencoders import fit_autoencoder, negative_elbo
 
 
 def seeded():

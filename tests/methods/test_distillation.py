@@ -5,10 +5,10 @@ from math import log
 import pytest
 import torch
 
-from ced.methods.contract import NEW, REPLAY, Batch, View
-from ced.methods.distillation.base import Problem
-from ced.methods.registry import DISTILLATIONS, REGULARISERS
-from ced.methods.regularisers.base import Prototypes
+from ced.config.schema import Settings
+from ced.methods.contract import NEW, REPLAY, Batch, Objective, View
+from ced.methods.esco import Prototypes, with_esco_losses
+from ced.methods.registry import DISTILLATIONS
 from ced.models.detector import Output
 
 # NA, one old type and one new one. The student's odds are 1:4:5, and the teacher's 9:1.
@@ -46,7 +46,7 @@ def view():
     ],
 )
 def test_a_distillations_objectives(kind, expected):
-    objectives = DISTILLATIONS[kind]().objectives(Problem(old_classes=2, classes=3))
+    objectives = DISTILLATIONS[kind](Settings(), old_classes=2, classes=3).objectives()
     found = {objective.name: (objective.weight, total(objective.terms(view()))) for objective in objectives}
     assert found == {name: pytest.approx(pair, rel=1e-5) for name, pair in expected.items()}
     assert [o.name for o in objectives if o.sharpness_aware] == [n for n in expected if n in ("ed", "kt")]
@@ -54,7 +54,7 @@ def test_a_distillations_objectives(kind, expected):
 
 def test_transfer_also_trains_on_a_row_that_resembles_an_old_type():
     batches = {NEW: BATCHES[NEW]._replace(teacher=torch.zeros(1, 2))}
-    terms = DISTILLATIONS["transfer"]().new_terms(View(batches, {}, lambda inputs: OUTPUT))
+    terms = DISTILLATIONS["transfer"](Settings(), 2, 3).transfer(View(batches, {}, lambda inputs: OUTPUT))
     assert total(terms) == pytest.approx((log(3 * 1.5) / 2 + log(5 * 1.25) / 2) / 2)
 
 
@@ -68,7 +68,11 @@ def test_transfer_also_trains_on_a_row_that_resembles_an_old_type():
         ("calibration", {}, log(1 + torch.e**0.2)),
     ],
 )
-def test_a_regularisers_terms(section, options, expected):
-    kind = REGULARISERS[section]
-    terms = kind(kind.Options(**options)).terms(view(), Prototypes(torch.tensor([1, 2]), torch.eye(2)))
-    assert total(terms) == pytest.approx(expected, rel=1e-5)
+def test_escos_terms_join_their_own_objective_alone(section, options, expected):
+    settings = Settings.model_validate({section: {"enabled": True, **options}})
+    prototypes, found = Prototypes(torch.tensor([1, 2]), torch.eye(2)), {}
+    for name in PLAIN:
+        empty = Objective(name, NEW, lambda view: {}, sharpness_aware=True)
+        found[name] = total(with_esco_losses(empty, settings, prototypes).terms(view()))
+    joined = "ed" if section == "separation" else "r"
+    assert found == pytest.approx(dict.fromkeys(PLAIN, 0) | {joined: expected}, rel=1e-5)

@@ -6,13 +6,13 @@ import torch
 
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
-from ced.config.schema import Train
+from ced.config.schema import TrainSettings
 from ced.data.tasks import Examples
 from ced.methods.contract import NEW, REPLAY
-from ced.methods.frequency_replay import FrequencyReplay, OrdinaryRows
 from ced.methods.learner import Learner
 from ced.methods.registry import GENERATORS
-from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
+from ced.methods.replay.frequency import FrequencyReplay, OrdinaryRows
+from ced.methods.replay.gmm import GaussianMixtures, Mixture
 from ced.methods.samplers import NewRows, SpanSampler
 from ced.models.detector import SpanDetector
 from ced.models.source import VectorSource
@@ -32,7 +32,11 @@ def old_learner(variance=0.0):
 def replay_of(learner, held_out=0, **overrides):
     settings = resolve(read_overrides({"method": "retain", "generator.mix": "even", **overrides}))
     return FrequencyReplay(
-        learner, GENERATORS.build(settings, learner.state), settings, Randomness(0, 2), held_out
+        learner,
+        GENERATORS[settings.generator.kind](settings.generator, learner.state["mixtures"]),
+        settings,
+        Randomness(0, 2),
+        held_out,
     )
 
 
@@ -101,7 +105,7 @@ def sampler_of(replay=None, **train):
     """40 events and 400 negatives. A row's vector holds its number."""
     source = VectorSource(np.arange(440.0)[:, None], torch.device("cpu"))
     examples = Examples(np.arange(440), np.where(np.arange(440) % 11 == 0, 4, 0))
-    return SpanSampler(NewRows(source, examples, None), replay, Train(**train))
+    return SpanSampler(NewRows(source, examples, None), replay, TrainSettings(**train))
 
 
 def test_an_epoch_has_every_event_and_a_fresh_share_of_negatives_that_weighs_as_all():
@@ -134,11 +138,11 @@ def test_the_variance_of_a_samples_mean_half(noise, variance):
 def test_a_drawn_share_of_the_ordinary_rows_counts_as_all_of_them():
     learner, settings = old_learner(), resolve(read_overrides({"method": "retain"}))
     ordinary = OrdinaryRows(torch.zeros(9, 2), per_epoch=40, weight=4)
-    generator = GENERATORS.build(settings, learner.state)
+    generator = GENERATORS[settings.generator.kind](settings.generator, learner.state["mixtures"])
     replay = FrequencyReplay(learner, generator, settings, Randomness(0, 2), ordinary=ordinary)
     source = VectorSource(np.zeros((280, 2), np.float32), torch.device("cpu"))
     new = NewRows(source, Examples(np.arange(280), np.full(280, 4)), None)
-    sampler = SpanSampler(new, replay, Train(batch_size=1000))
+    sampler = SpanSampler(new, replay, TrainSettings(batch_size=1000))
     batches = sampler.draw(sampler.epoch(torch.Generator())[0])
     assert batches[REPLAY].sample_weight[batches[REPLAY].labels == 0].sum() == 160
     # The old text had 120 mentions and 160 other spans, and so is as large as the new.

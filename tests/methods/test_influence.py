@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ced.methods.replay.selection.influence import fuse, influence, lowest_of_each_cluster
+from ced.methods.replay.selection import fuse, influence, lowest_of_each_cluster
 from ced.models.detector import SpanDetector
 
 

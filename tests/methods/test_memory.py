@@ -9,9 +9,9 @@ from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
 from ced.methods.learner import Learner
 from ced.methods.registry import GENERATORS
-from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture, fit_mixture
+from ced.methods.replay.gmm import GaussianMixtures, Mixture, fit_mixture
 from ced.methods.replay.rows import CyclicSampler, Replay
-from ced.methods.replay.selection.herding import herd
+from ced.methods.replay.selection import herd
 from ced.models.detector import SpanDetector
 from ced.randomness import Randomness
 
@@ -79,7 +79,12 @@ def replay_of(**overrides):
 
 
 def replay_in_task(number, learner, settings):
-    return Replay(learner, GENERATORS.build(settings, learner.state), settings, Randomness(0, number))
+    return Replay(
+        learner,
+        GENERATORS[settings.generator.kind](settings.generator, learner.state["mixtures"]),
+        settings,
+        Randomness(0, number),
+    )
 
 
 def tally(batches):

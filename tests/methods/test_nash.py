@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ced.methods.optim.combiners.nash_solver import nash_weights, nash_weights_on_device
+from ced.methods.optim.nash_solver import nash_weights, nash_weights_on_device
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,7 +4,7 @@ import pytest
 from safetensors.torch import load_file
 
 import ced
-from ced.config.class_code import ClassCode
+from ced.methods.custom.class_source import class_source
 from tests.support import ROOT, read_json, read_lines, same_weights
 
 EXAMPLE = ROOT / "examples" / "dark_replay.py"
@@ -152,7 +152,7 @@ def test_a_name_near_a_hooks_may_be_used_by_a_helper(train, tmp_path, caplog):
 def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file, monkeypatch, caplog):
     file, short = method_file("def loses(self, rows): return {}"), {"train.epochs": 1, "tasks.joint": True}
     with monkeypatch.context() as first_release:
-        first_release.setattr("ced.config.method_definition.misnamed_hook", lambda *_: None)
+        first_release.setattr("ced.methods.custom.definition._misnamed_hook", lambda *_: None)
         run = train(file, short)
     train(file, short, out=run)
     assert "Did you mean 'losses'" in caplog.text
@@ -175,7 +175,7 @@ def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after):
         notebook = {"__name__": "notebook"}
         method = "class Mine(ced.Method):\n def losses(self, rows): return X"
         exec(f"import argparse, functools, torch, ced\n{cell}\n{method}", notebook)
-        return ClassCode(notebook["Mine"]).hash
+        return class_source(notebook["Mine"])
 
     assert hash_with(before) == hash_with(before) != hash_with(after)
 

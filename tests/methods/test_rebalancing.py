@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.rebalancing.bias import fit_correction
+from ced.methods.rebalancing import fit_correction
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.synthetic import (

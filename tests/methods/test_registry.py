@@ -2,37 +2,34 @@ import pytest
 import torch
 
 import ced
-from ced.config.schema import Settings
-from ced.methods.registry import COMBINERS, GENERATORS, SELECTIONS
-from ced.methods.replay.generators.gmm import GaussianMixtures, Mixture
-from tests.support import python
+from ced.config import choices
+from ced.config.keys import OWN
+from ced.config.presets import CODE
+from ced.config.schema import GeneratorSettings
+from ced.methods import registry
+from ced.methods.registry import SELECTIONS
+from ced.methods.replay.gmm import GaussianMixtures, Mixture
 
 
-def test_declarations_are_read_without_torch():
-    code = "import sys, ced.config.resolve as r; r.resolve({}); print({'torch', 'numpy'} & set(sys.modules))"
-    assert python("-c", code).stdout == "set()\n"
+@pytest.mark.parametrize("name", ["DISTILLATIONS", "SELECTIONS", "GENERATORS", "REBALANCERS", "COMBINERS"])
+def test_every_value_of_a_key_has_its_class(name):
+    assert getattr(choices, name).keys() - {OWN} == getattr(registry, name).keys()
 
 
-@pytest.mark.parametrize(
-    ("registry", "part"),
-    [(SELECTIONS, ced.Selection), (GENERATORS, ced.Generator), (COMBINERS, ced.Combiner)],
-)
-def test_built_in_parts_are_written_against_the_public_classes(registry, part):
-    assert all(issubclass(kind, part) for kind in registry.values())
+def test_every_presets_code_has_its_class():
+    assert set(CODE.values()) == registry.METHODS.keys()
 
 
-def test_a_component_sees_its_own_settings_and_state_alone():
-    settings, states = Settings().replace({"generator.kind": "gmm", "generator.components": 1}), {}
-    generator = GENERATORS.build(settings, states)
+def test_a_generator_keeps_its_tensors_in_the_state_that_it_was_given():
+    generator = GaussianMixtures(GeneratorSettings(components=1), state := {})
     generator.fit({"A": torch.tensor([[0.0, 1], [2, 1], [4, 1]])}, ["A"])
-    assert dict(generator.options) == {"components": 1, "noise": "auto"}
-    assert states["mixtures"]["means/A"].tolist() == [[2, 1]]
-    assert states["mixtures"]["variances/A"].tolist() == [pytest.approx([8 / 3, 0], abs=1e-5)]
+    assert state["means/A"].tolist() == [[2, 1]]
+    assert state["variances/A"].tolist() == [pytest.approx([8 / 3, 0], abs=1e-5)]
 
 
-@pytest.mark.parametrize(("noise", "variance"), [("auto", 0.5), ("independent", 0.5), ("shared", 1)])
+@pytest.mark.parametrize(("noise", "variance"), [("independent", 0.5), ("shared", 1)])
 def test_the_variance_of_a_pooled_samples_mean_half(noise, variance):
-    generator = GaussianMixtures(GaussianMixtures.Options(noise=noise))
+    generator = GaussianMixtures(GeneratorSettings(noise=noise))
     generator.keep("A", Mixture(torch.ones(1), torch.zeros(1, 2), torch.ones(1, 2)))
     samples = generator.generate("A", 20_000, torch.Generator().manual_seed(0))
     assert samples.mean(dim=1).var().item() == pytest.approx(variance, rel=0.03)

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from ced.methods.transfer import borrowed_directions, transferred_row
+from ced.methods.kt import borrowed_directions, transferred_row
 from ced.models.detector import Output
 
 OLD_ROWS = torch.tensor([[2.0, 0.0], [0.0, 2.0], [-2.0, 0.0]])

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from ced import UserError
-from ced.config.schema import Head, Prompts
+from ced.config.schema import HeadSettings, PromptSettings
 from ced.data.corpus import unlabelled_corpus
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
@@ -92,7 +92,7 @@ def test_prompts_are_read_as_the_whole_model_reads_them(tmp_path, family):
     encoder = Encoder(find_encoder(str(folder)), (2,), "float32", CPU)
     model = transformers.AutoModel.from_pretrained(folder)
     checkpointing = model.supports_gradient_checkpointing
-    detector = PromptDetector(encoder, Head(width=8), Prompts(checkpointing=checkpointing))
+    detector = PromptDetector(encoder, HeadSettings(width=8), PromptSettings(checkpointing=checkpointing))
     detector.grow(torch.randn(1, 8), [["Rain"]])
     words = [20, 21, encoder.recipe.end]
     detector.na_prompt.data, detector.prompts.data = model.get_input_embeddings()(torch.tensor(words[:2]))[

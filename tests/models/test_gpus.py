@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ced
-from ced.config.schema import Train
+from ced.config.schema import TrainSettings
 from ced.models import hardware
 from ced.models.hardware import choose_device
 from ced.sweeps.cluster.placement import gpu_refusal
@@ -104,7 +104,7 @@ def test_rtx_40_cards_with_an_old_driver_get_what_accelerate_demands(machine, mo
     monkeypatch.setattr(
         accelerator, "Accelerator", lambda **how: Mock(num_processes=1, seen=dict(os.environ))
     )
-    with accelerator.accelerated(Train(precision="float32")) as made:
+    with accelerator.accelerated(TrainSettings(precision="float32")) as made:
         assert (made.seen["NCCL_P2P_DISABLE"], made.seen["NCCL_IB_DISABLE"]) == ("1", "1")
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ced import UserError
-from ced.config.schema import Head, Prompts
+from ced.config.schema import HeadSettings, PromptSettings
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
 from ced.models.pieces import pack, unpack
@@ -18,7 +18,7 @@ RAIN, TOWN = mini.VOCABULARY.index("rain"), mini.VOCABULARY.index("town")
 
 def grown(folder, *tasks, **settings):
     encoder = Encoder(find_encoder(str(folder)), (3,), "float32", torch.device("cpu"))
-    detector = PromptDetector(encoder, Head(width=8), Prompts(**settings))
+    detector = PromptDetector(encoder, HeadSettings(width=8), PromptSettings(**settings))
     for number, task in enumerate(tasks, start=1):
         detector.grow(torch.randn(len(task), 8), tasks[:number])
     return detector.eval(), encoder.model.get_input_embeddings().weight

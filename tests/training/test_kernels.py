@@ -9,7 +9,7 @@ import torch
 
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.optim.combiners.nash_solver import clipped_nash_weights
+from ced.methods.optim.nash_solver import clipped_nash_weights
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated

@@ -10,6 +10,7 @@ from ced.config.entries import read_overrides
 from ced.config.presets import PRESETS
 from ced.config.relevance import ignored_keys
 from ced.config.resolve import resolve
+from ced.methods import sharpseq
 from ced.methods.composed import ComposedStrategy
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, stored_state, weights
@@ -100,10 +101,10 @@ def test_rare_types_and_two_types_on_a_span(train, tmp_path):
 
 
 def test_a_nan_names_its_loss(train, monkeypatch, tmp_path):
-    from ced.methods import losses
-
-    real = losses.replay_distillation
-    monkeypatch.setattr(losses, "replay_distillation", lambda logits, *rest: real(logits * torch.nan, *rest))
+    real = sharpseq.replay_distillation
+    monkeypatch.setattr(
+        sharpseq, "replay_distillation", lambda logits, *rest: real(logits * torch.nan, *rest)
+    )
     with pytest.raises(TrainingError, match=r"loss/d is nan at task 2, epoch 1, step 1\."):
         train("sharpseq", out=tmp_path)
     assert len(read_json(tmp_path / "progress.json")["tasks"]) == 1

@@ -7,10 +7,10 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from ced.methods import losses
+from ced.methods import kt, losses, sharpseq
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.optim.combiners.nash_solver import nash_weights
+from ced.methods.optim.nash_solver import nash_weights
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
@@ -60,10 +60,10 @@ def plain_objectives(model, teacher, learner, batches):
     return [
         losses.classification(logits, new.labels, omega).mean
         + 0.1 * (cosines[0] + 0.1).relu().sum(dim=1).mean(),
-        losses.knowledge_transfer(logits, teacher(new.inputs).logits.detach()).mean,
+        kt.knowledge_transfer(logits, teacher(new.inputs).logits.detach()).mean,
         losses.classification(replayed, old.labels).mean
         + torch.nn.functional.cross_entropy(cosines[1], old.labels - 1),
-        losses.replay_distillation(replayed, teacher(old.inputs).logits.detach(), 2).mean,
+        sharpseq.replay_distillation(replayed, teacher(old.inputs).logits.detach(), 2).mean,
     ]
 
 

@@ -10,7 +10,7 @@ from onnx.external_data_helper import set_external_data
 from tokenizers import Tokenizer
 
 from ced.config.entries import Entries, read_overrides
-from ced.config.schema import Data
+from ced.config.schema import DataSettings
 from ced.deployment import export_folder as files
 from ced.deployment.export.graphs import graphs
 from ced.deployment.export.quantising import quantise
@@ -109,9 +109,9 @@ def _as_read(documents: Documents) -> list[Json]:
     return [{"text": documents.as_read(document)} for document in documents]
 
 
-def _own_text(data: Data) -> tuple[list[Json], str]:
+def _own_text(data: DataSettings) -> tuple[list[Json], str]:
     """From the corpus that trained the model if that is still there, and else from the demo corpus."""
-    found = own_split(data, "dev") or own_split(Data(), "dev")
+    found = own_split(data, "dev") or own_split(DataSettings(), "dev")
     assert found
     return [{"text": sentence.text} for sentence in found[0][:_SENTENCES_COMPARED]], found[1]
 

@@ -16,9 +16,9 @@ from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.deployment.predict.documents import Documents
 from ced.deployment.stored import own_split
 from ced.errors import UserError
+from ced.methods.backbones import Backbone
 from ced.methods.background import Background
 from ced.methods.learner import Learner
-from ced.models.backbones.base import Backbone
 from ced.models.source import infer
 from ced.randomness import Randomness
 from ced.training.model_folder import ModelManifest

@@ -10,8 +10,7 @@ import numpy as np
 from accelerate import Accelerator
 
 from ced.config.entries import Entries
-from ced.config.method_definition import MethodDefinition, from_preset
-from ced.config.resolve import find_method
+from ced.config.keys import is_custom, names_file
 from ced.config.schema import Settings
 from ced.data.corpus import NA, Corpus, name_some, unlabelled_corpus
 from ced.data.sentence import Sentence
@@ -22,11 +21,11 @@ from ced.deployment.update.regression import Drift, RegressionCheck
 from ced.deployment.update.update_data import UpdateData, read_update_data
 from ced.errors import TrainingError, UserError
 from ced.files import Json
+from ced.methods.backbones import Backbone, new_backbone
 from ced.methods.confidence import calibrate
-from ced.methods.custom.method import is_own_method, names_file
+from ced.methods.custom.definition import MethodDefinition, find_method, from_preset
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import Change, OwnLabelsCheck
-from ced.models.backbones.base import Backbone, new_backbone
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
 from ced.training.model_folder import load_model, read_manifest, save_model
@@ -170,20 +169,20 @@ def _require_learnable(
     lesson: UpdateData, stored: StoredModel, settings: Settings, method: MethodDefinition | None
 ) -> None:
     stored.encoder.require_room_for(settings.backbone.positions_per_type * lesson.classes)
-    if not (settings.train.epochs or is_own_method(settings.method)):
+    if not (settings.train.epochs or is_custom(settings.method)):
         raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
-    if not (settings.replays or settings.distillation.logits_for or method or settings.keeps_background):
+    if not (settings.replays or settings.loss.distillation != "none" or method or settings.keeps_background):
         logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
 
 
 def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | None:
     """A path in a model's files is never run unasked."""
     method, given = stored.settings.method, overrides.get("method")
-    if not is_own_method(method):
+    if not is_custom(method):
         if given and str(given) != method:
             raise UserError(f"{given.origin}: the model goes on with the method that trained it, {method}.")
         return from_preset(method)
-    if not (given and is_own_method(str(given))):
+    if not (given and is_custom(str(given))):
         how = f"as method={method}" if names_file(method) else f"by giving ced.learn the {method} as `method`"
         raise UserError(f"the model was trained by a method of your own. Name it again, {how}.")
     definition = find_method(overrides)

@@ -17,10 +17,10 @@ from ced.deployment.predict.classifier import Classifier
 from ced.deployment.predict.evaluation import evaluate, sentences_to_score
 from ced.errors import UserError
 from ced.files import Json
+from ced.methods.backbones import Backbone
 from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import Change, Result, clear_losses
-from ced.models.backbones.base import Backbone
 from ced.models.source import ROWS_PER_PASS, infer
 
 logger = logging.getLogger(__name__)

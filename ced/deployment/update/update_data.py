@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ced.config.entries import Entries
-from ced.config.resolve import blaming, given_format
+from ced.config.entries import Entries, blaming
+from ced.config.resolve import given_format
 from ced.config.schema import Settings
 from ced.data.conventions import Conventions
 from ced.data.corpus import NA, Corpus, name_some
@@ -21,8 +21,8 @@ from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_task, ora
 from ced.deployment.stored import require_same_reading
 from ced.deployment.update.type_edits import class_names
 from ced.errors import UserError
+from ced.methods.backbones import Backbone
 from ced.methods.learner import Learner
-from ced.models.backbones.base import Backbone
 from ced.models.source import infer
 from ced.training.model_folder import ModelManifest
 
@@ -106,7 +106,7 @@ def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides:
         logger.info("%d mention(s) of known types are left out, as in a run's task.", left_out)
         return groups
     new_types = tuple(name for name, count in corpus.mentions("train").items() if count and name not in known)
-    if not new_types and settings.distillation.adds_objectives and not settings.keeps_background:
+    if not new_types and settings.loss.distils_separately and not settings.keeps_background:
         raise UserError(
             f"the corpus has no new type. {settings.method} weighs labels by the share of new types, and "
             "would learn nothing. `retain` can learn from known types alone."

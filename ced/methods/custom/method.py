@@ -1,17 +1,19 @@
-"""A method as one class with hooks."""
+"""A method as one class with hooks, and the parts that it may bring."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
+from ced.config.keys import OWN
 from ced.methods.custom.views import Rows, Task
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
-# In the settings, a method that was given as a class has this before its name.
-CLASS_PREFIX = "class "
+HOOKS = ("begin_task", "losses", "replay_losses", "end_task")
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -75,9 +77,51 @@ def objectives_of(method: type[Method]) -> dict[str, ObjectiveMark]:
     return {name: mark for name, mark in marks.items() if isinstance(mark, ObjectiveMark)}
 
 
-def names_file(method: str) -> bool:
-    return method.endswith(".py")
+class Selection(ABC):
+    """A rule that chooses exemplars."""
+
+    @abstractmethod
+    def choose_exemplars(self, rows: Rows, count: int) -> Tensor | Sequence[int]:
+        """The indices of up to `count` of one type's mentions, the best first. Fewer are repeated."""
 
 
-def is_own_method(method: str) -> bool:
-    return names_file(method) or method.startswith(CLASS_PREFIX)
+class Generator(ABC):
+    """A model of each type's span vectors, whose samples are replayed in later tasks."""
+
+    @abstractmethod
+    def fit_generator(self, name: str, vectors: Tensor) -> None:
+        """Learn from the three or more span vectors of one type, and keep the result in `self.state`."""
+
+    @abstractmethod
+    def generate(self, name: str, count: int, rng: torch.Generator) -> Tensor:
+        """Draw `count` span vectors of a type that was fitted. `rng` is on the CPU."""
+
+
+class Combiner(ABC):
+    """A rule that weighs the objectives' gradients into one update."""
+
+    @abstractmethod
+    def weigh_objectives(self, gram: Tensor, names: Sequence[str]) -> Tensor:
+        """One weight for each named objective. `gram[i, j]` is gᵢ·gⱼ, in float64 on the CPU. No g is 0."""
+
+
+# The key that each part takes over.
+PARTS: dict[type, str] = {
+    Selection: "memory.selection",
+    Generator: "generator.kind",
+    Combiner: "combiner.kind",
+}
+
+
+def parts_in_use(settings: Mapping[str, Any]) -> dict[type, str]:
+    """The parts that these flat settings take from the method's own class, each with its key."""
+    return {part: key for part, key in PARTS.items() if settings[key] == OWN}
+
+
+def hooks_of(part: type) -> frozenset[str]:
+    return vars(part)["__abstractmethods__"]
+
+
+def has_hooks(method: type[Method]) -> bool:
+    overrides = any(getattr(method, hook) is not getattr(Method, hook) for hook in HOOKS)
+    return overrides or bool(objectives_of(method)) or issubclass(method, tuple(PARTS))

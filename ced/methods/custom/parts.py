@@ -1,41 +1,68 @@
-"""The parts that a method may bring. The built-in ones inherit from these same classes."""
+"""The parts that a method brings. Each calls the method's class, and checks its answer."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import torch
+from torch import Tensor
+
+from ced.methods.custom.runner import MethodRunner
 from ced.methods.custom.views import Rows
-
-if TYPE_CHECKING:
-    import torch
-    from torch import Tensor
-
-
-class Selection(ABC):
-    """A rule that chooses exemplars."""
-
-    @abstractmethod
-    def choose_exemplars(self, rows: Rows, count: int) -> Tensor | Sequence[int]:
-        """The indices of up to `count` of one type's mentions, the best first. Fewer are repeated."""
+from ced.methods.optim.combiners import BaseCombiner
+from ced.methods.replay.generators import BaseGenerator
+from ced.methods.replay.selection import BaseSelection
 
 
-class Generator(ABC):
-    """A model of each type's span vectors, whose samples are replayed in later tasks."""
+class CustomSelection(BaseSelection):
+    def __init__(self, method: MethodRunner):
+        self._method = method
 
-    @abstractmethod
+    def choose_exemplars(self, rows: Rows, count: int) -> Tensor:
+        picks, mentions = self._method.call_for_tensor("choose_exemplars", rows, count), len(rows.labels)
+        is_indices = picks.dim() == 1 and not (picks.is_floating_point() or picks.dtype == torch.bool)
+        if not (is_indices and 1 <= len(picks) <= count and ((picks >= 0) & (picks < mentions)).all()):
+            raise self._method.error(
+                f"choose_exemplars must return from 1 to {count} indices, each from 0 to {mentions - 1}."
+            )
+        return picks.long()
+
+
+class CustomGenerator(BaseGenerator):
+    # The method keeps its own tensors. This holds the width of each type that it was shown.
+    stored_as = "own_generator"
+
+    def __init__(self, method: MethodRunner, state: dict[str, Tensor]):
+        super().__init__(state=state)
+        self._method = method
+
     def fit_generator(self, name: str, vectors: Tensor) -> None:
-        """Learn from the three or more span vectors of one type, and keep the result in `self.state`."""
+        self._method.call("fit_generator", name, vectors)
+        self.state[f"width/{name}"] = torch.tensor(vectors.shape[1])
 
-    @abstractmethod
     def generate(self, name: str, count: int, rng: torch.Generator) -> Tensor:
-        """Draw `count` span vectors of a type that was fitted. `rng` is on the CPU."""
+        vectors = self._method.call_for_tensor("generate", name, count, rng)
+        shape = [count, int(self.state[f"width/{name}"])]
+        if list(vectors.shape) != shape:
+            raise self._method.error(f"generate must return the shape {shape}, not {list(vectors.shape)}.")
+        if not vectors.isfinite().all():
+            raise self._method.error(f"generate returned values that are not finite for '{name}'.")
+        return vectors.float()
+
+    def knows(self, name: str) -> bool:
+        return f"width/{name}" in self.state
 
 
-class Combiner(ABC):
-    """A rule that weighs the objectives' gradients into one update."""
+class CustomCombiner(BaseCombiner):
+    def __init__(self, method: MethodRunner):
+        self._method = method
 
-    @abstractmethod
     def weigh_objectives(self, gram: Tensor, names: Sequence[str]) -> Tensor:
-        """One weight for each named objective. `gram[i, j]` is gᵢ·gⱼ, in float64 on the CPU. No g is 0."""
+        weights = self._method.call_for_tensor("weigh_objectives", gram, names)
+        if weights.shape != (len(names),):
+            raise self._method.error(
+                f"weigh_objectives must return one weight for each of {', '.join(names)}."
+            )
+        if not (weights.isfinite().all() and weights.any()):
+            raise self._method.error(
+                f"weigh_objectives gave {weights.tolist()}. The weights must be finite, and not all 0."
+            )
+        return weights.to(gram)

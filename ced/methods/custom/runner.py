@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ced.config.method_code import hooks_of, parts_in_use
 from ced.config.schema import Settings
 from ced.errors import UserError
 from ced.methods.custom import Combiner, Generator, Method, Selection
+from ced.methods.custom.method import hooks_of, parts_in_use
 from ced.methods.learner import Learner
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class MethodRunner:
         return UserError(f"{self._name}: {message}")
 
     def parameters(self) -> dict[str, Tensor]:
-        """Those of its state that are to be trained. Call this once `begin_task` has made them."""
+        """The tensors of its state that are to be trained. Call this once `begin_task` has made them."""
         state = self._method.state
         for name, value in state.items():
             if isinstance(value, nn.Module):
@@ -98,7 +98,7 @@ class MethodRunner:
                 self._warn(f"its ced.{part.__name__} was not called in this task. {_IDLE_BECAUSE[part]}")
 
     def _trained(self) -> dict[str, Tensor]:
-        """Sorted, as a resumed run's state has another order than an unbroken one's."""
+        """Its parameters, sorted, as a resumed run's state has another order than an unbroken one's."""
         found = {
             n: t for n, t in self._method.state.items() if isinstance(t, nn.Parameter) and t.requires_grad
         }

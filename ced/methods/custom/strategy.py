@@ -20,7 +20,7 @@ _HOOKS = {"ed": "losses", "r": "replay_losses"}
 _STATE = "state."
 
 
-class OwnStrategy:
+class CustomStrategy:
     def __init__(self, context: TaskContext, method: MethodRunner):
         self._context, self._method, self._views = context, method, Views(context)
         marks = objectives_of(method.kind)

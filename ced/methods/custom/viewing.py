@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,19 +13,17 @@ from torch.func import functional_call
 from ced.data.corpus import unlabelled_corpus
 from ced.data.sentence import WordSpan
 from ced.errors import UserError, suggestion
+from ced.methods.context import TaskContext
 from ced.methods.contract import Batch
 from ced.methods.custom.views import Forward, Rows, Span, Task
 from ced.models.detector import Output
-
-if TYPE_CHECKING:
-    from ced.methods.context import TaskContext
 
 # Takes the arguments of the detector's `forward`.
 Run = Callable[..., Output]
 
 
 class Views:
-    def __init__(self, context: "TaskContext"):
+    def __init__(self, context: TaskContext):
         self._context = context
         self._copies: dict[str, Tensor] = {}
 
@@ -155,11 +153,11 @@ class Views:
         return load_masked_language_model(self._context.backbone.spec)
 
     def _weights(self) -> dict[str, Tensor]:
-        """They share the detector's memory, and take no gradients."""
+        """The detector's weights, which share its memory and take no gradients."""
         return {name: weight.detach() for name, weight in self._context.learner.detector.named_parameters()}
 
     def _copied_weights(self) -> dict[str, Tensor]:
-        """A method may keep them. One copy serves until the weights change."""
+        """Copies that a method may keep. They are made anew only after the weights have changed."""
         self._copies = self._copies or {name: weight.clone() for name, weight in self._weights().items()}
         return self._copies
 

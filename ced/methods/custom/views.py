@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from ced.data.sentence import NA as NA
-
 if TYPE_CHECKING:
     from torch import Tensor
 

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.methods.contract import Batch
-from ced.methods.frequency_replay import FrequencyReplay
 from ced.methods.learner import Learner
-from ced.methods.replay.generators.base import BaseGenerator
+from ced.methods.replay.frequency import FrequencyReplay
+from ced.methods.replay.generators import BaseGenerator
 from ced.methods.teacher import Targets, record_targets
 from ced.models.hardware import send
 from ced.models.source import ROWS_PER_PASS

@@ -1,7 +1,7 @@
 """Taking a class out of a learner."""
 
 from ced.methods.learner import Learner
-from ced.methods.replay.generators.gmm import GaussianMixtures
+from ced.methods.replay.gmm import GaussianMixtures
 from ced.methods.retain.labels import KeptLabels
 
 

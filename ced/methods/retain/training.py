@@ -4,7 +4,7 @@ from ced.data.corpus import NA
 from ced.methods.background import Background
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
-from ced.methods.frequency_replay import OrdinaryRows
+from ced.methods.replay.frequency import OrdinaryRows
 from ced.methods.retain.labels import KeptLabels
 from ced.methods.retain.refit import refit
 

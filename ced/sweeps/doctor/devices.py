@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from ced.config.entries import read_overrides
-from ced.config.schema import Settings, Train
+from ced.config.schema import Settings, TrainSettings
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.randomness import Randomness
@@ -106,6 +106,6 @@ def _capture_fault(settings: Settings) -> str | None:
 
 
 def _sum_over_ranks(device: str) -> Generator[list[float], None, None]:
-    with accelerated(Train.model_validate({"device": device})) as accelerator:
+    with accelerated(TrainSettings.model_validate({"device": device})) as accelerator:
         own = torch.full([2], 1.0 + accelerator.process_index, device=accelerator.device)
         yield accelerator.reduce(own, "sum").tolist()

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError, model_validator
 
 from ced.config.relevance import ignored_keys, is_bookkeeping
-from ced.config.schema import Settings
+from ced.config.stored import read_settings
 from ced.files import Json
 from ced.manifests import Record
 
@@ -47,7 +47,7 @@ def rebuilt(runs: Mapping[str, Json]) -> Json:
     manifest: Json = {"format": SWEEP_FORMAT}
     for identity, run in runs.items():
         with suppress(KeyError, ValidationError):
-            settings = Settings.model_validate(run["config"])
+            settings = read_settings(run["config"])
             ignored = ignored_keys(settings)
             flat = settings.flat().items()
             values[identity] = {key: own for key, own in flat if not (key in ignored or is_bookkeeping(key))}

@@ -13,7 +13,7 @@ from pathlib import PurePath
 
 from pydantic import ValidationError
 
-from ced.config.schema import Settings
+from ced.config.stored import read_settings
 from ced.errors import DamagedFile, UserError, explanation
 from ced.files import Json, absolute, as_path, json_bytes
 from ced.lease import Lease
@@ -242,7 +242,7 @@ class SweepFolder:
 def _is_outdated(run: Json, encoders: dict[str, str]) -> bool:
     """`encoders` has the present name of each revision that the driver uses, and so may download."""
     try:
-        settings = Settings.model_validate(run["config"])
+        settings = read_settings(run["config"])
     except ValidationError:
         return True
     name = encoders.get(settings.encoder.revision or "")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from ced.methods.optim.combiners.nash_solver import clipped_nash_weights
+from ced.methods.optim.nash_solver import clipped_nash_weights
 from ced.methods.optim.sam import Gradient
 from ced.training.gradients import GradientFunction, Weights
 from ced.training.step import Step, StepRecord

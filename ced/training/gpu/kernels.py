@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ced.methods.optim.combiners import nash_solver as nash
+from ced.methods.optim import nash_solver as nash
 from ced.training.gpu.device_step import DeviceStep
 
 _BLOCK = 2048

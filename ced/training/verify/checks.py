@@ -13,13 +13,14 @@ import torch
 from safetensors.torch import load_file
 
 from ced.config.entries import Entries, read_overrides
-from ced.config.method_code import has_hooks, parts_in_use
-from ced.config.method_definition import MethodDefinition
+from ced.config.keys import OWN
 from ced.config.presets import PRESETS
 from ced.config.schema import Settings
 from ced.console import logging_at
 from ced.data.corpus import Corpus
 from ced.files import Json, read_text
+from ced.methods.custom.definition import MethodDefinition
+from ced.methods.custom.method import has_hooks, parts_in_use
 from ced.training.artifacts import events_by_sentence
 from ced.training.model_folder import load_model
 from ced.training.opening import open_backbone
@@ -85,7 +86,10 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
 
 
 def _muted(plan: RunPlan, method: MethodDefinition) -> RunPlan:
-    of_the_base = Settings().replace(PRESETS[method.base]).flat()
+    """The plan with the method's code muted, and its base's parts in place of its own."""
+    of_the_base = Settings().flat() | {
+        key: value for key, value in PRESETS[method.base].items() if value != OWN
+    }
     parts = {key: of_the_base[key] for key in parts_in_use(plan.settings.flat()).values()}
     without_effect = replace(method, load=lambda: muted(method.load()))
     return replace(plan, settings=plan.settings.replace(parts), method=without_effect)

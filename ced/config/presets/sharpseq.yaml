@@ -1,0 +1,27 @@
+# SharpSeq (Le et al., NAACL 2024) and its ablations. The code is in methods/sharpseq.py.
+
+nash-mtl:
+  base: kt
+  memory.draw: 2
+  loss.reweight: true
+  combiner.kind: nash
+  train.epsilon: 1.0e-8
+  train.keep_optimizer: false
+
+sharpseq-g:
+  base: nash-mtl
+  sam.mode: per_objective
+
+sharpseq-g-a:
+  base: sharpseq-g
+  sam.objectives: all
+
+sharpseq:
+  base: sharpseq-g
+  generator.kind: gmm
+  generator.mix: by_ratio
+
+generated-replay:
+  base: sharpseq
+  sam.mode: none
+  combiner.kind: fixed

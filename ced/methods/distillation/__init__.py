@@ -1,1 +1,0 @@
-"""How the detector of the last task teaches the present one: `loss.distillation`."""

@@ -1,1 +1,0 @@
-"""Answers to a classifier that leans towards the newest types: `rebalance.kind`."""

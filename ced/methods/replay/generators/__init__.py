@@ -1,1 +1,0 @@
-"""Models of old types whose samples are replayed: `generator.kind`."""

@@ -1,1 +1,0 @@
-"""How exemplars are chosen: `memory.selection`."""

@@ -1,1 +1,0 @@
-"""The ways to run the encoder. Nothing above this package asks which one a run has."""
