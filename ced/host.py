@@ -1,10 +1,14 @@
-"""What this process has to work with: CPU time, open files and installed packages."""
+"""What this process has to work with: CPU time, GPUs, open files and installed packages."""
 
 import math
 import os
+import re
+import subprocess
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import NamedTuple
 
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # What Ray recommends.
@@ -60,3 +64,29 @@ def package_version(name: str) -> str | None:
         return version(name)
     except PackageNotFoundError:
         return None
+
+
+class Card(NamedTuple):
+    name: str
+    driver: str
+
+
+@cache
+def installed_cards() -> list[Card]:
+    """The cards that NVIDIA's driver reports, as Ray counts them, whether or not torch can use them."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [Card(*line.rsplit(", ", 1)) for line in listing.splitlines() if ", " in line]
+
+
+def visible_card_count() -> int:
+    """How many of those cards CUDA_VISIBLE_DEVICES leaves to this process. It needs no torch."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return len(installed_cards())
+    # CUDA reads the list up to its first invalid entry, so "" and "-1" hide every card.
+    listed = re.match(r"((\d+|(GPU|MIG)-[^,]+)(,|$))*", visible.replace(" ", ""))
+    return min(len(installed_cards()), len(re.findall("[^,]+", listed[0] if listed else "")))

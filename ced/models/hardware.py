@@ -3,15 +3,13 @@
 import logging
 import os
 import re
-import subprocess
 import warnings
 from functools import cache
-from typing import NamedTuple
 
 import torch
 
 from ced.errors import UserError, first_line
-from ced.host import thread_count
+from ced.host import installed_cards, thread_count, visible_card_count
 
 logger = logging.getLogger(__name__)
 
@@ -59,32 +57,9 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
-class Card(NamedTuple):
-    name: str
-    driver: str
-
-
-@cache
-def installed_cards() -> list[Card]:
-    """The cards that NVIDIA's driver reports, as Ray counts them, whether or not torch can use them."""
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [Card(*line.rsplit(", ", 1)) for line in listing.splitlines() if ", " in line]
-
-
 def gpu_count() -> int:
     """The cards that this process is meant to use."""
-    if count := torch.cuda.device_count():
-        return count
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return len(installed_cards())
-    # CUDA reads the list up to its first invalid entry, so "" and "-1" hide every card.
-    listed = re.match(r"((\d+|(GPU|MIG)-[^,]+)(,|$))*", visible.replace(" ", ""))
-    return min(len(installed_cards()), len(re.findall("[^,]+", listed[0] if listed else "")))
+    return torch.cuda.device_count() or visible_card_count()
 
 
 def cuda_fault(cards: int | None = None) -> str | None:
