@@ -1,21 +1,10 @@
-"""Calling a function in a new process. A process that has used a GPU keeps memory on it until it ends.
-
-Unlike `multiprocessing`, this does not import the caller's script again, so that needs no `__main__` guard.
-"""
+"""Calling a function in a new process. A process that has used a GPU keeps memory on it until it ends."""
 
 import logging
-import os
-import pickle
-import signal
-import subprocess
-import sys
-import tempfile
-import traceback
+import multiprocessing
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
-from ced import processes
 from ced.errors import TrainingError
 
 T = TypeVar("T")
@@ -26,40 +15,26 @@ class ProcessDied(TrainingError):
 
 
 def call_in_new_process(function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
-    """Returns what the function does, or raises what it raises. Its messages go to standard error."""
-    # The module path is the caller's, so that both run the same copy of the code.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    call = pickle.dumps((function, arguments, logging.getLogger("ced").getEffectiveLevel()))
-    with tempfile.TemporaryDirectory() as scratch:
-        answer = Path(scratch, "answer")
-        command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()", str(answer)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as helper:
-            try:
-                helper.communicate(call, timeout)
-            except BaseException:
-                # Ranks that hang in NCCL would outlive the helper, and keep their cards.
-                processes.kill(
-                    processes.with_descendants(p for p in processes.children() if p.pid == helper.pid)
-                )
-                raise
-        if helper.returncode:
-            cause = ", as happens when memory runs out" * (helper.returncode == -signal.SIGKILL)
-            raise ProcessDied(f"a helper process ended with the status {helper.returncode}{cause}.")
-        result, error = pickle.loads(answer.read_bytes())
-    if error:
-        raise error
-    return result
+    """Return what the function returns, or raise what it raises, or `TimeoutError`. It logs to stderr."""
+    # Unlike `multiprocessing`, loky does not import the caller's script, which so needs no `__main__` guard.
+    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-
-def _serve() -> None:
+    level = logging.getLogger("ced").getEffectiveLevel()
+    # An idle helper ends after `timeout` seconds, so that it cannot outlive a caller that was killed.
+    helper = ProcessPoolExecutor(1, timeout=10, initializer=_initialize, initargs=(level,))
+    call = helper.submit(function, *arguments)
     try:
-        function, arguments, level = pickle.load(sys.stdin.buffer)
-        logging.getLogger("ced").setLevel(level)
-        logging.getLogger("ced").addHandler(logging.StreamHandler())
-        answer: tuple[Any, Exception | None] = (function(*arguments), None)
-    except KeyboardInterrupt:
-        sys.exit(130)  # The caller got it too, and says so.
-    except Exception as error:
-        error.add_note("In the helper process:\n" + "".join(traceback.format_tb(error.__traceback__)))
-        answer = (None, error)
-    Path(sys.argv[1]).write_bytes(pickle.dumps(answer))
+        return call.result(timeout)
+    except BrokenProcessPool as error:
+        raise ProcessDied(
+            "a helper process crashed, or was killed as happens when memory runs out."
+        ) from error
+    finally:
+        # This kills its children too. Ranks that hang in NCCL would otherwise keep their cards.
+        helper.shutdown(kill_workers=not call.done())
+
+
+def _initialize(level: int) -> None:
+    logging.getLogger("ced").setLevel(level)
+    logging.getLogger("ced").addHandler(logging.StreamHandler())
+    multiprocessing.set_start_method("spawn", force=True)  # The helper's own children do not know loky's.

@@ -18,4 +18,4 @@ if ! python -P -c 'import ced'; then
   exit 2
 fi
 # With exec, Slurm's signals reach Python. With -P, a folder named ced cannot hide the package.
-exec python -P -m ced.sweeps.cluster.slurm_job "$@"
+[ "$1" = doctor ] || set -- sweep "$@"; exec python -P -m ced "$@" --slurm

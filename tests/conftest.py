@@ -35,7 +35,9 @@ from tests import mini  # noqa: E402
 # A GPU image may have neither, and `pytest -k cuda` must still be able to collect the other files.
 if not (find_spec("ray") and find_spec("wandb")):
     collect_ignore = ["test_shipped_files.py", "training/test_tracking.py"]
-    collect_ignore += [f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "halving", "resources")]
+    collect_ignore += [
+        f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "resources", "stop_button")
+    ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

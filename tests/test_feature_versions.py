@@ -20,8 +20,8 @@ from ced.deployment.predict.classifier import Classifier
 from ced.models.decoding import Confidence
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.sweeps.begun import begun_runs
 from ced.sweeps.storage.base import Disk
+from ced.sweeps.storage.trials import stored_runs
 from ced.training.plan import Planner
 from ced.training.run import execute
 from ced.training.run_folder import RunFolder
@@ -88,7 +88,7 @@ def test_a_sweeps_further_trials_take_the_current_features(mini_settings, unfini
     (sweep / "trials" / "damaged" / "run.json").write_text("{")
     if is_finished:
         (unfinished / "result.json").touch()
-    planner = Planner(lambda: begun_runs(Disk(sweep)))
+    planner = Planner(lambda: stored_runs(Disk(sweep)))
     assert planner.plan(read_overrides(mini_settings | HERE | {"seed": 7})).encoder.feature_version == 2
 
 

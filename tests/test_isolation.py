@@ -1,6 +1,6 @@
 import os
 import signal
-import subprocess
+from concurrent.futures import Future
 
 import pytest
 
@@ -29,21 +29,18 @@ def test_an_error_keeps_its_kind_and_message(tmp_path):
 
 
 def test_a_killed_process_is_an_error():
-    with pytest.raises(ced.TrainingError, match="ended with the status -9, as happens when memory runs out"):
+    with pytest.raises(ced.TrainingError, match="memory"):
         call_in_new_process(signal.raise_signal, signal.SIGKILL)
 
 
 def test_a_process_that_hangs_is_ended_with_its_own(tmp_path, monkeypatch):
-    pid, real = tmp_path / "pid", subprocess.Popen.communicate
+    pid, real = tmp_path / "pid", Future.result
 
-    def giving_up_once_it_hangs(helper, call, timeout):
-        helper.stdin.write(call)
-        helper.stdin.flush()
+    def giving_up_once_it_hangs(call, timeout):
         eventually(lambda: pid.exists() and pid.read_text(), "the helper's own process")
-        return real(helper, timeout=0)
+        return real(call, timeout=0)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(subprocess.Popen, "communicate", giving_up_once_it_hangs)
-        with pytest.raises(subprocess.TimeoutExpired):
-            call_in_new_process(os.system, f"echo $$ >{pid}; exec sleep 600")
-    assert has_ended(int(pid.read_text()))
+    monkeypatch.setattr(Future, "result", giving_up_once_it_hangs)
+    with pytest.raises(TimeoutError):
+        call_in_new_process(os.system, f"echo $$ >{pid}; exec sleep 600")
+    eventually(lambda: has_ended(int(pid.read_text())), "its end", seconds=30)

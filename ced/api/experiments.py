@@ -91,10 +91,11 @@ def sweep(
 
     - `folder` and `axes`: the sweep's folder, and the grid's keys.
     - `trials`: each one's `name`, `values`, `folder`, number of `tasks`, and `status`. A "finished" one has
-      `dev_f1` and `test_f1` by task, and a "failed" or "damaged" one `error`. A "stopped" one has `dev_f1`,
-      and `stopped_by`, which is "asha" or "user". The rest are "pending".
+      its `task_types`, its `seed`, and `dev_f1` and `test_f1` by task. A "failed" or "damaged" one has
+      `error`. A "stopped" one has `dev_f1`, and `stopped_by`: "asha" or "user". The rest are "pending".
     - `ranking`: the finished settings, best first, with their `values`, mean final `dev_f1` and `test_f1`,
-      `folders`, and `candidates`, which is "tags" for scores from raw text.
+      `folders`, and `candidates`, which is "tags" for scores from raw text. The means are over the `runs`
+      in the orders and seeds that all the settings share.
     - `bounds`: the same for the settings that learn all types as one task. They are in the `ranking` only if
       every setting does so.
     - `outdated`: the same for the settings whose features, of an earlier version, differ from the others'.
@@ -216,8 +217,7 @@ def dashboard(sweep_folder: PathLike) -> str:
 
     folder = SweepFolder.at(sweep_folder)
     folder.storage.require_usable("sweep.json")
-    if not (manifest := folder.checked_manifest()):
-        raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` had as --out.")
+    manifest = folder.required_manifest()
 
     from ced.sweeps.dashboard import save_dashboard
 

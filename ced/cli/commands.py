@@ -1,16 +1,16 @@
-"""The commands for experiments: training, sweeping and reporting."""
+"""The `ced` app, with the commands for experiments and upkeep."""
 
 import io
 import logging
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 import ced
-from ced.cli import sweep_tables, tables
+from ced.cli import model_commands, sweep_tables, tables
 from ced.cli.running import Overrides, explaining
 from ced.console import printable, stderr
 
@@ -30,6 +30,9 @@ Out = Annotated[
         metavar="DIR",
         show_default=False,
     ),
+]
+Slurm = Annotated[
+    bool, typer.Option("--slurm", help="In a Slurm job: start Ray on the job's nodes, and run there.")
 ]
 
 
@@ -82,8 +85,11 @@ def sweep(
     overrides: Overrides = None,
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
+    slurm: Slurm = False,
 ) -> None:
     """Run a grid or a search with Ray Tune, and rank them by dev F1."""
+    if slurm:
+        _run_as_slurm_job("sweep", out, *["--dry-run"] * dry_run, "--", str(file), *overrides or [])
     with explaining(resumes=True):
         summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
     if dry_run:
@@ -204,3 +210,49 @@ def verify(
         print(f"FAILED  {check}: {printable(fault)}" if fault else f"ok      {check}")
     if any(faults.values()):
         raise typer.Exit(1)
+
+
+for _command in model_commands.COMMANDS:
+    app.command()(_command)
+
+
+@app.command()
+def doctor(
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="The folder, or s3://BUCKET/FOLDER, that sweeps are to write to."),
+    ] = None,
+    slurm: Slurm = False,
+) -> None:
+    """Try this machine's software, GPUs and folders. With RAY_ADDRESS, try each node of that cluster."""
+    if slurm:
+        _run_as_slurm_job("doctor", out)
+    with explaining():
+        findings = ced.doctor(out)
+        tables.print_findings(findings)
+    if any(finding["status"] == "failed" for finding in findings):
+        raise typer.Exit(1)
+
+
+@app.command()
+def cache(
+    clear: Annotated[
+        bool, typer.Option("--clear", help="Delete the tables that no running process uses.")
+    ] = False,
+) -> None:
+    """List the cached features, or clear them. They are encoded again when a run needs them."""
+    with explaining():
+        tables.print_cache(ced.cache(clear=clear))
+
+
+def _run_as_slurm_job(command: str, out: str | None, *arguments: str) -> NoReturn:
+    from ced.sweeps.cluster.slurm_job import run_as_job
+
+    with explaining():
+        if command == "sweep" and out is None:
+            raise ced.UserError(
+                "a sweep under Slurm needs --out, which is also what resumes it. "
+                "Give a folder that all nodes share, or s3://BUCKET/FOLDER."
+            )
+        exit_status = run_as_job([command, *[f"--out={out}"] * (out is not None), *arguments])
+    raise typer.Exit(exit_status)

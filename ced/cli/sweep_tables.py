@@ -41,7 +41,7 @@ def print_ranking(summary: Json) -> None:
         [
             rank,
             *_cells(setting, axes),
-            len(setting["folders"]),
+            setting["runs"],
             f"{setting['dev_f1']:.2f}",
             f"{setting['test_f1']:.2f}",
         ]
@@ -50,6 +50,8 @@ def print_ranking(summary: Json) -> None:
     print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
     if not ranking:
         return
+    if any(setting["runs"] < len(setting["folders"]) for setting in ranking):
+        print("The settings differ in their orders or seeds, and are ranked on those that all have.")
     rules = list(dict.fromkeys(setting["candidates"] for setting in ranking))
     for rule in rules:
         ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]

@@ -1,17 +1,17 @@
-"""Which runs may be averaged, which settings may be compared, and which of them is best on dev."""
+"""Which runs may be averaged, which settings may be compared, and the order of their rows."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 
 from ced.console import show_value
 from ced.errors import UserError
 from ced.reports.row_labels import Label, labels_of
 from ced.reports.row_names import Namer, Values, distinguishing_keys, short_names
 from ced.reports.run_info import FinishedRun, Repeat, Run, RunManifest, RunResult, Sweep
+from ced.sweeps.analysis import Ranking
 
 logger = logging.getLogger(__name__)
 
@@ -62,13 +62,9 @@ class Comparison:
         # All the report's runs by identity, as a sweep's trials may lie in several comparisons or in none.
         self.runs = runs
         self.rare_below = rare_below
-        # The mean of a setting that lacks a run would not compare.
-        complete = [setting for setting in rivals if not setting.lacking]
-        repeats = [set(setting.finished) for setting in complete]
-        self.shared_repeats: set[Repeat] = set.intersection(*repeats) if repeats else set()
-        self.ranked = sorted(complete, key=self.dev_f1, reverse=True)
-        self.rivals = self.ranked + sorted((s for s in rivals if s.lacking), key=_by_dev)
-        self.bounds = sorted(bounds, key=_by_dev)
+        self.ranking = _ranking(rivals)
+        self.ranked = self.ranking.best_first
+        self.rivals, self.bounds = _best_first(rivals), _best_first(bounds)
         self.keys = distinguishing_keys([setting.values for setting in self.rivals + self.bounds])
         self.settings = self._named(self.rivals + self.bounds, labels)
 
@@ -114,12 +110,8 @@ class Comparison:
         """The rivals that have a result, best first."""
         return [setting for setting in self.rivals if setting.finished]
 
-    def alike(self, setting: RunGroup) -> list[RunResult]:
-        """A ranked setting's results in the orders and seeds that all share, or if there are none, in all."""
-        return [r for r in setting.results if r.repeat in self.shared_repeats] or setting.results
-
     def dev_f1(self, setting: RunGroup) -> float:
-        return fmean(result.dev_f1[-1] for result in self.alike(setting))
+        return self.ranking.dev_f1(setting.results)
 
     def featured(self, most: int) -> list[tuple[RunGroup, FinishedRun]]:
         """The best setting of each family, or the best two of the only one, each with a run to look into.
@@ -140,7 +132,7 @@ def in_row_order(settings: Sequence[RunGroup]) -> list[RunGroup]:
 
 
 def best_of_each_family(settings: Sequence[RunGroup]) -> list[RunGroup]:
-    """Of settings that are given best first."""
+    """The first setting of each family, from settings that are given best first."""
     best: dict[str, RunGroup] = {}
     for setting in settings:
         best.setdefault(setting.family, setting)
@@ -185,13 +177,13 @@ def compare(runs: Sequence[Run], labels: Sequence[Label], rare_below: int | None
 
 
 def _distinct(sweeps: Iterable[Sweep]) -> list[Sweep]:
-    """A folder may have been given twice."""
+    """Each sweep once, as a folder may have been given twice."""
     by_folder = {sweep.folder.resolve(): sweep for sweep in dict.fromkeys(sweeps)}
     return [by_folder[folder] for folder in sorted(by_folder)]
 
 
 def _require_rows(labels: Sequence[Label], settings: Sequence[RunGroup]) -> None:
-    """A sweep's label only warns, as its trials may not have begun."""
+    """Refuse a label that fits no row. One from a sweep file only warns, as its trials may be to come."""
     for label in labels:
         if any(setting.fits(label) for setting in settings):
             continue
@@ -215,7 +207,7 @@ def _settings(members: list[tuple[Run, RunManifest]], namer: Namer) -> list[RunG
 
 
 def _protocol(manifest: RunManifest, documents: Mapping[str, str]) -> Hashable:
-    """A run of format 1 may not record its documents. It then has those of the other runs."""
+    """What runs must share to be compared. One that records no documents is given the other runs'."""
     tasks = manifest.config.tasks
     dealt = tasks.negatives == "disjoint" and (manifest.documents_hash or documents.get(manifest.data_hash))
     return (
@@ -237,5 +229,13 @@ def _sequence(manifest: RunManifest) -> tuple[str, int]:
     return str(manifest.config.tasks.order), manifest.config.seed
 
 
-def _by_dev(setting: RunGroup) -> tuple[bool, float]:
-    return bool(setting.lacking), -fmean([result.dev_f1[-1] for result in setting.results] or [-1])
+def _ranking(settings: Sequence[RunGroup]) -> Ranking[RunGroup, RunResult]:
+    return Ranking({setting: setting.results for setting in settings if not setting.lacking})
+
+
+def _best_first(settings: Sequence[RunGroup]) -> list[RunGroup]:
+    """The ranked settings, then those with some of their results, and then those with none."""
+    partial = Ranking(
+        {setting: setting.results for setting in settings if setting.lacking and setting.finished}
+    )
+    return _ranking(settings).best_first + partial.best_first + [s for s in settings if not s.finished]

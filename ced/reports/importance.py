@@ -27,35 +27,31 @@ def settings_needed(swept: Swept) -> int:
 
 
 def estimate(swept: Swept, scores: Sequence[float]) -> Importance | None:
-    """None if the scores cannot be predicted from the keys."""
+    """Each key's share of the importance, or None if the scores cannot be predicted from the keys."""
     from sklearn.ensemble import RandomForestRegressor
+    from sklearn.inspection import permutation_importance
+    from sklearn.metrics import r2_score
+    from sklearn.model_selection import KFold
 
-    blocks, target = [_encoded(swept, key) for key in swept.keys], np.array(scores)
+    inputs, target = np.array([_ranks(swept, key) for key in swept.keys]).T, np.array(scores)
     if np.ptp(target) < 1e-9:
         return None
-    inputs = np.hstack(blocks)
-    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
-    rng, error, shuffled_errors = np.random.default_rng(0), 0.0, np.zeros(len(blocks))
-    for held in np.array_split(rng.permutation(len(target)), FOLDS):
-        forest = RandomForestRegressor(_TREES, random_state=0)
-        forest.fit(np.delete(inputs, held, axis=0), np.delete(target, held))
-        error += float(((forest.predict(inputs[held]) - target[held]) ** 2).sum())
-        repeated = held.repeat(_SHUFFLES)
-        for index in range(len(blocks)):
-            # Values come from all the settings, as a fold may be too small to hold different ones.
-            mixed = np.where(
-                owners == index, inputs[rng.integers(len(target), size=len(repeated))], inputs[repeated]
-            )
-            shuffled_errors[index] += ((forest.predict(mixed) - target[repeated]) ** 2).sum() / _SHUFFLES
-    explained, gains = 1 - error / (len(target) * float(target.var())), np.maximum(shuffled_errors - error, 0)
+    predicted, gains = np.zeros(len(target)), np.zeros(len(swept.keys))
+    for fitted, held in KFold(FOLDS, shuffle=True, random_state=0).split(inputs):
+        forest = RandomForestRegressor(_TREES, random_state=0).fit(inputs[fitted], target[fitted])
+        predicted[held] = forest.predict(inputs[held])
+        # One shuffle of many copies takes far fewer calls of the forest than many shuffles do.
+        rows = held.repeat(_SHUFFLES)
+        gains += permutation_importance(
+            forest, inputs[rows], target[rows], scoring="neg_mean_squared_error", n_repeats=1, random_state=0
+        ).importances_mean
+    explained, gains = float(r2_score(target, predicted)), np.maximum(gains, 0)
     if explained < MIN_EXPLAINED or not gains.any():
         return None
     return Importance({swept.keys[n]: float(gains[n] / gains.sum()) for n in np.argsort(-gains)}, explained)
 
 
-def _encoded(swept: Swept, key: str) -> np.ndarray:
-    """Numbers by rank, which suits any scale, and other values one-hot. An ignored key has the rank -1."""
-    values = levels(swept.settings, key)
-    place = {value: rank for rank, value in enumerate(values)}
-    ranks = np.array([[place[s.values[key]] if key in s.values else -1] for s in swept.settings])
-    return ranks if all(isinstance(v, int | float) for v in values) else ranks == np.arange(len(values))
+def _ranks(swept: Swept, key: str) -> list[int]:
+    """Each setting's value by its rank, which suits any scale. A key that is ignored has the rank -1."""
+    ranks = {value: rank for rank, value in enumerate(levels(swept.settings, key))}
+    return [ranks[setting.values[key]] if key in setting.values else -1 for setting in swept.settings]

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ced.console import show_value
 from ced.errors import DamagedFile, UserError
 from ced.files import Folder, Json
 from ced.manifests import R, parse_record
 from ced.models.recipe import FEATURE_VERSION, is_outdated
 from ced.reports.run_info import Run, RunManifest, RunResult, Sweep
-from ced.sweeps.spec import REPEATS
+from ced.sweeps.space import name_of
+from ced.sweeps.spec import without_repeats
 from ced.sweeps.status import place_of, stop_detail
 from ced.sweeps.storage.base import Disk
 from ced.sweeps.storage.manifest import SweepManifest
@@ -69,12 +69,12 @@ def _read_sweep(path: Path) -> Iterator[Run]:
     runs = {identity: _read_trial(sweep, identity, news) for identity in trials}
 
     def setting(identity: str) -> str:
-        return repr(sorted(item for item in trials[identity].items() if item[0] not in REPEATS))
+        return repr(sorted(without_repeats(trials[identity]).items()))
 
-    begun = {setting(identity): run.manifest for identity, run in runs.items() if run.manifest}
+    stored = {setting(identity): run.manifest for identity, run in runs.items() if run.manifest}
     for identity, run in runs.items():
-        name = " ".join(f"{key}={show_value(value)}" for key, value in trials[identity].items())
-        manifest = run.manifest or begun.get(setting(identity))
+        name = name_of(trials[identity])
+        manifest = run.manifest or stored.get(setting(identity))
         yield replace(run, manifest=manifest, listed_as=identity, trial=name, sweeps=(listing,))
 
 
@@ -91,7 +91,7 @@ def _read_trial(sweep: SweepFolder, identity: str, news: Json | None) -> Run:
         return replace(run, status="failed", detail=outcome["error"])
     if outcome["status"] == "stopped":
         return replace(run, status="stopped", detail=stop_detail(outcome))
-    match place_of(identity, news or {}, news is not None, has_begun=run.status != "missing"):
+    match place_of(identity, news or {}, news is not None, is_stored=run.status != "missing"):
         case {"status": "running", "task": task, "node": node}:
             return replace(run, status="running", detail=f"it is learning task {task} on {node}")
         case {"status": "queued"}:

@@ -13,7 +13,7 @@ from ced.console import show_value
 from ced.errors import UserError, is_collection, short_repr
 from ced.reports.row_names import ENCODER, Values
 from ced.reports.run_info import RunManifest, Sweep
-from ced.sweeps.space import REPEATS
+from ced.sweeps.spec import REPEATS
 
 _EXAMPLE = "'Ours: method=mine.py options.weight=2'"
 # A file or a model is known by its name, wherever it lay.

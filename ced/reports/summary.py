@@ -63,7 +63,7 @@ def description(comparison: Comparison) -> str:
 
 
 def verdict(comparison: Comparison) -> str:
-    ranked, shared = comparison.ranked, len(comparison.shared_repeats)
+    ranked, shared = comparison.ranked, len(comparison.ranking.shared_repeats)
     if not ranked:
         return "No setting has finished all its runs, so none is chosen."
     best = ranked[0]

@@ -1,1 +1,5 @@
-"""From a sweep file to trials, which Ray Tune schedules, and from their results to a ranking."""
+"""Sweeps. `runner` joins these steps:
+
+spec (the sweep file) -> space and search (its trials) -> scheduler (jobs) -> cluster (Ray Tune runs them)
+-> storage (the folder or bucket) -> status and analysis (what has run, and what is best)
+"""

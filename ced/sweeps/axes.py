@@ -81,7 +81,7 @@ class Range:
         return [self.low, self.high]
 
     def rounded(self, value: float) -> float:
-        """Few digits make a name that can be typed again, and keep two trials from differing only in name."""
+        """Round to about three digits, so that the value in a trial's name can be typed again."""
         if self.kind == "int":
             return int(value)
         scale = min(self.high - self.low, value if self.kind == "loguniform" else math.inf)

@@ -1,9 +1,11 @@
-"""From a cell, which gives each axis a value, to its trials, each of them checked before any starts."""
+"""The settings that a sweep's axes span, and their trials. A cell gives each axis a value, as typed."""
 
 import math
 import random
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -12,8 +14,9 @@ from ced.config.keys import OPTIONS
 from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.console import show_value
 from ced.errors import UserError
+from ced.files import Json
 from ced.sweeps.axes import Choices, Range
-from ced.sweeps.spec import REPEATS, SweepSpec
+from ced.sweeps.spec import REPEATS, SweepSpec, without_repeats
 from ced.training.plan import Planner, RunPlan
 
 # A coordinate on each axis but those of REPEATS. An axis that the method ignores may have none.
@@ -23,7 +26,7 @@ Point = dict[str, float]
 _CORPUS_KEYS = ("method", "data.path", "data.candidates", "data.unlisted", "data.format", "tasks.groups")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trial:
     plan: RunPlan
     # The value of each axis that this trial's method does not ignore.
@@ -32,18 +35,28 @@ class Trial:
     is_included: bool = False
 
     @property
+    def identity(self) -> str:
+        return self.plan.identity
+
+    @property
+    def task_count(self) -> int:
+        return len(self.plan.task_types)
+
+    @property
     def name(self) -> str:
         return name_of(self.values) or self.plan.settings.method
 
     @property
     def setting(self) -> str:
         """The name that its other orders and seeds share."""
-        return (
-            name_of({k: v for k, v in self.values.items() if k not in REPEATS}) or self.plan.settings.method
-        )
+        return name_of(without_repeats(self.values)) or self.plan.settings.method
+
+    def plan_with(self, changes: Json) -> RunPlan:
+        """Its plan with other values for keys that change no result, such as `train.device`."""
+        return replace(self.plan, settings=self.plan.settings.replace(changes))
 
     def __deepcopy__(self, _: object) -> "Trial":
-        """Tune copies a trial's config several times, and this never changes."""
+        """Skip the copies that Tune makes of a trial's config, as a trial never changes."""
         return self
 
 
@@ -51,15 +64,20 @@ def name_of(values: dict[str, Any]) -> str:
     return " ".join(f"{key}={show_value(value)}" for key, value in values.items())
 
 
+class _OutsideSpace(Exception):
+    pass
+
+
 class SearchSpace:
     """All the settings that a sweep's axes span."""
 
-    def __init__(self, sweep: SweepSpec, planner: Planner):
-        self._sweep, self._planner = sweep, planner
-        self.axes = {key: axis for key, axis in sweep.grid.items() if key not in REPEATS}
-        self.repeats = _every_cell(sweep, (key for key in sweep.grid if key in REPEATS))
-        methods = [*_every_cell(sweep, ["method"]), *sweep.include]
-        self._options = {key for cell in methods for key in self._options_of(sweep.base | cell)}
+    def __init__(self, spec: SweepSpec, planner: Planner):
+        self._spec, self._planner = spec, planner
+        self.axes = {key: axis for key, axis in spec.grid.items() if key not in REPEATS}
+        self.repeats = _every_cell(spec, (key for key in spec.grid if key in REPEATS))
+        methods = [*_every_cell(spec, ["method"]), *spec.include]
+        self._options = {key for cell in methods for key in self._options_of(spec.base | cell)}
+        self._stored_values = cache(self._as_stored)
 
     @property
     def size(self) -> float:
@@ -79,7 +97,7 @@ class SearchSpace:
         return [self.first, *(self.first | change for change in changes)]
 
     def draws(self, seed: int) -> Iterator[Point]:
-        """One at a time from a fixed stream, so that a larger sample begins with a smaller one."""
+        """Random points from one seeded stream, so that a larger sample begins with a smaller one."""
         rng, size, drawn = random.Random(seed), self.size, set[tuple[float, ...]]()
         while len(drawn) < size:
             coordinates = tuple(axis.draw(rng) for axis in self.axes.values())
@@ -91,27 +109,27 @@ class SearchSpace:
         return {key: self.axes[key].entry(coordinate) for key, coordinate in point.items()}
 
     def trials(self, cell: Entries, is_included: bool = False) -> list[Trial]:
-        """A setting is run in every order and seed, so that settings stay comparable."""
-        trials, sweep = [], self._sweep
-        keys = [key for key in sweep.axes if key in sweep.grid or key in cell or key == "method"]
+        """The cell's trials, one for every order and seed."""
+        trials, spec = [], self._spec
+        keys = [key for key in spec.axes if key in spec.grid or key in cell or key == "method"]
         for plan in (self.plan(repeat | cell) for repeat in self.repeats):
             flat, ignored = plan.settings.flat(), ignored_keys(plan.settings, keys)
             trials.append(Trial(plan, {key: flat[key] for key in keys if key not in ignored}, is_included))
         return trials
 
     def plan(self, cell: Entries) -> RunPlan:
-        """A method takes the options that it declares. One that no method declares is left to be refused."""
-        entries = self._sweep.base | cell
+        """Plan a run without the options that only the sweep's other methods declare."""
+        entries = self._spec.base | cell
         others = self._options - self._options_of(entries)
         return self._planner.plan({key: entry for key, entry in entries.items() if key not in others})
 
     def corpus_cells(self) -> list[Entries]:
-        """Between them, these read every corpus that any point does."""
-        return [self.cell(self.first) | cell for cell in _every_cell(self._sweep, _CORPUS_KEYS)]
+        """Cells that between them read every corpus that any point does."""
+        return [self.cell(self.first) | cell for cell in _every_cell(self._spec, _CORPUS_KEYS)]
 
     def probes(self) -> list[RunPlan]:
-        """A sample may miss a value, and a mistake in it should not wait for a larger sample."""
-        first, axes = self.cell(self.first) | self.repeats[0], self._sweep.grid
+        """Plan each listed value and each end of a range, so that a mistake shows even if not drawn."""
+        first, axes = self.cell(self.first) | self.repeats[0], self._spec.grid
         cells = ({key: axis.entry(own)} for key, axis in axes.items() for own in axis.landmarks())
         plans = [self.plan(first | cell) for cell in cells]
         for key, axis in self.axes.items():
@@ -122,8 +140,8 @@ class SearchSpace:
         return plans
 
     def refuse_idle_axes(self, plans: list[RunPlan]) -> None:
-        ignored = [ignored_keys(plan.settings, self._sweep.grid) for plan in plans]
-        for key, axis in self._sweep.grid.items():
+        ignored = [ignored_keys(plan.settings, self._spec.grid) for plan in plans]
+        for key, axis in self._spec.grid.items():
             if is_bookkeeping(key):
                 raise UserError(
                     f"{axis.origin}: {key} cannot change a result. Move it from the grid to the base."
@@ -135,6 +153,40 @@ class SearchSpace:
                     "would all give the same run. Remove the axis, or choose a method that uses it."
                 )
 
+    def locate(self, stored: Iterable[Json]) -> Iterator[tuple[Point, list[Trial]]]:
+        """The point of each stored setting that lies in this space, and the trials that it has here."""
+        axes = self.axes
+        distinct = {
+            repr(own := {key: values[key] for key in axes if key in values}): own for values in stored
+        }
+        for values in distinct.values():
+            with suppress(_OutsideSpace, UserError):
+                point = self._point(values, {})
+                # A key that was no axis when the trial ran had the base's value.
+                settings = self.plan(self.cell(point)).settings
+                flat, ignored = settings.flat(), ignored_keys(settings, axes)
+                point = self._point({k: flat[k] for k in axes if k not in point and k not in ignored}, point)
+                yield point, self.trials(self.cell(point))
+
+    def _point(self, values: Json, known: Point) -> Point:
+        point = dict(known)
+        for key in sorted(values, key=lambda key: key != "method"):  # The method decides what options mean.
+            if isinstance(axis := self.axes[key], Range):
+                coordinate = axis.locate(values[key])
+            else:
+                listed = self._stored_values(key, point.get("method"))
+                coordinate = listed.index(values[key]) if values[key] in listed else None
+            if coordinate is None:
+                raise _OutsideSpace
+            point[key] = coordinate
+        return point
+
+    def _as_stored(self, key: str, method: float | None) -> list[Any]:
+        """A listed axis's values as a run stores them, such as 0.8 for 4/5."""
+        first = self.first | ({} if method is None else {"method": method})
+        cells = (self.cell(first | {key: own}) for own in self.axes[key].landmarks())
+        return [self.plan(cell).settings.flat().get(key) for cell in cells]
+
     def _options_of(self, entries: Entries) -> set[str]:
         if "method" in entries and entries["method"].method:
             raise UserError(
@@ -144,7 +196,7 @@ class SearchSpace:
         return {OPTIONS + name for name in method.options} if method else set()
 
 
-def _every_cell(sweep: SweepSpec, keys: Iterable[str]) -> list[Entries]:
-    """Over those of the keys that are listed axes."""
-    axes = {key: axis for key in keys if isinstance(axis := sweep.grid.get(key), Choices)}
+def _every_cell(spec: SweepSpec, keys: Iterable[str]) -> list[Entries]:
+    """Every combination of the values of those keys that are listed axes."""
+    axes = {key: axis for key in keys if isinstance(axis := spec.grid.get(key), Choices)}
     return [dict(zip(axes, cell, strict=True)) for cell in product(*(own.values for own in axes.values()))]

@@ -79,6 +79,11 @@ class SweepSpec:
         return list(dict.fromkeys([*fixed, *self.grid]))
 
 
+def without_repeats(values: Json) -> Json:
+    """The values that a trial shares with its setting's other orders and seeds."""
+    return {key: value for key, value in values.items() if key not in REPEATS}
+
+
 def read_sweep(sweep: Config, overrides: Entries) -> SweepSpec:
     entries, path = read_config(sweep), "the sweep" if isinstance(sweep, Mapping) else sweep
     entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}

@@ -1,20 +1,21 @@
-"""`ced status`: where a sweep stands, from its folder alone."""
+"""`ced status`: what a sweep has run and how long the rest will take, from its folder alone."""
 
 import time
+from collections import Counter
+from collections.abc import Iterable
 
-from ced.errors import UserError
 from ced.files import Json
-from ced.sweeps.analysis import standings
-from ced.sweeps.begun import begun_identities
-from ced.sweeps.space import name_of
+from ced.sweeps.analysis import summarize
+from ced.sweeps.space import Trial, name_of
 from ced.sweeps.storage.sweep_folder import SweepFolder
+from ced.sweeps.storage.trials import stored_identities
 
 
 def sweep_status(folder: SweepFolder) -> Json:
-    if not (manifest := folder.checked_manifest()):
-        raise UserError(f"{folder} holds no sweep. Give the folder that `ced sweep` has as --out.")
+    """Returns the summary that `ced.status` describes."""
+    manifest = folder.required_manifest()
     note, is_live = folder.storage.last_driver()
-    news, begun = note if note and is_live else {}, set(begun_identities(folder.storage))
+    news, stored = note if note and is_live else {}, set(stored_identities(folder.storage))
 
     trials = []
     for (identity, values), outcome in zip(
@@ -23,7 +24,7 @@ def sweep_status(folder: SweepFolder) -> Json:
         tasks = manifest.get("tasks", {}).get(identity)
         trial = {"name": name_of(values) or identity, "values": values, "tasks": tasks} | outcome
         if outcome["status"] == "pending":
-            trial |= place_of(identity, news, is_live, identity in begun)
+            trial |= place_of(identity, news, is_live, identity in stored)
         trials.append(trial)
 
     unproposed = manifest.get("unproposed", 0)
@@ -47,18 +48,71 @@ def sweep_status(folder: SweepFolder) -> Json:
         "trials": trials,
         "unproposed": unproposed,
         "seconds_left": news.get("ends") and max(0, news["ends"] - now),
-        **standings(trials),
+        **summarize(trials),
     }
 
 
-def place_of(identity: str, news: Json, is_live: bool, has_begun: bool) -> Json:
+def place_of(identity: str, news: Json, is_live: bool, is_stored: bool) -> Json:
     """The status of a trial that has not ended. `news` is the note of a live driver, or else empty."""
     if place := news.get("running", {}).get(identity):
         return {"status": "running", "node": place["node"], "task": place["task"]}
     will_run = is_live and identity not in news.get("left_out", ())
-    return {"status": "interrupted" if has_begun and not will_run else "queued"}
+    return {"status": "interrupted" if is_stored and not will_run else "queued"}
 
 
 def stop_detail(outcome: Json) -> str:
     who, scores = "by ASHA" if outcome["stopped_by"] == "asha" else "in W&B", outcome["dev_f1"]
     return f"{who} after task {len(scores)}, at dev F1 {scores[-1]:.2f}" if scores else f"{who} during task 1"
+
+
+class Eta:
+    """The driver's record of where each running trial is, and its estimate of when the sweep ends."""
+
+    def __init__(self) -> None:
+        self.trials = self.ended = self.tasks = self.tasks_done = 0
+        self._running: dict[str, Json] = {}
+        self._done: Counter[str] = Counter()
+        # By a task's number, as later tasks take longer.
+        self._left, self._timed, self._seconds = Counter[int](), Counter[int](), dict[int, float]()
+
+    def expect(self, trials: Iterable[Trial]) -> None:
+        for count in (trial.task_count for trial in trials):
+            self.trials, self.tasks = self.trials + 1, self.tasks + count
+            self._left.update(range(1, count + 1))
+
+    def advance(self, trial: Trial, node: str, done: int, seconds: float | None = None) -> None:
+        """The trial has learnt `done` tasks, the last of them in `seconds`."""
+        self._count(trial, done)
+        task = min(done + 1, trial.task_count)
+        self._running[trial.identity] = {"node": node, "task": task, "since": time.time()}
+        if seconds is not None:
+            self._timed[done] += 1
+            self._seconds[done] = self._seconds.get(done, 0) + seconds
+
+    def pause(self, trial: Trial) -> None:
+        self._running.pop(trial.identity, None)
+
+    def end(self, trial: Trial) -> None:
+        self.pause(trial)
+        self._count(trial, trial.task_count)
+        self.ended += 1
+
+    def news(self, slots: int, unproposed: int) -> Json:
+        """What the driver adds to its lease's note. `ends` is None until a task has been timed."""
+        return {"running": dict(self._running), "ends": self._end(slots, unproposed) if self._timed else None}
+
+    def _count(self, trial: Trial, done: int) -> None:
+        before = self._done[trial.identity]
+        self._left.subtract(range(before + 1, done + 1))
+        self.tasks_done += max(0, done - before)
+        self._done[trial.identity] = max(before, done)
+
+    def _end(self, slots: int, unproposed: int) -> float:
+        now = time.time()
+        work = sum((self._left[task] + unproposed) * self._mean(task) for task in self._left)
+        work -= sum(min(now - own["since"], self._mean(own["task"])) for own in self._running.values())
+        return now + max(0, work) / max(1, min(slots, self.trials + unproposed - self.ended))
+
+    def _mean(self, task: int) -> float:
+        nearest = min(self._timed, key=lambda timed: abs(timed - task))
+        return self._seconds[nearest] / self._timed[nearest]

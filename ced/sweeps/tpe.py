@@ -11,7 +11,7 @@ from ced.sweeps.space import Point
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
-# The estimator needs so many scores. Until then, settings are drawn at random.
+# The estimator needs this many scores. Until then, settings are drawn at random.
 RANDOM_STARTS = 5
 _ATTEMPTS = 20
 
@@ -60,5 +60,5 @@ def _distribution(axis: Axis) -> "BaseDistribution":
 
 
 def _order(axis: Choices) -> list[int]:
-    """Listed numbers are searched by size, so that a good value speaks for its neighbours."""
+    """The values' indices, with numbers sorted by size so that TPE can favour a good one's neighbours."""
     return sorted(range(len(axis.values)), key=lambda index: number_in(axis.values[index]) or 0)

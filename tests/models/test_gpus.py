@@ -11,7 +11,7 @@ import ced
 from ced.config.schema import TrainSettings
 from ced.models import hardware
 from ced.models.hardware import choose_device
-from ced.sweeps.cluster.placement import gpu_refusal
+from ced.sweeps.cluster.resources import gpu_refusal
 from ced.training import accelerator
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]

@@ -7,7 +7,7 @@ import pytest
 
 import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
-from ced.sweeps.analysis import standings
+from ced.sweeps.analysis import summarize
 from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.reports.reader import columns, prose, table
 from tests.support import ROOT, read_json, snapshot
@@ -54,7 +54,7 @@ def test_each_run_without_a_result_is_shown_as_what_it_is(sweep):
 
 def test_a_live_sweeps_trials_are_running_or_queued(sweep):
     folder = SweepFolder.at(sweep)
-    begun = next(key for key in folder.begun() if folder.outcome(key)["status"] == "pending")
+    begun = next(key for key in folder.stored_values() if folder.outcome(key)["status"] == "pending")
     with folder.storage.leased() as lease:
         lease.tell({"running": {begun: {"node": "gpu7", "task": 2}}})
         eventually(lambda: "running" in folder.storage.last_driver()[0], "the note")
@@ -66,7 +66,7 @@ def test_a_live_sweeps_trials_are_running_or_queued(sweep):
 def test_the_choice_is_that_of_the_sweeps_own_ranking(sweep):
     folder = SweepFolder.at(sweep)
     trials = [folder.outcome(key) | {"values": values} for key, values in folder.manifest()["trials"].items()]
-    best = standings(trials)["ranking"][0]
+    best = summarize(trials)["ranking"][0]
     assert f"sam.rho={best['values']['sam.rho']}, with test F1 {best['test_f1']:.2f}" in prose(sweep)
 
 

@@ -3,14 +3,16 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
 
 from ced.sweeps.cluster.ray_session import SWITCHES
 from ced.sweeps.cluster.scratch import scratch_folder
-from tests.sweeps.harness import Sweeps
+from tests.sweeps.harness import InProcessTuner, Sweeps
 
 
 @pytest.fixture
@@ -32,6 +34,27 @@ def sweeps(tmp_path):
     harness = Sweeps(tmp_path)
     yield harness
     harness.close()
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    """A sweep in this process starts no Ray, and runs its trials here, one after another."""
+    monkeypatch.setattr("ced.sweeps.runner.ray_session", nullcontext)
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 1}}])
+    monkeypatch.setattr("ray.tune.Tuner", InProcessTuner)
+    monkeypatch.setattr(Path, "replace", Path.replace)  # The pausing method patches it for good.
+    with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture
+def long_tmpdir(tmp_path, monkeypatch):
+    """A TMPDIR whose path is too long for a socket."""
+    folder = tmp_path / ("long name " * 20).strip()
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))  # By default it is kept in TMPDIR.
+    return folder
 
 
 @pytest.fixture

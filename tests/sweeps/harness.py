@@ -1,5 +1,6 @@
-"""Running a sweep in the background, and catching its trials at chosen moments."""
+"""Running a sweep in this process or in the background, and catching its trials at chosen moments."""
 
+import itertools
 import json
 import os
 import signal
@@ -8,12 +9,16 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
+from ced.cli import app
 from ced.config.entries import read_overrides
+from ced.sweeps.scheduler import Scheduler
 from ced.sweeps.search import Search
 from ced.sweeps.spec import read_sweep
 from ced.training.plan import Planner
@@ -22,12 +27,45 @@ from tests.support import read_json, read_lines, same_weights
 PAUSING = Path(__file__).with_name("pausing.py")
 
 
-def search_of(file, overrides=(), begun=None):
-    return Search(read_sweep(file, read_overrides(overrides)), Planner(), begun or {})
+def scheduler_of(file, overrides=(), stored=None, **options):
+    spec = read_sweep(file, read_overrides(overrides))
+    return Scheduler(Search(spec, Planner(), stored or {}), spec.scheduling, **options)
 
 
 def plan_trials(file, overrides=()):
-    return search_of(file, overrides).trials
+    return scheduler_of(file, overrides).search.trials
+
+
+def run_command(*arguments, status=0):
+    """Run `ced` in this process, and return what it printed."""
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.output
+
+
+class InProcessTuner:
+    """Stands in for `tune.Tuner` with one worker in this process. It retries nothing."""
+
+    def __init__(self, worker, tune_config, run_config):
+        self._worker, self._searcher, self._callback = (
+            worker.__new__(worker),
+            tune_config.search_alg,
+            run_config.stop,
+        )
+
+    def fit(self):
+        worker, callback = self._worker, self._callback
+        for trial_id in map(str, itertools.count()):
+            if callback.stop_all() or (config := self._searcher.suggest(trial_id)) == self._searcher.FINISHED:
+                break
+            worker.setup(config) if trial_id == "0" else worker.reset_config(config)
+            trial = SimpleNamespace(trial_id=trial_id, config=config)
+            callback.on_trial_start(0, [], trial)
+            added = {"config": config, "hostname": "here", "time_this_iter_s": 1}
+            while not (callback(trial_id, added | (result := worker.step())) or result.get("done")):
+                pass
+            callback.on_trial_complete(0, [], trial)
+        worker._close()
 
 
 def work_on(folder, trial, reports=None):

@@ -2,13 +2,13 @@
 
 from types import SimpleNamespace
 
-from ced.sweeps import eta as pace
+from ced.sweeps import status
 
 
 def test_the_time_left_counts_each_task_at_its_own_mean(monkeypatch):
-    monkeypatch.setattr(pace, "time", SimpleNamespace(time=lambda: 1000))
-    trials = [SimpleNamespace(plan=SimpleNamespace(identity=str(n), task_types="ab")) for n in range(3)]
-    own = pace.Eta()
+    monkeypatch.setattr(status, "time", SimpleNamespace(time=lambda: 1000))
+    trials = [SimpleNamespace(identity=str(n), task_count=2) for n in range(3)]
+    own = status.Eta()
     own.expect(trials)
     own.advance(trials[0], "node", 0)
     assert own.news(2, 0) == {"running": {"0": {"node": "node", "task": 1, "since": 1000}}, "ends": None}

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 import ced
 from ced.cli import app
-from ced.sweeps.analysis import rank, standings
+from ced.sweeps.analysis import summarize
 from tests.sweeps.harness import plan_trials
 
 
@@ -94,54 +94,9 @@ def test_what_acts_between_tasks_is_not_swept_over_one_task(sweep_file):
         cells(sweep_file("grid: {separation.margin: [0, 0.1]}"), "tasks.groups=1")
 
 
-def test_settings_are_ranked_by_mean_final_dev_f1_alone():
-    def trial(rho, seed, dev, test, status="finished"):
-        scores = {"dev_f1": [100 - dev, dev], "test_f1": [0, test], "candidates": "tags"}
-        return {
-            "values": {"sam.rho": rho, "seed": seed},
-            "status": status,
-            "folder": f"{rho}-{seed}",
-            **scores,
-        }
-
-    trials = [trial(1, 0, 70, 90), trial(1, 1, 40, 90), trial(2, 0, 60, 10), trial(2, 1, 60, 20)]
-    assert rank([*trials, trial(3, 0, 99, 99), trial(3, 1, 0, 0, "failed")]) == [
-        {
-            "values": {"sam.rho": 2},
-            "dev_f1": 60,
-            "test_f1": 15,
-            "candidates": "tags",
-            "folders": ["2-0", "2-1"],
-        },
-        {
-            "values": {"sam.rho": 1},
-            "dev_f1": 55,
-            "test_f1": 90,
-            "candidates": "tags",
-            "folders": ["1-0", "1-1"],
-        },
-    ]
-
-
-def test_the_joint_bound_is_no_competitor_unless_all_are_joint():
-    def trial(method, *dev_f1):
-        scores = {"dev_f1": dev_f1, "test_f1": dev_f1, "candidates": "tags"}
-        return {"values": {"method": method}, "status": "finished", "folder": method, **scores}
-
-    found = standings([trial("joint", 90), trial("kt", 80, 60)])
-    assert [[own["folders"] for own in found[key]] for key in ("ranking", "bounds")] == [
-        [["kt"]],
-        [["joint"]],
-    ]
-    assert found["best_model"] == "kt/model"
-    waiting = {"values": {"method": "kt"}, "status": "pending", "tasks": 2}
-    assert standings([trial("joint", 90), waiting])["best_model"] is None
-    assert standings([trial("joint", 90), trial("prompt-joint", 91)])["best_model"] == "prompt-joint/model"
-
-
 def test_an_errors_escape_codes_do_not_reach_the_terminal(monkeypatch):
     failed = {"name": "a", "values": {}, "status": "failed", "error": "Bad\x1b[2J\x1b]0;title\x07"}
-    summary = {"folder": "out", "trials": [failed], **standings([failed])}
+    summary = {"folder": "out", "trials": [failed], **summarize([failed])}
     monkeypatch.setattr(ced, "sweep", lambda *_, **__: summary)
     assert r"a: Bad\x1b[2J\x1b]0;title\x07" in CliRunner().invoke(app, ["sweep", "any.yaml"]).stderr
 

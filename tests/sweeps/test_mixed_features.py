@@ -1,7 +1,6 @@
 """Sweeps that hold trials of feature version 1 beside new ones."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -12,11 +11,9 @@ from ced.cli import app
 from ced.config.schema import Settings
 from ced.models.recipe import is_outdated
 from ced.sweeps import tpe
-from ced.sweeps.scheduler import Halving
-from ced.sweeps.spec import Asha
 from tests.models.tiny_encoders import write_family
 from tests.support import read_json
-from tests.sweeps.harness import search_of
+from tests.sweeps.harness import plan_trials, scheduler_of
 from tests.test_feature_versions import FIXTURE
 
 
@@ -85,22 +82,9 @@ def test_a_sweep_of_one_version_is_ranked_as_it_was(tmp_path):
 
 
 def test_outdated_scores_do_not_guide_a_search(sweep_file, monkeypatch):
-    search = search_of(sweep_file("search: tpe", "samples: 6", "grid: {sam.rho: {uniform: [0.01, 0.5]}}"))
-    identities, told = [trial.plan.identity for trial in search.trials], []
-    search.disregard(identities[:2])
-    for score, identity in enumerate(identities):
-        search.record(identity, score)
+    file = sweep_file("search: tpe", "samples: 6", "grid: {sam.rho: {uniform: [0.01, 0.5]}}")
+    identities, told = [trial.identity for trial in plan_trials(file)], []
+    outcomes = {key: {"status": "finished", "dev_f1": [score] * 3} for score, key in enumerate(identities)}
     monkeypatch.setattr(tpe, "proposals", lambda axes, history, seed: told.extend(history) or ())
-    assert search.propose()
+    assert scheduler_of(file, outcomes=outcomes, outdated=identities[:2]).next_job(slots=1)
     assert [score for _, score in told] == [2, 3, 4]
-
-
-def test_outdated_trials_neither_stop_others_nor_are_stopped():
-    def plan(identity):
-        return SimpleNamespace(identity=identity, data_hash="d", task_types="ABC", settings=Settings())
-
-    halving = Halving(Asha(), exempt={"old and good", "old and bad"})
-    halving.record(plan("old and good"), [90])
-    assert not halving.stops(plan("new"), [50])
-    assert not halving.stops(plan("old and bad"), [10])
-    assert halving.stops(plan("new and bad"), [10])

@@ -50,25 +50,11 @@ def add_node(monkeypatch):
         yield add
 
 
-def test_each_gpu_gets_a_trial_and_too_many_are_refused(add_node, sweep_file, sweeps, tmp_path):
-    add_node(gpus=0)
-    add_node(gpus=2)
-    file = sweep_file("grid: {seed: [1, 2]}", **sweeps.settings)
-    sweeps.start(file, tmp_path / "out", "resources.gpu=3")
-    assert "a trial needs 3 CPU and 3 GPU for 3 ranks on one node, but the nodes have" in sweeps.end(status=2)
-
-    sweeps.arm("task 1")
-    sweeps.start(file, tmp_path / "out", "resources.gpu=1")
-    assert sorted(trial["CUDA_VISIBLE_DEVICES"] for trial in sweeps.paused(2)) == ["0", "1"]
-    sweeps.arm()
-    assert "train.device is cpu, so the GPUs that the trials take stay idle" in sweeps.end()
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_gpus_that_torch_cannot_use_get_no_trial_and_fail_the_doctor(
+def test_trials_get_their_own_gpus_or_none_and_those_that_torch_cannot_use_are_refused(
     add_node, sweep_file, sweeps, tmp_path, monkeypatch
 ):
-    add_node(gpus=1)
+    add_node(gpus=2)
     monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:9")  # The nodes have started without it.
     file = sweep_file("grid: {seed: [1]}", **sweeps.settings, **{"train.device": "auto"})
     sweeps.start(file, tmp_path / "out")
@@ -82,6 +68,13 @@ def test_gpus_that_torch_cannot_use_get_no_trial_and_fail_the_doctor(
     sweeps.arm()
     sweeps.end()
 
+    sweeps.arm("task 1")
+    file = sweep_file("grid: {seed: [2, 3]}", **sweeps.settings)
+    sweeps.start(file, tmp_path / "on cards", "resources.gpu=1")
+    assert sorted(trial["CUDA_VISIBLE_DEVICES"] for trial in sweeps.paused(2)) == ["0", "1"]
+    assert "train.device is cpu" in sweeps.output()
+    sweeps.close()
+
     doctor = python("-m", "ced", "doctor", "--out", tmp_path / "new")
     statuses = sorted(re.findall(r"^  (\w+) +(driver|output) ", doctor.stdout, re.M))
     assert statuses == [("FAILED", "driver"), ("ok", "output"), ("ok", "output"), ("skipped", "driver")]
@@ -89,18 +82,17 @@ def test_gpus_that_torch_cannot_use_get_no_trial_and_fail_the_doctor(
     assert not (tmp_path / "new").exists()
 
 
-def test_trials_that_share_a_gpu_outlive_their_nodes(add_node, sweep_file, sweeps, train, tmp_path):
+def test_trials_that_share_a_gpu_outlive_their_node(add_node, sweep_file, sweeps, train, tmp_path):
     add_node(gpus=1)
-    sweeps.arm("task 2")
+    sweeps.arm("checkpoint")
     sweeps.start(
         sweep_file("grid: {seed: [1, 2]}", "resources: {gpu: 1/2}", **sweeps.settings), tmp_path / "out"
     )
-    for next_moment in ("checkpoint", None):
-        trials = sweeps.paused(2)
-        ((node, gpu),) = {(trial["node"], trial["CUDA_VISIBLE_DEVICES"]) for trial in trials}
-        assert gpu == "0"
-        kill(node, *(trial["pid"] for trial in trials))
-        sweeps.arm(next_moment)
-        add_node(gpus=1)
+    trials = sweeps.paused(2)
+    ((node, gpu),) = {(trial["node"], trial["CUDA_VISIBLE_DEVICES"]) for trial in trials}
+    assert gpu == "0"
+    kill(node, *(trial["pid"] for trial in trials))
+    sweeps.arm()
+    add_node(gpus=1)
     sweeps.end()
     assert_as_if_unbroken(tmp_path / "out", train, [1, 2])

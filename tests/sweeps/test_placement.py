@@ -7,8 +7,7 @@ import torch
 
 import ced
 from ced.models import hardware
-from ced.sweeps import runner as driver
-from ced.sweeps.cluster import placement
+from ced.sweeps import runner
 from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.storage.credentials import Credentials
 from ced.training import opening
@@ -57,10 +56,10 @@ def unscheduled(monkeypatch):
         done.append(("in a new process", plan.settings.train.device))
 
     monkeypatch.setattr(hardware, "gpu_count", lambda: 1)
-    monkeypatch.setattr(placement, "cuda_fault", lambda: None)
+    monkeypatch.setattr(hardware, "cuda_fault", lambda: None)
     monkeypatch.setattr(opening, "warm_up", warm_up)
-    monkeypatch.setattr(driver, "call_in_new_process", elsewhere)
-    monkeypatch.setattr(driver._Driver, "_schedule", lambda *arguments: done.append(arguments[3].gpu))
+    monkeypatch.setattr(runner, "call_in_new_process", elsewhere)
+    monkeypatch.setattr(runner._Runner, "_run_jobs", lambda *arguments: done.append(arguments[3].gpu))
     return done
 
 

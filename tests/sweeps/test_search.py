@@ -1,4 +1,4 @@
-"""What a search proposes, with scores that are made up here. test_searching_sweep.py runs a real one."""
+"""What a search proposes, with scores that are made up here. test_faults.py runs a real one."""
 
 import json
 import math
@@ -8,7 +8,8 @@ import pytest
 
 import ced
 from ced.sweeps import tpe
-from tests.sweeps.harness import plan_trials, search_of
+from ced.sweeps.scheduler import replay
+from tests.sweeps.harness import plan_trials, scheduler_of
 
 RANGES = ("grid:", "  sam.rho: {loguniform: [0.001, 1]}", "  loss.nu: {uniform: [1/2, 0.99]}")
 
@@ -17,15 +18,11 @@ def peak(values):
     return 100 - abs(math.log10(values["sam.rho"] / 0.02)) * 10 - abs(values.get("loss.nu", 0.8) - 0.8) * 30
 
 
-def searched(search, score=peak, most=math.inf):
-    """Run one trial at a time, and return what a sweep's folder would then list."""
-    begun, waiting = {}, search.trials
-    while len(begun) < most and (waiting := waiting or search.propose()):
-        trial = waiting.pop(0)
-        assert trial.plan.identity not in begun
-        begun[trial.plan.identity] = json.loads(json.dumps(trial.values))
-        search.record(trial.plan.identity, score(trial.values))
-    return begun
+def searched(scheduler, score=peak):
+    """Replay the search one trial at a time, and return what a sweep's folder would then list."""
+    started = replay(scheduler, lambda trial: [score(trial.values)] * trial.task_count)
+    values = {trial.identity: trial.values for trial in scheduler.search.trials}
+    return {identity: json.loads(json.dumps(values[identity])) for identity in started}
 
 
 def test_a_range_is_drawn_within_its_ends_and_on_its_scale(sweep_file):
@@ -45,60 +42,59 @@ def test_a_range_is_drawn_within_its_ends_and_on_its_scale(sweep_file):
 def test_samples_counts_distinct_settings(sweep_file, search, samples, expected):
     """Only the last method uses the second axis."""
     axes = "method: [finetune, kt, kcn, icarl, sharpseq], sam.rho: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]"
-    search = search_of(sweep_file(f"samples: {samples}", f"search: {search}", f"grid: {{{axes}}}"))
-    assert len(searched(search, lambda values: values.get("sam.rho", 0))) == expected
-    assert not search.unproposed
+    scheduler = scheduler_of(sweep_file(f"samples: {samples}", f"search: {search}", f"grid: {{{axes}}}"))
+    assert len(searched(scheduler, lambda values: values.get("sam.rho", 0))) == expected
+    assert not scheduler.has_jobs
 
 
 def test_tpe_spends_its_later_trials_nearer_the_peak_than_random_draws(sweep_file):
     file = sweep_file("samples: 25", *RANGES)
 
     def later_score(search):
-        runs = (searched(search_of(file, {"search": search, "search_seed": seed})) for seed in range(3))
-        return median(peak(values) for begun in runs for values in list(begun.values())[10:])
+        runs = (searched(scheduler_of(file, {"search": search, "search_seed": seed})) for seed in range(3))
+        return median(peak(values) for stored in runs for values in list(stored.values())[10:])
 
     assert later_score("tpe") > later_score("random") + 2
 
 
 def test_a_search_goes_on_from_its_folder_as_if_unbroken(sweep_file):
     file = sweep_file("search: tpe", "samples: 9", *RANGES, "  memory.size: [5, 2, 3]", "  seed: [1, 2]")
-    unbroken = searched(search_of(file))
+    unbroken = searched(scheduler_of(file))
     assert [values["seed"] for values in unbroken.values()] == [1, 2] * 9
-    for begun in (searched(search_of(file), most=13), searched(search_of(file, ["samples=6"]))):
-        assert list(searched(search_of(file, begun=begun)).items()) == list(unbroken.items())
+    for stored in (dict(list(unbroken.items())[:13]), searched(scheduler_of(file, ["samples=6"]))):
+        assert list(searched(scheduler_of(file, stored=stored)).items()) == list(unbroken.items())
 
 
 def test_the_objective_is_the_mean_over_seeds_and_a_broken_setting_is_worst(sweep_file, monkeypatch):
     seen = []
     monkeypatch.setattr(tpe, "proposals", lambda axes, history, seed: seen.append(history) or ())
-    search = search_of(sweep_file("search: tpe", "samples: 6", *RANGES, "  seed: [1, 2]"))
-    for trial, dev_f1 in zip(search.trials, [40, 60, 90, None, 70], strict=False):
-        search.record(trial.plan.identity, dev_f1)
-    assert len(search.propose()) == 2
+    search = scheduler_of(sweep_file("search: tpe", "samples: 6", *RANGES, "  seed: [1, 2]")).search
+    identities = [trial.identity for trial in search.trials]
+    assert len(search.propose(dict(zip(identities, [40, 60, 90, None, 70], strict=False)))) == 2
     assert [score for _, score in seen[0]] == [50, -1, None, None, None]
 
 
 @pytest.mark.parametrize("search", ["random", "tpe"])
 def test_a_search_counts_the_settings_of_a_grid_that_lie_on_its_axes(sweep_file, search):
     """The grid had no axis for loss.nu, and its last value is out of range."""
-    begun = searched(search_of(sweep_file("grid: {sam.rho: [1/100, 0.1, 5]}", **{"loss.nu": 0.9})))
+    stored = searched(scheduler_of(sweep_file("grid: {sam.rho: [1/100, 0.1, 5]}", **{"loss.nu": 0.9})))
     file = sweep_file(f"search: {search}", "samples: 7", *RANGES, **{"loss.nu": 0.9})
-    after = list(searched(search_of(file, begun=begun)))
-    assert (after[:2], len(after)) == (list(begun)[:2], 7)
-    assert begun.keys().isdisjoint(searched(search_of(file, ["memory.size=1"], begun)))
+    after = list(searched(scheduler_of(file, stored=stored)))
+    assert (after[:2], len(after)) == (list(stored)[:2], 7)
+    assert stored.keys().isdisjoint(searched(scheduler_of(file, ["memory.size=1"], stored)))
 
 
 def test_included_settings_run_in_every_seed_and_are_no_samples(sweep_file):
     include = "include: [{method: finetune}, {method: kt, memory: {size: 2}}, {method: joint}]"
     file = sweep_file("search: tpe", "samples: 6", include, *RANGES, "  tasks.order: [0, 1]")
-    search = search_of(file)
-    begun = searched(search, lambda values: 0)
-    assert [trial.name for trial in search.trials if trial.is_included] == [
+    scheduler = scheduler_of(file)
+    stored = searched(scheduler, lambda values: 0)
+    assert [trial.name for trial in scheduler.search.trials if trial.is_included] == [
         *(f"method=finetune tasks.order={order}" for order in (0, 1)),
         *(f"method=kt memory.size=2 tasks.order={order}" for order in (0, 1)),
         "method=joint",
     ]
-    assert len(begun) == len(search_of(file, begun=begun).trials) == 5 + 12
+    assert len(stored) == len(scheduler_of(file, stored=stored).waiting) == 5 + 12
 
 
 def test_a_dry_run_of_a_dict_lists_what_is_known_and_counts_the_rest(mini_settings, tmp_path):
@@ -138,7 +134,7 @@ def test_a_dry_run_of_a_dict_lists_what_is_known_and_counts_the_rest(mini_settin
 )
 def test_a_mistake_is_named_with_its_line(sweep_file, line, message):
     with pytest.raises(ced.UserError, match=f"sweep.yaml:3: .*{message}"):
-        search_of(sweep_file("samples: 2", line))
+        scheduler_of(sweep_file("samples: 2", line))
 
 
 @pytest.mark.parametrize(
@@ -147,4 +143,4 @@ def test_a_mistake_is_named_with_its_line(sweep_file, line, message):
 )
 def test_a_range_needs_a_search_with_samples(sweep_file, overrides, message):
     with pytest.raises(ced.UserError, match=message):
-        search_of(sweep_file(*RANGES), overrides)
+        scheduler_of(sweep_file(*RANGES), overrides)

@@ -2,8 +2,10 @@
 
 import pytest
 
-from ced.sweeps.cluster.slurm_job import ced_arguments, main, node_command
+from ced.sweeps.cluster import slurm_job
+from ced.sweeps.cluster.slurm_job import node_command
 from ced.sweeps.cluster.slurm_node import granted
+from tests.sweeps.harness import run_command
 
 
 @pytest.mark.parametrize(
@@ -31,14 +33,24 @@ def test_the_step_has_all_of_the_jobs_cores_and_memory_and_knows_how_much():
     assert task[1] == "SLURM_MEM_PER_CPU=500"
 
 
-def test_doctor_is_no_sweep_and_needs_no_out():
-    assert ced_arguments(["doctor"]) == ["doctor"]
-    assert ced_arguments(["doctor.yaml", "--out=x"]) == ["sweep", "doctor.yaml", "--out=x"]
+@pytest.mark.parametrize(
+    ("typed", "run"),
+    [
+        ("doctor --slurm", "doctor"),
+        ("doctor --out x --slurm", "doctor --out=x"),
+        ("sweep a.yaml seed=1 --out x --dry-run --slurm", "sweep --out=x --dry-run -- a.yaml seed=1"),
+    ],
+)
+def test_the_job_runs_the_same_command_and_ends_with_its_status(typed, run, monkeypatch):
+    monkeypatch.setattr(slurm_job, "run_as_job", lambda arguments: 7 * (arguments == run.split()))
+    run_command(*typed.split(), status=7)
 
 
-@pytest.mark.parametrize(("requeues", "message"), [("-1", "a whole number"), ("3", "Submit it with sbatch")])
-def test_a_mistake_is_explained(requeues, message, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("requeues", "out", "named"),
+    [("-1", ["--out=x"], "CED_MAX_REQUEUES"), ("3", ["--out=x"], "sbatch"), ("3", [], "--out")],
+)
+def test_a_mistake_is_explained(requeues, out, named, monkeypatch):
     monkeypatch.setenv("CED_MAX_REQUEUES", requeues)
     monkeypatch.delenv("SLURMD_NODENAME", raising=False)
-    assert main(["sweep.yaml", "--out", "x"]) == 2
-    assert message in capsys.readouterr().err
+    assert named in run_command("sweep", "sweep.yaml", *out, "--slurm", status=2)

@@ -1,11 +1,19 @@
+"""Sweeps that earlier releases stored."""
+
 import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import ced
-from tests.support import python, read_json
+from tests.support import read_json
+from tests.sweeps.harness import run_command
 from tests.test_feature_versions import EXPECTED, FIXTURE, TRAINED_WITH, scores
 from tests.test_stored_formats import FIXTURES, HERE, RETAINED_WITH, UNFINISHED_RETAIN
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+SMALL = HERE | {"method": "kt", "head.width": 8, "memory.size": 2}
 
 
 def sweep_that_began(run, out):
@@ -20,12 +28,11 @@ def sweep_that_began(run, out):
 def test_a_first_release_sweep_keeps_its_features_only_in_the_trial_that_had_begun(sweep_file, tmp_path):
     begun, first_task = sweep_that_began(FIXTURE / "unfinished", out := tmp_path / "out")
     base = TRAINED_WITH | {"encoder.name": str(FIXTURE / "encoder"), "method": "kt"}
-    sweep = python("-m", "ced", "sweep", sweep_file("grid: {seed: [2147483647, 1]}", **base), "--out", out)
-    assert sweep.returncode == 0, sweep.stderr
+    output = run_command("sweep", sweep_file("grid: {seed: [2147483647, 1]}", **base), "--out", out)
     versions = {run: read_json(run / "result.json")["feature_version"] for run in out.glob("trials/*")}
     assert (versions.pop(begun), *versions.values()) == (1, 2)
     assert read_json(out / "sweep.json")["outdated"] == {begun.name: True}
-    assert "1 trial(s) have outdated features" in sweep.stdout
+    assert "1 trial(s) have outdated features" in output
     assert read_json(begun / "result.json")["tasks"][0] == first_task
     assert scores(begun) == EXPECTED["unbroken"]["scores"]
 
@@ -33,8 +40,7 @@ def test_a_first_release_sweep_keeps_its_features_only_in_the_trial_that_had_beg
 def test_a_stored_sweep_of_retain_keeps_its_preset_in_every_trial(sweep_file, tmp_path):
     begun, first_task = sweep_that_began(UNFINISHED_RETAIN, out := tmp_path / "out")
     file = sweep_file("grid: {seed: [2147483647, 1]}", **RETAINED_WITH, method="retain")
-    sweep = python("-m", "ced", "sweep", file, "--out", out)
-    assert sweep.returncode == 0, sweep.stderr
+    run_command("sweep", file, "--out", out)
     results = [read_json(path) for path in out.glob("trials/*/result.json")]
     assert [result["config"]["background"]["size"] for result in results] == [0, 0]
     assert read_json(begun / "result.json")["tasks"][0] == first_task
@@ -50,8 +56,7 @@ def test_a_killed_sweep_of_an_earlier_release_shows_its_status_and_resumes(sweep
     stored = {file: file.read_bytes() for file in finished.rglob("*") if file.is_file()}
     (first_task,) = read_json(interrupted / "progress.json")["tasks"]
 
-    base = HERE | {"method": "kt", "head.width": 8, "memory.size": 2}
-    ced.sweep(sweep_file("grid: {seed: [1, 2, 3]}", "max_concurrent: 1", **base), out=out)
+    ced.sweep(sweep_file("grid: {seed: [1, 2, 3]}", "max_concurrent: 1", **SMALL), out=out)
     status = ced.status(out)
     assert (status["state"], [trial["status"] for trial in status["trials"]]) == ("ended", ["finished"] * 3)
     assert [len(setting["folders"]) for setting in status["ranking"]] == [3]

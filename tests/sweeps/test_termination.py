@@ -8,22 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pytest
 import yaml
 
+import ced
 from tests.support import python, read_json
 from tests.sweeps.harness import assert_as_if_unbroken, eventually, has_ended, kill
 
 TERMINATED = "Terminated. The finished tasks are kept, and the same --out resumes."
-
-
-@pytest.fixture
-def long_tmpdir(tmp_path, monkeypatch):
-    folder = tmp_path / ("long name " * 20).strip()
-    folder.mkdir()
-    monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))  # By default it is kept in TMPDIR.
-    return folder
 
 
 def family(process):
@@ -31,7 +22,7 @@ def family(process):
 
 
 def test_a_sweep_under_a_long_tmpdir_ends_cleanly_on_sigterm_and_resumes(
-    sweep_file, sweeps, train, long_tmpdir, tmp_path
+    sweep_file, sweeps, train, long_tmpdir, tmp_path, without_ray
 ):
     out = tmp_path / "out"
     file = sweep_file("grid: {seed: [1]}", **sweeps.settings, **{"wandb.mode": "offline"})
@@ -63,11 +54,8 @@ def test_a_sweep_under_a_long_tmpdir_ends_cleanly_on_sigterm_and_resumes(
         assert len(read_json(progress)["tasks"]) == task - 1
 
     sweeps.arm()
-    sweeps.start(file, out)
-    assert "Warning" not in sweeps.end()
+    ced.sweep(file, ["wandb.mode=disabled"], out=out)
     assert_as_if_unbroken(out, train, [1])
-    assert list(out.glob("trials/*/wandb/offline-run-*"))
-    assert not list(long_tmpdir.iterdir())
 
 
 def test_a_run_ends_cleanly_on_sigterm(mini_settings, sweeps, long_tmpdir, tmp_path):

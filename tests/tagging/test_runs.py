@@ -13,7 +13,6 @@ from ced.data.corpus import unlabelled_corpus
 from ced.data.sentence import WordSpan
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.sweeps.analysis import rank
 from tests.mini import TO_CONVERGENCE, window, write_lines
 from tests.support import read_json, read_lines, same_weights, weights
 from tests.tagging.stream import GROUPS, sentence
@@ -129,12 +128,3 @@ def test_the_command_says_what_kind_of_score_it_prints(mini_settings, tmp_path, 
     overrides = [f"{key}={value}" for key, value in (keys | {"data.candidates": rule}).items()]
     result = CliRunner().invoke(app, ["train", "method=joint", *overrides, "--out", str(tmp_path)])
     assert note in result.stdout.partition("test F1")[2]
-
-
-def test_a_sweep_ranks_scores_from_raw_text_first():
-    trials = [
-        {"values": {"data.candidates": rule}, "candidates": rule, "dev_f1": [f1], "test_f1": [f1]}
-        | {"folder": rule, "status": "finished"}
-        for rule, f1 in (("content_words", 76), ("tags", 66))
-    ]
-    assert [setting["candidates"] for setting in rank(trials)] == ["tags", "content_words"]

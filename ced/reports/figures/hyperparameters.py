@@ -46,7 +46,9 @@ def axes(comparison: Comparison) -> Iterator[Figure]:
                     colour_of(comparison, swept.settings[0]),
                 )
                 dev = np.array([comparison.dev_f1(setting) for setting in settings])
-                test = np.array([fmean(r.test_f1[-1] for r in comparison.alike(s)) for s in settings])
+                test = np.array(
+                    [fmean(r.test_f1[-1] for r in comparison.ranking.compared(s.results)) for s in settings]
+                )
                 prefix = f"{swept.name}: " * (len(methods) > 1)
                 dots = panel.scatter(
                     places, dev, s=6, marker=marker(index), color=ink, alpha=0.7 if spacing else 0.35, lw=0

@@ -21,17 +21,17 @@ _SECONDS_BETWEEN_RENEWALS = 2
 
 
 @contextmanager
-def through_file(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
-    """For this host."""
-    (file := storage / "work.pickle").write_bytes(cloudpickle.dumps(work))
+def through_file(context: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
+    """Yield a worker class that reads the context from a file, for a sweep on this host."""
+    (file := storage / "context.pickle").write_bytes(cloudpickle.dumps(context))
     yield _worker(lambda: pickle.loads(file.read_bytes()))
 
 
 @contextmanager
-def through_actor(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
-    """For a cluster. The work has the driver's keys, so it must stand in no file."""
+def through_actor(context: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
+    """Yield a worker class that gets it from an actor. On a cluster it has keys, which no file may hold."""
 
-    class Shelf:  # Defined here, it is sent as code, and its process need not import torch.
+    class KeyValueStore:  # Defined here, it is sent as code, and its process need not import torch.
         def __init__(self) -> None:
             self._items: dict[str, bytes] = {}
 
@@ -42,16 +42,16 @@ def through_actor(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
             return self._items[name]
 
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    shelf: Any = ray.remote(Shelf).options(num_cpus=0, label_selector=here).remote()
+    store: Any = ray.remote(KeyValueStore).options(num_cpus=0, label_selector=here).remote()
 
     def put(name: str, item: object) -> None:
-        ray.get(shelf.put.remote(name, cloudpickle.dumps(item)))
+        ray.get(store.put.remote(name, cloudpickle.dumps(item)))
 
     def get(name: str) -> Any:
-        return pickle.loads(ray.get(shelf.get.remote(name)))
+        return pickle.loads(ray.get(store.get.remote(name)))
 
     def fetch() -> WorkerContext:
-        own: WorkerContext = get("work")
+        own: WorkerContext = get("context")
         if own.preflight.credentials.s3:
             from ced.sweeps.storage.s3 import connection
 
@@ -61,19 +61,19 @@ def through_actor(work: WorkerContext, storage: Path) -> Iterator[type[Worker]]:
     def renew(access: object) -> None:
         while not has_ended.wait(_SECONDS_BETWEEN_RENEWALS):
             with suppress(OSError, ray.exceptions.RayError):
-                if (latest := work.folder.storage.access()) != access:
+                if (latest := context.folder.storage.access()) != access:
                     put("access", access := latest)
 
-    put("work", work)
+    put("context", context)
     has_ended = threading.Event()
-    if access := work.preflight.credentials.s3:
+    if access := context.preflight.credentials.s3:
         put("access", access)
         threading.Thread(target=renew, args=[access], daemon=True).start()
     try:
         yield _worker(fetch)
     finally:
         has_ended.set()
-    ray.kill(shelf)
+    ray.kill(store)
 
 
 def _worker(fetch: Callable[[], WorkerContext]) -> type[Worker]:

@@ -10,9 +10,8 @@ from ray.exceptions import RayError, RayTaskError, RuntimeEnvSetupError
 from ced.errors import UserError, explanation
 from ced.files import digest
 from ced.sweeps.cluster.nodes import usable
-from ced.sweeps.cluster.placement import gpu_refusal
 from ced.sweeps.cluster.ray_session import PACKAGE
-from ced.sweeps.cluster.resources import Request
+from ced.sweeps.cluster.resources import Request, gpu_refusal
 from ced.sweeps.storage.credentials import Credentials
 from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 

@@ -64,7 +64,7 @@ def ray_session() -> Iterator[None]:
 
 @contextmanager
 def _keeping_sigterm_handler() -> Iterator[None]:
-    """`ray.init` begins by installing a handler that calls `sys.exit(15)`. The caller's own goes first."""
+    """Keep the caller's SIGTERM handler, which `ray.init` replaces with one that calls `sys.exit(15)`."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -89,7 +89,7 @@ def _local_ray(scratch: Path) -> Iterator[None]:
         # They import from where the driver does. Ray would put the working folder first, where anything
         # named ced would hide the package.
         module_path = os.pathsep.join([*map(os.path.abspath, sys.path), str(PACKAGE.parent)])
-        with _variable("TMPDIR", str(scratch)), _variable("PYTHONPATH", module_path), chdir(scratch):
+        with variable("TMPDIR", str(scratch)), variable("PYTHONPATH", module_path), chdir(scratch):
             try:
                 ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
             finally:
@@ -106,7 +106,7 @@ def _local_ray(scratch: Path) -> Iterator[None]:
 
 
 def _create_token() -> None:
-    """Ray would create the same file, and announce it in a line that no logging level hides."""
+    """Create Ray's token file. Ray would announce doing so, in a line that no logging level hides."""
     path = Path.home() / ".ray" / "auth_token"
     if path.exists() or os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
         return
@@ -118,7 +118,8 @@ def _create_token() -> None:
 
 
 @contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
+def variable(name: str, value: str) -> Iterator[None]:
+    """Set an environment variable for the block."""
     tempfile.gettempdir()  # It remembers its first answer, which must outlast this block.
     before, os.environ[name] = os.environ.get(name), value
     try:

@@ -1,6 +1,7 @@
 """What each trial asks of Ray, and whether any node can give it."""
 
 import math
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -31,8 +32,8 @@ class Request:
     def _gpu_slots(self, node: Node) -> int:
         if not self.gpu:
             return _times(node.get("CPU", 0), self.cpu)
-        gpus = int(node.get("GPU", 0))
-        return gpus * _times(1, self.gpu) if self.gpu < 1 else _times(gpus, self.gpu)
+        cards = int(node.get("GPU", 0))
+        return cards * _times(1, self.gpu) if self.gpu < 1 else _times(cards, self.gpu)
 
 
 def per_trial(resources: Resources, device: str, nodes: Sequence[Node]) -> Request:
@@ -50,7 +51,7 @@ def per_trial(resources: Resources, device: str, nodes: Sequence[Node]) -> Reque
 
 
 def require_room(request: Request, nodes: Sequence[Node]) -> None:
-    """Ray would wait for ever."""
+    """Refuse a request that fits no node, for which Ray would wait for ever."""
     if not request.slots(nodes):
         sizes = dict.fromkeys(f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes)
         has = "this machine has" if len(nodes) == 1 else "the nodes have"
@@ -58,6 +59,16 @@ def require_room(request: Request, nodes: Sequence[Node]) -> None:
             f"a trial needs {request} on one node, but {has} {', or '.join(sizes)}. "
             f"Lower resources.cpu or resources.gpu{', or set train.device=auto' * bool(request.gpu)}."
         )
+
+
+def gpu_refusal() -> str | None:
+    """Why trials cannot use this node's GPUs, if they cannot. Ray grants them all the same."""
+    from ced.models.hardware import cuda_fault  # A dry run loads no torch.
+
+    fault = cuda_fault()
+    return fault and (
+        f"the node {platform.node()} cannot use its GPUs: {fault} To sweep on CPUs, set resources.gpu=0."
+    )
 
 
 def _times(amount: float, each: float) -> int:

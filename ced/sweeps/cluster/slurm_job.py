@@ -1,4 +1,4 @@
-"""What launch/slurm.sbatch runs: Ray on the job's nodes, then the sweep, and a requeue if it is cut short."""
+"""`--slurm`: start Ray on the job's nodes, run the command there, and requeue a sweep that is cut short."""
 
 import os
 import secrets
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 
 from ced.console import stderr
-from ced.errors import UserError, explanation
+from ced.errors import UserError
 from ced.host import raise_open_files_limit
 from ced.sweeps.cluster import slurm_node
 from ced.sweeps.cluster.ray_session import SWITCHES
@@ -29,15 +29,20 @@ _NOT_FOR_NODES = ("CUDA_VISIBLE_DEVICES", "SLURM_CPU_BIND", "SLURM_GPU_BIND")
 _CARD_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
-def ced_arguments(arguments: list[str]) -> list[str]:
-    if arguments[:1] == ["doctor"]:
-        return arguments
-    if not any(argument.partition("=")[0] == "--out" for argument in arguments):
+def run_as_job(arguments: list[str]) -> int:
+    """Run `ced` with these arguments on the nodes of this Slurm job, and return its exit status."""
+    max_requeues = os.environ.get("CED_MAX_REQUEUES", str(_MAX_REQUEUES))
+    if not max_requeues.isdecimal():
         raise UserError(
-            "a sweep under Slurm needs --out, which is also what resumes it. "
-            "Give a folder that all nodes share, or s3://BUCKET/FOLDER."
+            f"CED_MAX_REQUEUES is '{max_requeues}'. Set it to a whole number, or to 0 for no requeue."
         )
-    return ["sweep", *arguments]
+    if "SLURMD_NODENAME" not in os.environ:
+        raise UserError("--slurm works only in a Slurm job. Submit it with sbatch.")
+    job = _SlurmJob()
+    status = job.run(arguments)
+    if status == _TERMINATED_STATUS and arguments[0] == "sweep":
+        job.requeue_if_due(int(max_requeues))
+    return status
 
 
 def restart_count() -> int:
@@ -63,7 +68,7 @@ def node_command(variables: Mapping[str, str]) -> list[str]:
     return [*command, sys.executable, "-P", "-m", slurm_node.__name__, variables["SLURMD_NODENAME"]]
 
 
-class _Job:
+class _SlurmJob:
     def __init__(self) -> None:
         self._id = os.environ["SLURM_JOB_ID"]
         self._events: SimpleQueue[str] = SimpleQueue()
@@ -88,8 +93,8 @@ class _Job:
         return _TERMINATED_STATUS
 
     def requeue_if_due(self, max_requeues: int) -> None:
-        """After scancel, or a preemption that Slurm requeues itself, this process has had SIGTERM."""
-        if _JOB_TERMINATED in self._signals:
+        """Requeue the job if its time is up, or if it is preempted and Slurm will not requeue it."""
+        if _JOB_TERMINATED in self._signals:  # By scancel, or by a preemption that Slurm requeues itself.
             return
         # During a preemption's grace time only the nodes are signalled, and a job that exits stays ended.
         preempted = _slurm("squeue", "--noheader", f"--jobs={self._id}", "--Format=PreemptTime")[:1].isdigit()
@@ -172,31 +177,3 @@ def _await_end(process: subprocess.Popen) -> int:
 
 def _slurm(*command: str) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
-def _max_requeues() -> int:
-    value = os.environ.get("CED_MAX_REQUEUES", str(_MAX_REQUEUES))
-    if not value.isdecimal():
-        raise UserError(f"CED_MAX_REQUEUES is '{value}'. Set it to a whole number, or to 0 for no requeue.")
-    return int(value)
-
-
-def main(arguments: list[str]) -> int:
-    try:
-        arguments, max_requeues = ced_arguments(arguments), _max_requeues()
-        if "SLURMD_NODENAME" not in os.environ:
-            raise UserError("this script runs as a Slurm job. Submit it with sbatch.")
-        job = _Job()
-        status = job.run(arguments)
-        if status == _TERMINATED_STATUS and arguments[0] == "sweep":
-            job.requeue_if_due(max_requeues)
-        return status
-    except Exception as error:
-        if not (message := explanation(error)):
-            raise
-        stderr.print(f"Error: {message}")
-        return 2 if isinstance(error, UserError) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """What a Ray worker runs: trial after trial, one task for each of Tune's steps."""
 
 import gc
+import os
 import signal
 from collections.abc import Generator
 from contextlib import closing
@@ -16,7 +17,6 @@ from ced.errors import DamagedFile
 from ced.files import Json
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.cluster.failures import Failure
-from ced.sweeps.cluster.placement import hide_gpus
 from ced.sweeps.cluster.preflight import Preflight
 from ced.sweeps.cluster.resources import Request
 from ced.sweeps.space import Trial
@@ -40,12 +40,13 @@ class WorkerContext:
 
 
 class Worker(tune.Trainable):
-    def setup(self, config: Json, work: WorkerContext) -> None:  # type: ignore[override]
+    def setup(self, config: Json, context: WorkerContext) -> None:  # type: ignore[override]
         # `ray up` sets one thread for all workers, whatever they ask for.
-        torch.set_num_threads(max(1, int(work.request.cpu)))
-        if not work.request.gpu:
-            hide_gpus()
-        self._work, self._backbones = work, LastBackbone()
+        torch.set_num_threads(max(1, int(context.request.cpu)))
+        if not context.request.gpu:
+            # Ray shows every card to a trial that asked for none, and torch's optimizers then open the first.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        self._context, self._backbones = context, LastBackbone()
         self._passed_preflight = False
         self._tasks = self._learn(config["trial"])
         self._failure: Failure | None = None
@@ -57,11 +58,15 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        """A failure is returned, so that the driver learns its cause. If raised too, Tune retries it."""
+        """Learn one task and report it.
+
+        A failure is reported too, so that the driver learns its cause. If the trial should be retried, the
+        next step then raises it, which makes Tune start a new process.
+        """
         if self._failure:
             raise self._failure
         try:
-            if not self._passed_preflight and (refusal := self._work.preflight.refusal()):
+            if not self._passed_preflight and (refusal := self._context.preflight.refusal()):
                 raise Failure(refusal, action="refuse")
             self._passed_preflight = True
             return next(self._tasks)
@@ -88,20 +93,21 @@ class Worker(tune.Trainable):
         except (DamagedFile, Failure) as error:
             if (failure := Failure.of(error)).action != "restart":
                 raise
-        yield {"damage": failure.cause, "moved_to": self._work.folder.set_aside(trial.plan.identity)}
+        yield {"damage": failure.cause, "moved_to": self._context.folder.set_aside(trial.identity)}
         yield from self._attempt(trial)
 
     def _attempt(self, trial: Trial) -> Generator[Json, None, None]:
         from ced.training.run import task_by_task  # The driver imports this module too, and never trains.
 
-        storage, plan, ranks = self._work.folder.storage, trial.plan, self._work.request.ranks
-        if self._work.folder.is_finished(plan.identity):  # Just before this trial's node died.
+        preflight, ranks = self._context.preflight, self._context.request.ranks
+        plan = trial.plan_with({"wandb.group": preflight.claim.wandb_group, "train.device": preflight.device})
+        if self._context.folder.is_finished(trial.identity):  # It finished just before its node died.
             return
-        with storage.open_run(plan.identity, self._work.preflight.claim.marker) as run:
+        with self._context.folder.storage.open_run(trial.identity, preflight.claim.marker) as run:
             yield {"resumed": [task["dev"]["f1"] for task in run.finished_tasks()]}
-            corpus = self._work.corpora[plan.data_hash]
+            corpus = self._context.corpora[plan.data_hash]
             start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
-            device = plan.settings.train.device
+            device = preflight.device
             tasks = start(open_backbone=self._backbones) if ranks == 1 else on_ranks(start, ranks, device)
             with closing(tasks):
                 for dev_f1 in tasks:

@@ -1,6 +1,5 @@
 """What a check comes to."""
 
-import subprocess
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -19,8 +18,8 @@ def attempt(check: Callable[[], Finding], fix: str) -> Finding:
     """The check's finding. An error is a failure, with `fix` unless the error names its own."""
     try:
         return check()
-    except subprocess.TimeoutExpired as error:
-        return Finding("failed", f"it did not end within {error.timeout:g} s. {fix}")
+    except TimeoutError:
+        return Finding("failed", f"it did not end in time. {fix}")
     except ProcessDied as error:
         return Finding("failed", f"{error} {fix}")
     except Exception as error:

@@ -6,8 +6,8 @@ from importlib.metadata import requires
 import torch
 from packaging.requirements import Requirement
 
-from ced.host import package_version
-from ced.models.hardware import cuda_fault, gpu_count, installed_cards
+from ced.host import installed_cards, package_version
+from ced.models.hardware import cuda_fault, gpu_count
 from ced.sweeps.doctor.diagnosis import Finding
 
 _SHOWN = ("torch", "transformers", "accelerate", "ray", "wandb")

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,11 +19,17 @@ from ced.files import Json, absolute, as_path, json_bytes
 from ced.lease import Lease
 from ced.manifests import parse_record
 from ced.models.recipe import FEATURE_VERSION, is_outdated
-from ced.sweeps.begun import begun_identities, stored_run
 from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import DRIVERS, Disk, Storage
 from ced.sweeps.storage.manifest import MANIFEST, SWEEP_FORMAT, SweepManifest, rebuilt
-from ced.sweeps.storage.trials import checked_result, error_file, outcome_of, stop_file
+from ced.sweeps.storage.trials import (
+    checked_result,
+    error_file,
+    outcome_of,
+    stop_file,
+    stored_identities,
+    stored_run,
+)
 from ced.training.tracking import explain_syncing
 
 logger = logging.getLogger(__name__)
@@ -60,13 +66,13 @@ class SweepFolder:
         return self.storage.location()
 
     def manifest(self) -> Json:
-        """Empty if the sweep has not begun. A damaged one is rebuilt from the trials, and has `damage`."""
+        """The content of sweep.json, if any. A damaged one is rebuilt from the trials, and has `damage`."""
         if (content := self.storage.read(MANIFEST)) is None:
             return {}
         try:
             stored, _ = parse_record(content, self.storage.location(MANIFEST), SweepManifest, SWEEP_FORMAT)
         except DamagedFile as error:
-            identities = begun_identities(self.storage)
+            identities = stored_identities(self.storage)
             runs = {identity: stored_run(self.storage, identity) or {} for identity in identities}
             if not (any(runs.values()) or DRIVERS in self.storage.children("")):  # Another program's file.
                 raise
@@ -77,16 +83,21 @@ class SweepFolder:
         return stored | {"axes": stored.get("axes", [])}
 
     def checked_manifest(self) -> Json:
-        """The same, with a warning if it is damaged."""
+        """The manifest, with a warning if it is damaged."""
         if damage := (manifest := self.manifest()).get("damage"):
             logger.warning("%s For now, only the trials that have begun are known.", damage)
         return manifest
 
+    def required_manifest(self) -> Json:
+        if not (manifest := self.checked_manifest()):
+            raise UserError(f"{self} holds no sweep. Give the folder that `ced sweep` has as --out.")
+        return manifest
+
     def require_same_sweep(self, trials: Sequence[Trial]) -> None:
-        """A grid may grow or shrink, but one with no trial in common with the stored one is another sweep."""
+        """Refuse trials of which none is in the stored sweep. A grid may only grow or shrink."""
         self.storage.require_usable(MANIFEST)
         stored = self.manifest().get("trials", {}).keys()
-        if stored.isdisjoint(trial.plan.identity for trial in trials) and stored & self._started():
+        if stored.isdisjoint(trial.identity for trial in trials) and stored & self._started():
             raise UserError(
                 f"{self} holds a different sweep: none of its trials is in this grid. "
                 "Use another --out, or the same file and overrides to resume."
@@ -102,13 +113,13 @@ class SweepFolder:
             group = group or f"{PurePath(str(self)).name}-{uuid.uuid4().hex[:6]}"
             wandb = {"wandb_group": group, "wandb_project": names.project, "wandb_entity": names.entity}
             listed = self.list_trials(trials, about | wandb)
-            lease.tell({"left_out": sorted(listed - {trial.plan.identity for trial in trials})})
+            lease.tell({"left_out": sorted(listed - {trial.identity for trial in trials})})
             yield Claim(group, lease.name), lease
 
     def list_trials(self, trials: Sequence[Trial], about: Json) -> set[str]:
-        """Trials that an earlier command began stay listed, and keep their place. Returns all identities."""
+        """Write sweep.json, and return all its identities. Trials that began earlier keep their place."""
         stored, started = self.manifest(), self._started()
-        now = {trial.plan.identity: trial for trial in trials}
+        now = {trial.identity: trial for trial in trials}
         if stored.pop("damage", None):
             self.storage.write(_damaged(MANIFEST), self.storage.read(MANIFEST) or b"")
             stored["trials"] = {key: {} if key in now else own for key, own in stored["trials"].items()}
@@ -117,7 +128,7 @@ class SweepFolder:
         }
         listed = earlier | {key: earlier.get(key, {}) | trial.values for key, trial in now.items()}
         axes = [*(key for values in earlier.values() for key in values), *about["axes"]]
-        tasks = stored.get("tasks", {}) | {key: len(trial.plan.task_types) for key, trial in now.items()}
+        tasks = stored.get("tasks", {}) | {key: trial.task_count for key, trial in now.items()}
         included = [key for key in stored.get("included", ()) if key in earlier and key not in now]
         lists = {
             "axes": list(dict.fromkeys(axes)),
@@ -128,13 +139,13 @@ class SweepFolder:
         self.storage.write(MANIFEST, json_bytes(stored | {"format": SWEEP_FORMAT} | about | lists))
         return set(listed)
 
-    def begun(self) -> dict[str, Json]:
+    def stored_values(self) -> dict[str, Json]:
         """The values of each trial that has started, in the order in which they were listed."""
         started, listed = self._started(), self.checked_manifest().get("trials", {})
         return {key: values for key, values in listed.items() if key in started}
 
     def shows(self, claim: Claim) -> bool:
-        """For a node to call. Opening the folder, unlike asking for one name, refreshes NFS's cache of it."""
+        """Whether this node sees the driver's marker. It lists the folder, which refreshes NFS's cache."""
         parent, _, name = claim.marker.partition("/")
         deadline = time.monotonic() + _SECONDS_FOR_NFS_TO_SHOW_A_FILE
         while name not in self.storage.children(parent):
@@ -149,7 +160,7 @@ class SweepFolder:
         return outcome_of(self.storage, identity, files, [stop_file(identity), error_file(identity)])[0]
 
     def outcomes_of(self, identities: Collection[str]) -> list[Json]:
-        """Where feature versions are mixed, a result that does not compare with the rest is `outdated`."""
+        """Each trial's outcome. Among mixed feature versions, one that does not compare is `outdated`."""
         storage, files = self.storage, defaultdict[str, dict[str, int]](dict)
         for name, size in storage.sizes("trials").items():
             files[name.split("/")[1]][name] = size
@@ -185,7 +196,7 @@ class SweepFolder:
         }
 
     def is_finished(self, identity: str) -> bool:
-        """Raises `DamagedFile` if the trial is damaged."""
+        """Whether the trial has a result. Raises `DamagedFile` if it is damaged."""
         return checked_result(self.storage, self.storage.sizes(f"trials/{identity}")) is not None
 
     def set_aside(self, identity: str) -> str:
@@ -196,9 +207,9 @@ class SweepFolder:
         return self.storage.location(target)
 
     def outcomes(self, trials: Sequence[Trial]) -> list[Json]:
-        found = self.outcomes_of([trial.plan.identity for trial in trials])
+        found = self.outcomes_of([trial.identity for trial in trials])
         return [
-            {"name": trial.name, "values": trial.values, "tasks": len(trial.plan.task_types)} | outcome
+            {"name": trial.name, "values": trial.values, "tasks": trial.task_count} | outcome
             for trial, outcome in zip(trials, found, strict=True)
         ]
 
@@ -217,22 +228,22 @@ class SweepFolder:
         self._note(stop_file(identity), json_bytes({"format": SWEEP_FORMAT, "dev_f1": dev_f1, "by": by}))
 
     def record_error(self, identity: str, report: str) -> None:
-        """The report's first line is the cause."""
+        """Store why a trial failed. The report's first line is the cause."""
         self._note(error_file(identity), report.encode(errors="backslashreplace"))
 
-    def reopen(self, trials: Sequence[Trial]) -> None:
+    def reopen(self, trials: Iterable[Trial]) -> None:
         """Forget that these were stopped or failed."""
-        identities = {trial.plan.identity for trial in trials}
+        identities = {trial.identity for trial in trials}
         for kind in ("stopped", "errors"):
             for name in self.storage.children(kind):
                 if PurePath(name).stem in identities:
                     self.storage.remove(f"{kind}/{name}")
 
     def _started(self) -> set[str]:
-        return set(begun_identities(self.storage))
+        return set(stored_identities(self.storage))
 
     def _note(self, name: str, content: bytes) -> None:
-        """A lost note only makes its trial pending again, so the running trials are not ended over it."""
+        """Write a stop or an error. Losing one only makes its trial pending again, so that only warns."""
         try:
             self.storage.write(name, content)
         except OSError as error:
@@ -240,7 +251,7 @@ class SweepFolder:
 
 
 def _is_outdated(run: Json, encoders: dict[str, str]) -> bool:
-    """`encoders` has the present name of each revision that the driver uses, and so may download."""
+    """Whether new trials get other features. `encoders` names the revisions that may be downloaded."""
     try:
         settings = read_settings(run["config"])
     except ValidationError:

@@ -1,7 +1,5 @@
 """`ced doctor` on this machine, and on machines with a fault."""
 
-import subprocess
-
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -59,7 +57,7 @@ def two_cards(monkeypatch):
 
 def test_each_card_is_tried_and_each_failure_has_its_fix(two_cards, tmp_path):
     two_cards["check_card", "cuda:1"] = torch.AcceleratorError("CUDA error: uncorrectable ECC error\nmore")
-    two_cards["check_reduction", "cuda"] = subprocess.TimeoutExpired("ranks", 300)
+    two_cards["check_reduction", "cuda"] = TimeoutError()
     two_cards["check_capture", "cuda"] = ProcessDied("a helper process ended with the status -11.")
     (tmp_path / "file").touch()
     found = by_check(ced.doctor(tmp_path / "file" / "out"))
@@ -71,7 +69,7 @@ def test_each_card_is_tried_and_each_failure_has_its_fix(two_cards, tmp_path):
     ]
     assert found["captured step"].detail.endswith("status -11. Set train.capture=false.")
     assert found["card 1"].detail.startswith("AcceleratorError: CUDA error: uncorrectable ECC error. See in")
-    assert found["reduction"].detail.startswith("it did not end within 300 s. Try NCCL_P2P_DISABLE=1")
+    assert found["reduction"].detail.startswith("it did not end in time. Try NCCL_P2P_DISABLE=1")
     assert "takes 0.50 s, with 1 trial" in found["epoch alone"].detail
     assert "takes 2.00 s, with 4 trial" in found["epoch packed"].detail
     assert CliRunner().invoke(app, ["doctor", "--out", str(tmp_path)]).exit_code == 1

@@ -1,0 +1,60 @@
+"""The one ranking of settings."""
+
+import ced
+from benchmarks.synthetic_runs import manifest, write_listing, write_run
+from ced.cli.sweep_tables import print_ranking
+from ced.sweeps.analysis import summarize
+from tests.reports.reader import columns, table
+
+
+def trial(name, dev_f1, test=0, seed=0, **changes):
+    found = {"values": {"method": name, "seed": seed}, "status": "finished", "folder": f"{name}-{seed}"}
+    scores = {"dev_f1": dev_f1, "test_f1": [test], "candidates": "tags"}
+    return found | scores | {"seed": seed, "task_types": [["A"]]} | changes
+
+
+def names(trials, kind="ranking"):
+    return [setting["values"]["method"] for setting in summarize(trials)[kind]]
+
+
+def test_settings_are_ranked_by_mean_final_dev_f1_alone():
+    trials = [
+        trial("a", [90, 70], 90),
+        trial("a", [90, 40], 90, 1),
+        trial("b", [0, 59], 10),
+        trial("b", [0, 61], 20, 1),
+    ]
+    summary = summarize([*trials, trial("c", [99, 99], 99), trial("c", [], seed=1, status="failed")])
+    assert [(own["dev_f1"], own["test_f1"], own["folders"]) for own in summary["ranking"]] == [
+        (60, 15, ["b-0", "b-1"]),
+        (55, 90, ["a-0", "a-1"]),
+    ]
+    assert summary["best_model"] == "b-1/model"
+
+
+def test_the_joint_bound_is_no_competitor_unless_all_are_joint():
+    joint = trial("joint", [90])
+    assert [names([joint, trial("kt", [80, 60])], kind) for kind in ("ranking", "bounds")] == [
+        ["kt"],
+        ["joint"],
+    ]
+    assert summarize([joint, trial("kt", [], status="pending", tasks=2)])["best_model"] is None
+    assert names([joint, trial("prompt-joint", [91])]) == ["prompt-joint", "joint"]
+
+
+def test_scores_from_raw_text_come_first():
+    assert names([trial("given", [76], candidates="content_words"), trial("raw", [66])]) == ["raw", "given"]
+
+
+def test_the_status_the_closing_table_and_the_report_rank_on_the_seeds_that_all_share(tmp_path, capsys):
+    listed = {}
+    for rho, seed, dev_f1 in [(0.1, 0, 50), (0.1, 1, 90), (0.2, 0, 60)]:  # Seed 1 is easy.
+        run = manifest(values := {"sam.rho": rho, "seed": seed})
+        write_run(tmp_path / "trials" / run["identity"], run, dev_f1, 50)
+        listed[run["identity"]] = values
+    write_listing(tmp_path, listed)
+    summary = ced.status(tmp_path)
+    assert [(own["values"]["sam.rho"], own["dev_f1"]) for own in summary["ranking"]] == [(0.2, 60), (0.1, 50)]
+    assert columns(table(tmp_path), "sam.rho") == [("0.2",), ("0.1",)]
+    print_ranking(summary)
+    assert "orders or seeds" in capsys.readouterr().out
