@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 import ced
-from tests.support import read_json
+from ced.training.run_folder import RunFolder
+from tests.reports.reader import columns, parts, table
+from tests.support import read_json, snapshot
 from tests.sweeps.harness import run_command
 from tests.test_feature_versions import EXPECTED, FIXTURE, TRAINED_WITH, scores
 from tests.test_stored_formats import FIXTURES, HERE, RETAINED_WITH, UNFINISHED_RETAIN
@@ -62,3 +64,41 @@ def test_a_killed_sweep_of_an_earlier_release_shows_its_status_and_resumes(sweep
     assert [len(setting["folders"]) for setting in status["ranking"]] == [3]
     assert {file: file.read_bytes() for file in stored} == stored
     assert read_json(interrupted / "result.json")["tasks"][0] == first_task
+
+
+def test_a_finished_sweep_of_an_earlier_release_is_ranked_and_reported_and_trains_nothing(
+    sweep_file, tmp_path
+):
+    out = shutil.copytree(FIXTURES / "finished-sweep", tmp_path / "out")
+    stored = sorted(
+        (read_json(path)["dev_f1"][-1] for path in out.glob("trials/*/result.json")), reverse=True
+    )
+    status, trials = ced.status(out), snapshot(out / "trials")
+    assert (status["state"], [setting["dev_f1"] for setting in status["ranking"]]) == ("ended", stored)
+    assert sorted(float(row["dev F1"]) for row in table(out)) == pytest.approx(stored[::-1], abs=0.005)
+    assert "Baseline" in ced.report(out, format="html", only="scores")
+
+    file = sweep_file("grid: {memory.size: [1, 3]}", "include: [{method: finetune}]", **SMALL)
+    assert ced.sweep(file, out=out)["ranking"] == status["ranking"]
+    assert snapshot(out / "trials") == trials
+
+
+def test_an_unfinished_search_of_an_earlier_release_is_reported_and_goes_on(sweep_file, tmp_path):
+    """It got SIGTERM during task 2 of the first setting that TPE proposed, with one more to come."""
+    out = shutil.copytree(FIXTURES / "unfinished-search", tmp_path / "out")
+    status = ced.status(out)
+    assert [trial["status"] for trial in status["trials"]] == [*["finished"] * 4, "stopped", "interrupted"]
+    assert (status["state"], status["unproposed"], len(status["ranking"])) == ("interrupted", 1, 4)
+    assert columns(table(out, name="unfinished"), "status") == [("stopped",), ("unfinished",)]
+    assert parts(out, "search")
+    *ended, interrupted = (Path(trial["folder"]) for trial in status["trials"])
+    before, (first_task,) = list(map(snapshot, ended)), read_json(interrupted / "progress.json")["tasks"]
+
+    lines = ["search: tpe", "samples: 7", "scheduler: asha", "asha: {first_task: 2}"]
+    file = sweep_file(*lines, "grid: {train.learning_rate: {loguniform: [0.003, 0.1]}}", **SMALL)
+    *earlier, proposed = ced.sweep(file, out=out)["trials"]
+    assert [trial["folder"] for trial in earlier] == [trial["folder"] for trial in status["trials"]]
+    assert (ced.status(out)["state"], len(proposed["dev_f1"]) >= 2) == ("ended", True)
+    assert list(map(snapshot, ended)) == before
+    resumed, *later = RunFolder(interrupted).finished_tasks()
+    assert (resumed, bool(later)) == (first_task, True)
