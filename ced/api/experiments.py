@@ -27,6 +27,7 @@ def train(
     *,
     out: PathLike | None = None,
     final_model: PathLike | None = None,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """Train one run in this process, and return the content of its result.json.
 
@@ -34,19 +35,21 @@ def train(
     it. In a dict, `data.path` may be the corpus itself. The same `out` again resumes; without one, the run
     gets a new folder under runs/. `final_model` is a new folder for a second model, which is trained on the
     labels of all three splits. Raises `UserError` for bad input, and `TrainingError` if a loss stops being
-    finite.
+    finite. A dry run checks the input, trains and writes nothing, and returns the content of run.json.
     """
+    require_flag("dry_run", dry_run)
     with staging() as stage:
         entries = (
             {}
             if config is None or (isinstance(config, str) and not config)
             else read_config(stage.settings(config))
         )
-        return _train(entries | read_overrides(stage.settings(overrides)), _stem(config), out, final_model)
+        entries |= read_overrides(stage.settings(overrides))
+        return _train(entries, _stem(config), out, final_model, dry_run)
 
 
 def _train(
-    entries: Entries, name: str | None, out: PathLike | None, final_model: PathLike | None
+    entries: Entries, name: str | None, out: PathLike | None, final_model: PathLike | None, dry_run: bool
 ) -> dict[str, Any]:
     from ced.config.relevance import ignored_keys
     from ced.training.plan import Planner, as_stored
@@ -63,6 +66,9 @@ def _train(
         raise UserError("a single run is stored in a folder, and only a sweep on S3. Give --out a folder.")
     folder = absolute(out)
     (plan,) = as_stored([plan], RunFolder(folder).begun_runs())
+    if dry_run:
+        RunFolder(folder).require_same_run(plan.manifest())
+        return plan.manifest()
 
     from ced.deployment.stored import require_new
     from ced.deployment.update.final_model import fit_on_all_labels

@@ -66,6 +66,7 @@ def train(
     final_model: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Then train a model for use, on all three splits.")
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the settings, and start nothing.")] = False,
 ) -> None:
     """Train one run in this process, without Ray. With no data.path it learns the demo corpus."""
     overrides = list(arguments or [])
@@ -74,9 +75,9 @@ def train(
     # Under `accelerate launch`, every rank runs this command.
     leads = os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
     with explaining(logging.INFO if leads else logging.ERROR, resumes=True):
-        result = ced.train(config, overrides, out=out, final_model=final_model)
+        result = ced.train(config, overrides, out=out, final_model=final_model, dry_run=dry_run)
     if leads:
-        tables.print_run(result)
+        (tables.print_plan if dry_run else tables.print_run)(result)
 
 
 @app.command()

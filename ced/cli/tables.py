@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import groupby
 from pathlib import Path
 
+import yaml
 from rich import filesize
 
 from ced.console import print_table, printable
@@ -19,6 +20,11 @@ _CACHE_STATES = {
     "damaged": "damaged, and encoded again when needed",
     "unreadable": "you may not read it",
 }
+
+
+def print_plan(manifest: Json) -> None:
+    """Print a run's settings, as a config file that gives the same run."""
+    print(yaml.safe_dump(manifest["config"], default_flow_style=False, sort_keys=False), end="")
 
 
 def print_run(result: Json) -> None:

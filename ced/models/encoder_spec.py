@@ -1,7 +1,9 @@
 """Finding an encoder and pinning exactly which one it is, without loading its weights."""
 
 import hashlib
+import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +17,10 @@ _MODEL_SUFFIXES = (*_WEIGHT_SUFFIXES, ".json", ".txt", ".model")
 # Two special pieces, two prompts that are no type's, and the two positions that RoBERTa never uses.
 _RESERVED_POSITIONS = 6
 _MIN_PIECES = 8
+# For the families whose config.json has other names for the depth and the width.
+_SIZE_NAMES = {"distilbert": ("n_layers", "dim")} | dict.fromkeys(
+    ("flaubert", "xlm"), ("n_layers", "emb_dim")
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,6 @@ class EncoderSpec:
 def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import StrictDataclassError
-    from transformers import AutoConfig
 
     try:
         if Path(name).is_dir():
@@ -79,6 +84,10 @@ def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
             # The hub's cache names each snapshot folder after its commit.
             folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
             revision = folder.name
+        if stated := _stated_sizes(folder):
+            return EncoderSpec(name, revision, *stated)
+        from transformers import AutoConfig
+
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if getattr(config, "quantization_config", None):  # Several quantisers fetch kernels from the hub.
             raise ValueError("its weights are quantised")
@@ -91,6 +100,22 @@ def find_encoder(name: str, revision: str | None = None) -> EncoderSpec:
     except AttributeError:
         raise _unsupported(name, config.model_type) from None
     return EncoderSpec(name, revision, *sizes, config.model_type)
+
+
+def _stated_sizes(folder: Path) -> tuple[int, int, int, str] | None:
+    """The depth, width, positions and family, if config.json needs no help from Transformers to tell them.
+
+    Transformers imports torch, which would take most of a dry run's time.
+    """
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        config = json.loads((folder / "config.json").read_bytes())
+        family = config["model_type"]
+        depth, width = _SIZE_NAMES.get(family, ("num_hidden_layers", "hidden_size"))
+        sizes = (config[depth], config[width], config["max_position_embeddings"])
+        is_plain = family in FAMILIES and family != "xmod" and "quantization_config" not in config
+        if is_plain and all(type(size) is int for size in sizes):
+            return *sizes, family
+    return None
 
 
 def cannot_load(name: str, error: Exception) -> UserError:

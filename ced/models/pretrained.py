@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 
 from ced.errors import UserError, first_line
@@ -42,7 +43,7 @@ def load_encoder(spec: EncoderSpec, depth: int, dtype: torch.dtype) -> tuple[Any
             raise ValueError(f"its weights lack {missing[0]}")
     except UnpicklingError:
         raise cannot_load(spec.name, ValueError("its weights file holds more than tensors")) from None
-    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError, SafetensorError, StrictDataclassError) as error:
         raise cannot_load(spec.name, error) from None
     if recipe.dropped_norm:
         model.set_submodule(recipe.dropped_norm, torch.nn.Identity(), strict=True)

@@ -45,6 +45,7 @@ class Manifest(Record):
     method_hash: str | None = None
     documents_hash: str | None = None
     feature_version: int
+    replaced_defaults: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
     def migrated(cls, stored: Json) -> Json:
