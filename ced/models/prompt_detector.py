@@ -1,7 +1,7 @@
 """EMP's detector (Liu et al., COLING 2022): a prompt per type, trained through the frozen encoder."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from ced.config.schema import HeadSettings, PromptSettings
 from ced.errors import UserError
 from ced.models.detector import Output, ParameterGroups, SpanDetector, layers
 from ced.models.encoder import Encoder, passes_within
+from ced.models.hardware import send
 from ced.models.pieces import Sentences, unpack
 
 # Words end at punctuation, at an underscore, and where a capital follows a small letter.
@@ -29,12 +30,14 @@ class PromptDetector(SpanDetector):
         super().__init__(
             2 * encoder.width, head.width, head.dropout, head.depth + 1, head.input_dropout, head.pooling
         )
-        self._encoder, self._settings = encoder, settings
+        self.encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)
         separator = self._embed([encoder.recipe.end]).cpu()
         self.na_prompt = nn.Parameter(torch.empty_like(separator).uniform_(-0.1, 0.1))
         self.prompts = nn.Parameter(separator[:0].clone())
         self.end_prompt = nn.Parameter(separator)
+        # While a step on a GPU sets this, it takes the place of `encoder.states`.
+        self.fast_states: Callable[[Tensor, Tensor], Tensor] | None = None
         encoder.use_fast_dropout()
         if settings.checkpointing:
             encoder.enable_checkpointing()
@@ -70,9 +73,10 @@ class PromptDetector(SpanDetector):
         self.prompts = nn.Parameter(torch.cat([old, new.to(old)]))
 
     def score(self, inputs: Tensor) -> Output:
-        self._encoder.model.train(self.training)  # Its dropout is on in training, as in EMP.
+        if self.encoder.model.training != self.training:  # Its dropout is on in training, as in EMP.
+            self.encoder.model.train(self.training)
         prompts = self.suffix()
-        sentences = unpack(inputs.cpu().numpy(), room=self._encoder.room - len(prompts))
+        sentences = unpack(inputs.cpu().numpy(), room=self.encoder.room - len(prompts))
         lengths = sentences.lengths + 2 + len(prompts)
         passes = passes_within(self._settings.token_budget, lengths)
         # Keeping every pass's activations would defeat the budget, so they are made again one at a time.
@@ -94,7 +98,7 @@ class PromptDetector(SpanDetector):
         if recompute:
             spans, at_prompts = checkpoint(self._encode, own, prompts, use_reentrant=False)
         else:
-            spans, at_prompts = self._encode(own, prompts)
+            spans, at_prompts = self._encode(own, prompts, may_replay=True)
 
         representation = self.represent(spans)
         # Each sentence has weights of its own, so its spans are laid side by side for one batched product.
@@ -108,9 +112,11 @@ class PromptDetector(SpanDetector):
             spans,
         )
 
-    def _encode(self, sentences: Sentences, prompts: Tensor) -> tuple[Tensor, Tensor]:
+    def _encode(
+        self, sentences: Sentences, prompts: Tensor, may_replay: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """The spans' vectors, and for each sentence the outputs at the types' prompts."""
-        recipe, lengths = self._encoder.recipe, sentences.lengths
+        recipe, lengths = self.encoder.recipe, sentences.lengths
         every = np.arange(len(lengths))[:, None]
         # Prompts follow each sentence directly, and padding comes last, so positions need no adjusting.
         prompt_positions = lengths[:, None] + 2 + np.arange(len(prompts))
@@ -119,21 +125,24 @@ class PromptDetector(SpanDetector):
 
         at_prompts = (self._tensor(every), self._tensor(prompt_positions))
         with torch.autocast(prompts.device.type, enabled=False):  # It runs in encoder.precision.
-            words = self._encoder.model.get_input_embeddings()(self._tensor(ids))
+            words = self.encoder.model.get_input_embeddings()(self._tensor(ids))
             embeddings = words.index_put(at_prompts, prompts.to(words.dtype))
-            states = self._encoder.states(self._tensor(mask), inputs_embeds=embeddings)
+            if self.fast_states and may_replay:
+                states = self.fast_states(self._tensor(mask), embeddings)
+            else:
+                states = self.encoder.states(self._tensor(mask), inputs_embeds=embeddings)
         spans = states[self._tensor(sentences.sentence_of[:, None]), self._tensor(1 + sentences.span_ends)]
         return spans.flatten(start_dim=1).float(), states[at_prompts][:, 1:-1].float()
 
     def _name_embedding(self, name: str) -> Tensor:
         """The mean over the pieces of the name's words, in lower case."""
         words = [word.lower() for word in _WORD_BREAK.split(name) if word] or [name]
-        pieces_of = self._encoder.word_pieces(set(words))
+        pieces_of = self.encoder.word_pieces(set(words))
         return self._embed([piece for word in words for piece in pieces_of[word]]).mean(dim=0)
 
     def _embed(self, pieces: list[int]) -> Tensor:
-        table = self._encoder.model.get_input_embeddings().weight
+        table = self.encoder.model.get_input_embeddings().weight
         return functional.embedding(self._tensor(np.array(pieces)), table).float()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._encoder.device)
+        return send(torch.from_numpy(array), self.encoder.device)

@@ -32,7 +32,7 @@ class Gradients(NamedTuple):
 class GradientFunction:
     """`gradients(weights, batches, hyperparameters)` for one stage. A call changes none of its arguments.
 
-    The plain step, several ranks, the CUDA graph and the compiler all wrap this one function.
+    The plain step, several ranks and the CUDA graph all wrap this one function.
     """
 
     def __init__(self, detector: SpanDetector, stage: Stage, sam_mode: str, accelerator: Accelerator):

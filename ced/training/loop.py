@@ -72,8 +72,8 @@ def learn_task(
     if further := strategy.remember():
         train(further, purpose="further ", stops_early=False)
     strategy.end()
-    if accelerator.device.type == "cuda":
-        accelerator.free_memory()  # Not on a CPU, where its garbage collection can outlast a small task.
+    # For other trials on the card. Accelerate's `free_memory` also collects garbage, which takes 0.3 s.
+    torch.cuda.empty_cache()
 
 
 class BestEpoch(NamedTuple):

@@ -1,6 +1,7 @@
 """A CUDA graph's rules on any device: record the kernels once, and replay them without their Python."""
 
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -73,10 +74,15 @@ class TapeRecorder:
     def __init__(self):
         self.replays = 0
 
-    def record(self, work):
+    def new_pool(self):
+        return None
+
+    def record(self, work, pool=None):
         tape = Tape()
         try:
-            with torch.random.fork_rng(devices=[]), NoReads(), tape:
+            # Transformers leaves its masks unread in a capture.
+            capturing = patch.object(torch.cuda, "is_current_stream_capturing", lambda: True)
+            with torch.random.fork_rng(devices=[]), capturing, NoReads(), tape:
                 outputs = work()
         finally:
             tape.undo()

@@ -12,7 +12,7 @@ from ced.sweeps.doctor import devices
 from ced.sweeps.doctor.diagnosis import Finding, attempt
 from ced.sweeps.doctor.folders import check_folder, check_output
 from ced.sweeps.doctor.software import check_driver, check_versions
-from ced.sweeps.doctor.speed import time_epoch
+from ced.sweeps.doctor.speed import time_packed
 from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 from ced.training.synthetic import authors_settings
 
@@ -68,7 +68,7 @@ def _gpu_checks() -> Iterator[tuple[str, Finding]]:
 
 
 def _time_epoch(trials: int) -> Finding:
-    seconds = time_epoch(authors_settings(**{"train.device": "cuda"}), trials, _SECONDS_PER_CHECK).seconds
+    seconds = time_packed(authors_settings(**{"train.device": "cuda"}), trials, _SECONDS_PER_CHECK)
     detail = f"a SharpSeq epoch of MAVEN's task 5 takes {seconds:.2f} s, with {trials} trial(s) on a card."
     return Finding("ok", detail)
 

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
@@ -33,12 +34,14 @@ class Timing(NamedTuple):
     seconds: float
     # Whether the timed epochs replayed a CUDA graph. Asking for that is no proof, as it can fall back.
     is_captured: bool
+    # What the task took besides its epochs: the teacher, the replay pools, compiling and recording.
+    setup_seconds: float
 
 
-def time_epoch(
+def time_packed(
     settings: Settings, trials: int, timeout: float, rows: int = TASK_ROWS, table_rows: int = TABLE_ROWS
-) -> Timing:
-    """The mean over trials that run at once, each in a process of its own as in a sweep."""
+) -> float:
+    """An epoch's mean time in trials that run at once, each in a process of its own as in a sweep."""
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(trials) as threads:
         signs = [Path(scratch, str(trial)) for trial in range(trials)]
 
@@ -48,34 +51,41 @@ def time_epoch(
             finally:
                 sign.touch()  # The others must not wait for one that has failed.
 
-        seconds, captured = zip(*threads.map(run, signs), strict=True)
-        return Timing(fmean(seconds), all(captured))
+        return fmean(timing.seconds for timing in threads.map(run, signs))
 
 
 def _trial(settings: Settings, rows: int, table_rows: int, sign: Path, signs: list[Path]) -> Timing:
-    """The median epoch, with its dev scoring. The first warms up, and the trials then go on together."""
+    def wait_for_the_others() -> None:
+        sign.touch()
+        while not all(map(Path.exists, signs)):
+            time.sleep(0.01)
+
     torch.set_num_threads(1)
-    settings = settings.replace({"train.epochs": 1 + _TIMED_EPOCHS, "train.early_stopping": False})
+    return time_epoch(settings, rows, table_rows, wait_for_the_others)
+
+
+def time_epoch(
+    settings: Settings,
+    rows: int,
+    table_rows: int = TABLE_ROWS,
+    after_epoch: Callable[[], None] = lambda: None,
+) -> Timing:
+    """The median epoch, with its dev scoring. The first is not counted, as it sets the step up."""
+    epochs = max(settings.train.epochs, 1 + _TIMED_EPOCHS)
+    settings = settings.replace({"train.epochs": epochs, "train.early_stopping": False})
     learner, task = trained_learner(settings, Sizes()), fifth_task(rows, Sizes())
     ends, replays = list[float](), list[int]()
 
     def note_end(_: object) -> None:
-        sign.touch()
-        while not all(map(Path.exists, signs)):
-            time.sleep(0.01)
+        after_epoch()
         ends.append(time.perf_counter())
         replays.append(CapturedStep.replays)
         if len(ends) > _TIMED_EPOCHS:
             raise _Timed
 
     with accelerated(settings.train) as accelerator, suppress(_Timed):
-        learn_task(
-            learner,
-            task,
-            GivenVectors(NoiseSource.on(accelerator.device, table_rows)),
-            settings,
-            accelerator,
-            note_end,
-        )
+        backbone, started = GivenVectors(NoiseSource.on(accelerator.device, table_rows)), time.perf_counter()
+        learn_task(learner, task, backbone, settings, accelerator, note_end)
+    seconds = median(end - start for start, end in pairwise(ends))
     is_captured = all(after > before for before, after in pairwise(replays))
-    return Timing(median(end - start for start, end in pairwise(ends)), is_captured)
+    return Timing(seconds, is_captured, ends[0] - started - seconds)

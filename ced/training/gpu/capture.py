@@ -11,7 +11,9 @@ from ced.config.schema import Settings
 from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
 from ced.models.detector import SpanDetector
+from ced.models.prompt_detector import PromptDetector
 from ced.training.gpu.cuda_graph import CudaRecorder, recorder_for
+from ced.training.gpu.encoder_graphs import PromptStep
 from ced.training.gpu.step_check import compare_steps, undone
 from ced.training.step import Step, StepRecord
 
@@ -26,17 +28,27 @@ def build_step(
     accelerator: Accelerator,
 ) -> Callable[[Batches], StepRecord]:
     parts = (detector, stage, optimizer, settings, accelerator)
-    can_capture = settings.train.capture and stage.is_static and accelerator.num_processes == 1
-    if not (can_capture and (recorder := recorder_for(accelerator.device))):
-        return Step(*parts)
-    return CapturedStep(recorder.step_class(*parts), Step(*parts), optimizer, recorder)
+    plain = Step(*parts)
+    recorder = recorder_for(accelerator.device) if settings.train.capture else None
+    if not recorder or accelerator.num_processes > 1:
+        return plain
+    if stage.is_static:
+        return CapturedStep(recorder.step_class(*parts), plain, optimizer, recorder)
+    # Checkpointing is for a small card, and an encoder that cannot be padded reads its mask on the host.
+    if (
+        isinstance(detector, PromptDetector)
+        and detector.encoder.recipe.pads
+        and not settings.prompts.checkpointing
+    ):
+        return PromptStep(plain, detector, recorder)
+    return plain
 
 
 class CapturedStep:
-    """Replays for batches of the first one's shapes. An epoch's last, shorter one takes the plain step.
+    """Replays the recorded step for batches of the first one's shapes.
 
-    So do the first three. The first makes AdamW's state, and at the second the step is recorded. At the
-    third the recording is checked against the plain step, on a batch that it has not seen.
+    The plain step takes an epoch's last, shorter batch, and the first three. The first of those makes AdamW's
+    state, the second is recorded, and the third checks the recording on a batch that it has not seen.
     """
 
     # How many steps this process has replayed. A benchmark reads it to tell which step it has timed.
@@ -45,7 +57,7 @@ class CapturedStep:
     def __init__(self, step: Step, plain: Step, optimizer: torch.optim.Optimizer, recorder: CudaRecorder):
         self._step, self._plain, self._optimizer, self._recorder = step, plain, optimizer, recorder
         self._inputs: Batches = {}
-        self._next: Callable[[], StepRecord] = self._begin
+        self._taken = 0
         # Why the plain step has taken over, if it has.
         self.fault: str | None = None
         for group in optimizer.param_groups:  # A number would be fixed at the capture.
@@ -55,15 +67,19 @@ class CapturedStep:
         """The record holds only until the next call."""
         if not self._inputs:
             self._inputs = {name: _copy(batch) for name, batch in batches.items()}
-        if self.fault or _shapes(batches) != _shapes(self._inputs):
+            self._fixed = _tensors(self._inputs)
+            self._shapes = [tensor.shape for tensor in self._fixed]
+        tensors = _tensors(batches)
+        if self.fault or [tensor.shape for tensor in tensors] != self._shapes:
             return self._plain(batches)
-        for fixed, tensor in zip(_tensors(self._inputs), _tensors(batches), strict=True):
+        for fixed, tensor in zip(self._fixed, tensors, strict=True):
             fixed.copy_(tensor)
-        return self._next()
-
-    def _begin(self) -> StepRecord:
-        self._next = self._record
-        return self._plain(self._inputs)
+        self._taken += 1
+        if self._taken == 1:
+            return self._plain(self._inputs)
+        if self._taken == 2:
+            return self._record()
+        return self._check() if self._taken == 3 else self._replay()
 
     def _record(self) -> StepRecord:
         with undone(self._optimizer):
@@ -79,14 +95,12 @@ class CapturedStep:
                 )
             finally:
                 self._set_capturable(False)
-        self._next = self._check
         return self._plain(self._inputs)
 
     def _check(self) -> StepRecord:
         record, difference = compare_steps(self._replay, lambda: self._plain(self._inputs), self._optimizer)
         if difference:
             self._give_up(f"The captured step differs from the plain one, which takes over ({difference}).")
-        self._next = self._replay
         return record
 
     def _replay(self) -> StepRecord:
@@ -109,7 +123,3 @@ def _copy(batch: Batch) -> Batch:
 
 def _tensors(batches: Batches) -> list[Tensor]:
     return [rows for batch in batches.values() for rows in batch if rows is not None]
-
-
-def _shapes(batches: Batches) -> dict[str, list[torch.Size | None]]:
-    return {name: [None if rows is None else rows.shape for rows in batch] for name, batch in batches.items()}

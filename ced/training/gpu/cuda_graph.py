@@ -1,24 +1,29 @@
-"""All that capturing a step asks of CUDA itself."""
+"""Recording work as a CUDA graph. Tests put a stand-in in this recorder's place."""
 
 import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any, TypeVar
 
 import torch
 
 from ced.errors import first_line
 from ced.training.gpu.device_step import DeviceStep
-from ced.training.step import StepRecord
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class CudaRecorder:
     def __init__(self, device: torch.device):
-        self._device, self._stream = device, torch.cuda.Stream(device)
-        self.step_class = _fastest_step(device)
+        self._device, self._stream = device, _side_stream(device)
+
+    @property
+    def step_class(self) -> type[DeviceStep]:
+        return _fastest_step(self._device)
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
@@ -31,20 +36,27 @@ class CudaRecorder:
         finally:
             main.wait_stream(self._stream)
 
-    def record(self, work: Callable[[], StepRecord]) -> tuple[Callable[[], None], StepRecord]:
-        """Do none of the work. Returns a call that does it, and the tensors which that call fills."""
+    def new_pool(self) -> Any:
+        """Memory for recordings that are never in use at the same time."""
+        return torch.cuda.graph_pool_handle()
+
+    def record(self, work: Callable[[], T], pool: Any = None) -> tuple[Callable[[], None], T]:
+        """Do none of the work. Return a call that does it, and the tensors which that call fills."""
         graph, main = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self._device)
         generator = torch.cuda.default_generators[main.device.index]
-        untouched = generator.clone_state()
-        gc.collect()  # Freeing an earlier graph in mid-capture would break this one.
+        untouched, collects = generator.clone_state(), gc.isenabled()
+        gc.disable()  # Freeing an earlier graph in mid-capture would break this one.
         try:
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
                 return graph.replay, work()
         except RuntimeError:
             # A capture that breaks off leaves its stream current, and the generator refusing to draw.
             torch.cuda.set_stream(main)
             generator.graphsafe_set_state(untouched)
             raise
+        finally:
+            if collects:
+                gc.enable()
 
 
 def recorder_for(device: torch.device) -> CudaRecorder | None:
@@ -60,6 +72,12 @@ def triton_fault(device: torch.device) -> str | None:
     except Exception as error:
         return first_line(error)
     return None
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for the process, as cuBLAS keeps a workspace for each stream that it has seen."""
+    return torch.cuda.Stream(device)
 
 
 @cache

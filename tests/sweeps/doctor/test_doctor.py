@@ -9,7 +9,7 @@ from ced.cli import app
 from ced.isolation import ProcessDied
 from ced.sweeps.doctor import devices, folders, machine, software
 from ced.sweeps.doctor.diagnosis import Finding
-from ced.sweeps.doctor.speed import Timing, time_epoch
+from ced.sweeps.doctor.speed import time_packed
 from ced.training.gpu.device_step import DeviceStep
 from ced.training.synthetic import Sizes, authors_settings
 from tests.training.tape import TapeRecorder
@@ -50,7 +50,7 @@ def two_cards(monkeypatch):
         machine, "call_in_new_process", lambda _, check, *given, timeout: answer(check.__name__, *given)
     )
     monkeypatch.setattr(
-        machine, "time_epoch", lambda _, trials, timeout: answer("epoch", trials) and Timing(trials / 2, True)
+        machine, "time_packed", lambda _, trials, timeout: answer("epoch", trials) and trials / 2
     )
     return errors
 
@@ -112,7 +112,7 @@ def test_two_ranks_reduce():
 
 def test_trials_that_run_together_are_timed():
     settings = authors_settings(**{"head.width": 8, "generator.ratio": 1, "train.device": "cpu"})
-    assert 0 < time_epoch(settings, trials=2, timeout=600, rows=256, table_rows=16).seconds < 600
+    assert 0 < time_packed(settings, trials=2, timeout=600, rows=256, table_rows=16) < 600
 
 
 @needs_gpu
