@@ -85,7 +85,7 @@ class Lease:
         self._has_news.set()
 
     def require_held(self, store: Store | None = None) -> None:
-        """`store` is another way to the same files, such as one that waits longer for a server."""
+        """Raise `LeaseLost` if the lease is lost. `store` may be one that waits longer for a server."""
         notes = _notes(store or self._store, self._prefix, [self.name])
         is_replaced = self.name not in notes or any(self.name in note.replaced for note in notes.values())
         if self.is_lost or is_replaced or not self._is_wanted():
@@ -177,7 +177,7 @@ def is_note(name: str, prefix: str) -> bool:
 
 
 def _notes(store: Store, prefix: str, known: Iterable[str] = ()) -> dict[str, _Note]:
-    """The `known` ones are read even if unlisted, as a listing may miss a file that is being replaced."""
+    """Read the notes. The `known` ones are read even if unlisted, as a listing may miss a replaced file."""
     folder, slash, _ = prefix.rpartition("/")
     notes = {}
     for name in {*known, *(folder + slash + child for child in store.children(folder))}:
@@ -190,7 +190,7 @@ def _notes(store: Store, prefix: str, known: Iterable[str] = ()) -> dict[str, _N
 
 
 def _has_exited(note: _Note) -> bool:
-    """Only a process on this host can be known to have. Its lease is then free at once."""
+    """Whether the note's writer has exited. That can be known only on its own host."""
     import psutil
 
     if note.process_table != _process_table():
@@ -203,7 +203,7 @@ def _has_exited(note: _Note) -> bool:
 
 @cache
 def _process_table() -> str:
-    """Hosts and containers can share a name, so Linux adds the ids of its boot and of its PID namespace."""
+    """Identify this PID namespace. A host's name is not enough, as hosts and containers can share one."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{platform.node()} {boot} {Path('/proc/self/ns/pid').readlink()}"

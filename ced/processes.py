@@ -22,13 +22,13 @@ def with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process
 
 
 def working_in(scratch: Path) -> list[psutil.Process]:
-    """Those whose TMPDIR is this private folder of ours. They include orphans, which are no descendants."""
+    """The processes whose TMPDIR is this private folder, including orphans that are no descendants."""
     found = psutil.process_iter(["environ"], ad_value={})
     return [process for process in found if process.info["environ"].get("TMPDIR") == str(scratch)]
 
 
 def kill(processes: Iterable[psutil.Process]) -> None:
-    """Return once they are gone, so that none writes to a folder that is being removed."""
+    """Kill them and wait until they are gone, so that none writes to a folder that is being removed."""
     processes = list(processes)
     for process in processes:
         with suppress(psutil.NoSuchProcess):

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import ced
-from ced.cli import model_commands, sweep_tables, tables
+from ced.cli import model_commands, tables
 from ced.cli.running import Overrides, explaining
 from ced.console import printable, stderr
 
@@ -93,6 +93,8 @@ def sweep(
         _run_as_slurm_job("sweep", out, *["--dry-run"] * dry_run, "--", str(file), *overrides or [])
     with explaining(resumes=True):
         summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
+    from ced.cli import sweep_tables
+
     if dry_run:
         sweep_tables.print_trials(summary)
         return
@@ -174,6 +176,8 @@ def report(
 def status(folder: Annotated[str, typer.Argument(metavar="DIR")]) -> None:
     """Show a sweep's trials, the best so far and the time left, also from another terminal or host."""
     with explaining():
+        from ced.cli import sweep_tables
+
         sweep_tables.print_status(ced.status(folder))
 
 

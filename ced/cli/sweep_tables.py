@@ -1,4 +1,4 @@
-"""What `ced sweep` and `ced status` print."""
+"""What `ced sweep` and `ced status` print. Those commands import it late, to keep `ced --help` quick."""
 
 from collections import Counter
 from datetime import timedelta
@@ -6,6 +6,8 @@ from datetime import timedelta
 from ced.console import print_table, printable, show_value, stacked
 from ced.data.candidates import scoring_note
 from ced.files import Json
+from ced.sweeps.space import name_of
+from ced.sweeps.status import stop_detail
 
 _STATUSES = ("running", "queued", "interrupted", "damaged", "failed", "stopped", "finished")
 _MAX_ROWS_OF_A_STATUS = 20
@@ -79,7 +81,7 @@ def print_status(summary: Json) -> None:
     _print_outdated(summary)
     if summary["ranking"]:
         best = summary["ranking"][0]
-        name = " ".join(f"{key}={show_value(value)}" for key, value in best["values"].items())
+        name = name_of(best["values"])
         print(printable(f"Best so far: {name or 'the one setting'}, with dev F1 {best['dev_f1']:.2f}."))
     print(printable(_state(summary)))
 
@@ -100,8 +102,6 @@ def _detail(trial: Json) -> str:
             note = f", outdated, in {trial['folder']}" if trial.get("outdated") else ""
             return f"dev F1 {trial['dev_f1'][-1]:.2f}{note}"
         case "stopped":
-            from ced.sweeps.status import stop_detail  # `ced --help` should not wait for it.
-
             return stop_detail(trial)
     return trial.get("error", "")
 

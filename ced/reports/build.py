@@ -89,7 +89,7 @@ def _require_among(kind: str, word: str, known: Sequence[str]) -> None:
 
 
 def _write_figures(content: list[ReportSection], folder: Path, format: str) -> None:
-    """With several comparisons, a file's name begins with its section's number."""
+    """Write each figure. With several comparisons, a file's name begins with its section's number."""
     is_numbered, written = sum(bool(section.shared) for section in content) > 1, 0
     for number, section in enumerate(content, start=1):
         for name, part in section.parts:

@@ -94,7 +94,7 @@ def confusions(comparison: Comparison) -> Iterator[Table]:
 
 
 def _runs(comparison: Comparison) -> list[tuple[str, FinishedRun]]:
-    """Those of the two leading settings, or two of the only one."""
+    """A run of each of the two leading settings, or two runs of the only setting."""
     if len(comparison.scored) == 1:
         (only,) = comparison.scored
         return [(only.name, run) for run in only.finished.values()][:2]
@@ -110,7 +110,7 @@ def _key(runs: list[tuple[str, FinishedRun]]) -> str:
 
 
 def _varied(cases: list[_Disagreement]) -> list[_Disagreement]:
-    """The first of each gold type, each from another sentence."""
+    """The first case of each gold type, with no two from one sentence."""
     by_type: dict[str | None, _Disagreement] = {}
     sentences = set()
     for case in cases:

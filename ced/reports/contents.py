@@ -61,7 +61,7 @@ def sections(
 
 
 def _build(name: str, comparison: Comparison) -> list[Table | Figure]:
-    """A lost file costs only the part that needs it."""
+    """Build one part, or a note in its place if a file that it needs is lost."""
     try:
         return list(_PARTS[name](comparison))
     except UserError as error:

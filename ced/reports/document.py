@@ -40,7 +40,7 @@ class Number:
 
 
 class SettingValue(Number):
-    """It is shown as it was typed, such as 20/21."""
+    """A setting's value, which is shown as it was typed, such as 20/21."""
 
     @property
     def digits(self) -> str:
@@ -66,12 +66,12 @@ Row = dict[str, Cell]
 @dataclass(frozen=True)
 class Table:
     title: str
-    # Each has the same keys, which are the headings. With no row, the notes say why.
+    # The rows' keys are the headings. If there is no row, the notes say why.
     rows: Sequence[Row]
     notes: Sequence[str] = ()
     # The index of the row that is best on dev.
     best: int | None = None
-    # Each is added to the notes if its column is shown.
+    # By heading: a note that is added only if its column is shown.
     column_notes: Mapping[str, str] = field(default_factory=dict)
     # Advice and working notes, which a paper's caption leaves out.
     remarks: Sequence[str] = ()
@@ -83,11 +83,9 @@ class Table:
     is_named: bool = False
     # Where the names are too long to show, the users' labels, which go beside the columns of `keys`.
     labels: Sequence[str] = ()
-    # The user's own, for LaTeX.
+    # The caption and the label that the user gave, for LaTeX.
     caption: str | None = None
     label: str | None = None
-    # What CSV's `table` column says, if not the title. Programs select by it, so it never changes.
-    csv_title: str | None = None
 
     @property
     def explanation(self) -> list[str]:
@@ -99,7 +97,7 @@ class Table:
 
     @cached_property
     def headings(self) -> list[str]:
-        """A column with nothing in it is left out."""
+        """The headings of the columns that have anything in them."""
         return [key for key in (self.rows or [{}])[0] if any(row[key] is not None for row in self.rows)]
 
     @cached_property
@@ -120,7 +118,7 @@ class ReportSection:
     paragraphs: Sequence[str]
     # What its runs have in common, for a format that joins the sections.
     shared: Row = field(default_factory=dict)
-    # Each with the name by which it is asked for.
+    # Each part with the name by which `--only` selects it.
     parts: Sequence[tuple[str, Table | Figure]] = ()
 
     @property

@@ -72,5 +72,5 @@ def _arranged(table: Table, format: str, chosen: Sequence[str]) -> Table:
 
 
 def _plain(heading: str) -> str:
-    """So that macro-f1 and task5 choose 'macro F1' and 'task 5'."""
+    """Drop case, spaces and dashes, so that macro-f1 and task5 choose 'macro F1' and 'task 5'."""
     return re.sub(r"[\s_-]", "", heading.lower())

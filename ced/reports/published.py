@@ -88,7 +88,7 @@ def _follows_protocol(setting: RunGroup, corpus: str) -> bool:
 
 
 def _rows(paper: Json, corpus: str, eligible: list[RunGroup]) -> list[Row]:
-    """`eligible` is in order of dev F1. A paper's ablation is shown only if it was rerun."""
+    """The paper's rows with the best of the `eligible` reruns. An ablation is shown only if it was rerun."""
     rows: list[Row] = []
     shown, bounds = [], []
     for entry in paper["rows"]:
@@ -129,7 +129,7 @@ def _departures(setting: RunGroup, changes: Values) -> Values:
 
 
 def _full_name(setting: RunGroup) -> str:
-    """A name tells a row from the other rows. Here it must also tell it from the paper's method."""
+    """The row's name, with the values that set it apart from the paper's method."""
     if setting.label or not preset_values(setting.method):
         return setting.name
     changes = {
@@ -152,5 +152,5 @@ def _own_row(setting: RunGroup, name: str) -> Row:
 
 
 def _as_published(tasks: Groups) -> Groups:
-    """DyGIE++ writes Life.Die for Life:Die."""
+    """Spell types as the papers do: Life:Die, where DyGIE++ writes Life.Die."""
     return tuple(tuple(name.replace(".", ":") for name in task) for task in tasks)

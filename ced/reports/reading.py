@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def read_runs(locations: Sequence[str | os.PathLike[str]]) -> list[Run]:
-    """Each location is a run, a sweep, or a folder with these anywhere below it."""
+    """Read every run at these locations: each a run, a sweep, or a folder with these anywhere below it."""
     if not locations:
         raise UserError("there is nothing to report on. Give a run's or a sweep's folder.")
     runs = []
@@ -117,7 +117,7 @@ def _read_run(folder: Path) -> Run:
 
 
 def _warn_if_cut_off(folder: Path, result: RunResult) -> None:
-    """The scores still count, as they are all in the result."""
+    """Warn of a file that is cut off. The scores still count, as they are all in the result."""
     sizes = {name: file.stat().st_size for name in result.file_sizes if (file := folder / name).exists()}
     try:
         require_uncut(Folder(folder), "", result, sizes)

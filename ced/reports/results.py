@@ -7,15 +7,17 @@ from typing import Any
 from ced.reports import summary
 from ced.reports.comparison import Comparison, RunGroup, compare, without_copies
 from ced.reports.row_labels import Label
-from ced.reports.run_info import FinishedRun, Run, RunResult
-from ced.reports.type_scores import macro_f1, micro_f1, rare_f1, rare_types
+from ced.reports.run_info import FinishedRun, Run, RunResult, macro_f1, micro_f1, rare_f1, rare_types
 
 _Record = dict[str, Any]
 _PROTOCOL = ("tasks.negatives", "tasks.joint", "tasks.first_shots", "tasks.shots")
 
 
 def records(runs: Sequence[Run], by: str, labels: Sequence[Label], rare_below: int | None) -> list[_Record]:
-    """All the records have the same keys. A setting that a run's method ignores is None."""
+    """One record for each run, task or type, all with the same keys.
+
+    A setting that a run's method ignores is None.
+    """
     comparisons = compare(without_copies(runs), labels, rare_below)
     keys = sorted({key for c in comparisons for s in c.settings for key in s.values} - {"method", *_PROTOCOL})
     found, seen = [], set()

@@ -29,7 +29,7 @@ class Label:
     sweep: Sweep | None = None
 
     def fits(self, values: Values, manifest: RunManifest) -> bool:
-        """A key that the row's method ignores does not fit, and nor does an order or a seed."""
+        """Whether the row has all the selector's values. An ignored key, an order or a seed never fits."""
         stored = manifest.config.flat()
 
         def fits(key: str, typed: Any) -> bool:
@@ -49,7 +49,7 @@ class Label:
 
 
 def read_labels(names: Any) -> list[Label]:
-    """From {"Ours": {"method": "mine.py"}}, {"Ours": "method=mine.py"} or ["Ours: method=mine.py"]."""
+    """Read {"Ours": {"method": "mine.py"}}, {"Ours": "method=mine.py"} or ["Ours: method=mine.py"]."""
     if names is None or (isinstance(names, str) and not names):
         return []
     if isinstance(names, Mapping):

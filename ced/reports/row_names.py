@@ -22,7 +22,7 @@ _NOT_OF_A_SETTING = ("data.", "tasks.", "seed", "encoder.revision")
 
 
 class Namer:
-    """A method's file and an encoder are known by their content, wherever they lay."""
+    """Gives each run its setting's values. Method files and encoders are told apart by content, not path."""
 
     def __init__(self, manifests: Sequence[RunManifest]):
         self._methods = _labels(
@@ -49,7 +49,7 @@ class Namer:
 
 @cache
 def preset_values(method: str) -> Values:
-    """Empty for a method in a file, as a report runs no user's code."""
+    """A preset's values. A method in a file has none here, as a report runs no user's code."""
     if method not in PRESETS:
         return {}
     return {key: _hashable(value) for key, value in (Settings().flat() | PRESETS[method]).items()}
@@ -60,7 +60,7 @@ def varying_keys(settings: Iterable[Values]) -> list[str]:
 
 
 def distinguishing_keys(settings: Sequence[Values]) -> list[str]:
-    """Those that differ in any way that the methods' names do not tell."""
+    """The keys whose values differ in a way that the methods' names do not already tell."""
     within = {key for group in _by_method(settings).values() for key in varying_keys(group)}
 
     def departs(values: Values, key: str) -> bool:

@@ -56,7 +56,7 @@ def epochs(run: FinishedRun) -> list[dict[str, float]]:
 
 
 def type_scores(run: FinishedRun) -> dict[str, TypeScore]:
-    """After the last task."""
+    """Each type's test score after the last task."""
     with _reading(run.folder / "result.json"):
         result = RunFolder(run.folder).result() or {}
         scores, mentions = result["tasks"][-1]["test_by_type"], result["training_mentions"]

@@ -9,9 +9,8 @@ from ced.data.groups import Groups
 from ced.reports.comparison import Comparison, RunGroup, in_row_order
 from ced.reports.document import Cell, Number, Row, SettingValue, Table, counted, mark_best
 from ced.reports.row_names import Value, common_changes
-from ced.reports.run_info import Run
+from ced.reports.run_info import Run, macro_f1, rare_f1, rare_types
 from ced.reports.significance import LEVEL, MIN_RUNS, PairedTest, confidence_interval, paired_tests
-from ced.reports.type_scores import macro_f1, rare_f1, rare_types
 
 # With more keys than this, as in an ablation, names are shorter than a column for each.
 _MAX_KEY_COLUMNS = 8
@@ -58,7 +57,6 @@ def scores(comparison: Comparison) -> Iterator[Table]:
         "Test micro-F1 after each task",
         rows,
         notes,
-        csv_title="Test F1 after each task",
         best=comparison.ranked[0].row - 1 if len(ranked) > 1 else None,
         column_notes=column_notes,
         remarks=list(_remarks(comparison, rows)),
@@ -125,7 +123,6 @@ def orders(comparison: Comparison) -> Iterator[Table]:
             "95% low": "Low and high are the ends of the mean's 95% confidence interval (Student's t)."
         },
         working=["row"],
-        csv_title="Final test F1 by order",
     )
     yield _with_names(table, comparison, settings)
 
@@ -160,9 +157,7 @@ def tests(comparison: Comparison) -> Iterator[Table]:
     ]
     column_notes = {"95% low": "Low and high are the ends of the uncorrected 95% confidence interval."}
     table = Table(title, rows, notes, column_notes=column_notes, working=["row"])
-    yield _with_names(
-        replace(table, csv_title=f"Paired tests against row {best.row}, {best.name}"), comparison, others
-    )
+    yield _with_names(table, comparison, others)
 
 
 def unfinished(runs: Sequence[Run]) -> Iterator[Table]:
@@ -185,7 +180,7 @@ def task_cells(setting: RunGroup, task_count: int) -> Row:
 
 
 def in_task_columns(cells: Sequence[Cell], task_count: int) -> Row:
-    """A joint run's one score belongs under the last task."""
+    """Put the cells under the last tasks, which is where a joint run's one score belongs."""
     padded = [*[None] * (task_count - len(cells)), *cells]
     return {f"task {number}": cell for number, cell in enumerate(padded, start=1)}
 
@@ -223,7 +218,7 @@ def _value_cell(value: Value) -> Cell:
 
 
 def _mean_of_all(values: Sequence[float | None]) -> Cell:
-    """A mean over only some of a row's runs would not match its other cells."""
+    """The mean, or None if a run has no value: a mean of the rest would not match the row's other cells."""
     return None if None in values else Number.mean_of(values)
 
 

@@ -20,7 +20,7 @@ class PairedTest:
 
 
 def confidence_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """Student's, for the mean."""
+    """Student's 95% interval for the mean, or None if there are too few values."""
     if len(values) < MIN_RUNS:
         return None
     from scipy import stats  # It takes a second to load, which a report of single runs is spared.

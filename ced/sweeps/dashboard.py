@@ -125,7 +125,7 @@ def _f1_by_task(split: str) -> panels.LinePlot:
 
 
 def _by_epoch(metric: str, title: str) -> panels.LinePlot:
-    """Not grouped: early stopping puts a setting's runs in different tasks at the same epoch."""
+    """A line for each run. Early stopping puts a setting's runs in different tasks at the same epoch."""
     return panels.LinePlot(title=title, x="epoch", y=[metric])
 
 
@@ -170,18 +170,18 @@ def _config_column(key: str) -> str:
 
 
 def _in_group(group: str) -> str:
-    """The library parses a filter as Python, after rewriting each `=`, `<` and `>`, even inside quotes."""
+    """A filter for the group. Symbols are escaped, as the library rewrites `=`, `<` and `>` in quotes too."""
     escaped = re.sub(r"\W", lambda symbol: f"\\U{ord(symbol[0]):08x}", group)
     return f"Metric('Group') == '{escaped}'"
 
 
 def _view_title(text: str) -> str:
-    """The library takes any symbol, `=` and `+` too, for an emoji, and refuses it."""
+    """Replace symbols such as `=` and `+`, which the library refuses as emojis."""
     return "".join("-" if unicodedata.category(letter).startswith("S") else letter for letter in text)
 
 
 def _save(api: wandb.Api, workspace: ws.Workspace, identity: str) -> str:
-    """Return the view's name in URLs. `Workspace.save` would draw a new one, and so make a copy each time."""
+    """Save the view under a fixed name, and return that. `Workspace.save` would make a copy each time."""
     name = hashlib.sha256(identity.encode()).hexdigest()[:11]
     view = workspace._to_model()
     view.name = f"nw-{name}-v"
@@ -198,7 +198,10 @@ def _save(api: wandb.Api, workspace: ws.Workspace, identity: str) -> str:
 
 
 def _server_with_login() -> str:
-    """Without a login, `wandb.Api` would ask for one. `wandb.login` sees none under WANDB_MODE=offline."""
+    """The server's URL, if there is a key for it.
+
+    Without one `wandb.Api` would prompt, and `wandb.login` sees none under WANDB_MODE=offline.
+    """
     try:
         server = wandb_setup.singleton().settings.base_url
         login = wbauth.authenticate_session(host=server, source="ced", prompt=False, update_session=False)

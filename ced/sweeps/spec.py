@@ -172,7 +172,7 @@ def _included(entries: Entries) -> list[Entries]:
 
 
 def _names(entries: Entries) -> dict[str, Json]:
-    """A label may hold dots, so it ends where a setting's key begins."""
+    """Each label's values. A label may hold dots, so it ends where a setting's key begins."""
     names: dict[str, Json] = defaultdict(dict)
     for key, entry in entries.items():
         splits = [(key[:n], key[n + 1 :]) for n, letter in enumerate(key) if letter == "."]

@@ -89,7 +89,7 @@ def panels(
 
 
 def legend(figure: "matplotlib.figure.Figure", entries: Sequence[tuple["Artist", str]]) -> None:
-    """Below the panels, in as many columns as fit. The figure grows to make room."""
+    """Put a legend below the panels, in as many columns as fit. The figure grows to make room."""
     if not entries:
         return
     texts = [wrapped(text, _LINE) for _, text in entries]
@@ -191,7 +191,7 @@ def heat_map(
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    """Whatever the user's matplotlibrc says: with text.usetex, a name would be run as LaTeX."""
+    """Use our style and ignore the user's matplotlibrc, whose text.usetex would run a name as LaTeX."""
     import matplotlib.style
 
     with matplotlib.style.context(["default", _STYLE]):

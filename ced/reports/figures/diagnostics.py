@@ -154,7 +154,7 @@ def _keys(rows: _History, prefix: str) -> list[str]:
 
 
 def _weights_vary(rows: _History, combiner: str) -> bool:
-    """Fixed weights may be set anew for each task, which is no news either."""
+    """Whether any objective's weight changes. For fixed weights, a change between tasks does not count."""
     series = defaultdict(list)
     for row in rows:
         for key in _keys([row], "weight/"):
@@ -163,7 +163,7 @@ def _weights_vary(rows: _History, combiner: str) -> bool:
 
 
 def _draw_history(panel: "Axes", rows: _History, prefix: str, terms: list[str]) -> dict[str, "Artist"]:
-    """A term has one colour and marker in every panel."""
+    """Draw each term by epoch, with the colour and marker that it has in every panel."""
     steps = rows[:1]
     for earlier, row in pairwise(rows):
         if row["task"] != earlier["task"]:

@@ -203,7 +203,7 @@ def _cell_means(comparison: Comparison, settings: Sequence[RunGroup], down: str,
 
 
 def _effect(comparison: Comparison, swept: Swept, key: str) -> float:
-    """The variance of mean dev F1 between a key's values, of which many are put into four bins."""
+    """The variance of mean dev F1 between a key's values, which are put into at most four bins."""
     values, bins = levels(swept.settings, key), defaultdict(list)
     for setting in swept.settings:
         if key in setting.values:
@@ -212,9 +212,9 @@ def _effect(comparison: Comparison, swept: Swept, key: str) -> float:
 
 
 def _along(family: Sequence[RunGroup], key: str, swept: Sequence[str]) -> list[RunGroup]:
-    """The settings that show this key's effect. In an ablation, most of them show another's."""
+    """The settings that show this key's effect. An ablation's other settings each vary another key."""
     settings = [setting for setting in family if key in setting.values]
-    # A key that one value makes idle must not part it from the other values.
+    # A key that a setting ignores counts as having its usual value, so that the setting stays on the line.
     usual = {other: _usual(family, other) for other in swept}
     lines = defaultdict(list)
     for setting in settings:

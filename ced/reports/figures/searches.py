@@ -9,9 +9,8 @@ import numpy as np
 from ced.reports.comparison import Comparison
 from ced.reports.document import Figure, Table
 from ced.reports.figures.canvas import colour, colour_of, legend, marker, panels, wrapped
-from ced.reports.importance import FOLDS, MIN_EXPLAINED, estimate, settings_needed
 from ced.reports.run_info import RunResult, Sweep
-from ced.reports.swept import swept_methods
+from ced.reports.swept import FOLDS, MIN_EXPLAINED, estimate_importance, settings_needed, swept_methods
 
 _SEARCHES = {"tpe": "TPE", "random": "Random search"}
 _ENDED = ("finished", "stopped", "failed")
@@ -52,7 +51,7 @@ def importance(comparison: Comparison) -> Iterator[Figure | Table]:
     for swept in [swept for swept in swept_methods(comparison) if len(swept.keys) > 1][:_MAX_METHODS]:
         if (count := len(swept.settings)) < (needed := settings_needed(swept)):
             reasons.append(f"{swept.name} has {count} finished settings, and an estimate needs {needed}.")
-        elif result := estimate(swept, [comparison.dev_f1(setting) for setting in swept.settings]):
+        elif result := estimate_importance(swept, [comparison.dev_f1(setting) for setting in swept.settings]):
             found.append((swept, result))
         else:
             reasons.append(

@@ -30,5 +30,5 @@ def render(sections: Sequence[ReportSection]) -> str:
 
 
 def _data_uri(figure: Figure) -> str:
-    """As an image, an SVG's ids and styles stay apart from the page's."""
+    """Embed the SVG as an image, which keeps its ids and styles apart from the page's."""
     return "data:image/svg+xml;base64," + base64.b64encode(image(figure, "svg")).decode()

@@ -90,7 +90,7 @@ def _float(table: Table, start: int, ending: str) -> Iterator[str]:
 
 
 def _width(table: Table) -> float:
-    """An estimate, in points."""
+    """Estimate the table's width, in points."""
 
     def characters(cell: Cell) -> float:
         return (

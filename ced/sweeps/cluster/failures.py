@@ -45,7 +45,7 @@ class Failure(Exception):
 
 
 def _may_pass(error: Exception) -> bool:
-    """The network may recover, and so may a GPU: in a new process, or once other trials free its memory."""
+    """Whether a retry may help: the network can recover, and so can a GPU in a new process."""
     kinds = OSError | torch.AcceleratorError | torch.OutOfMemoryError | torch.distributed.DistError
     return isinstance(error, kinds | LeaseLost) or (
         isinstance(error, RuntimeError) and bool(_GPU_LIBRARY.search(str(error)))

@@ -45,7 +45,7 @@ class Preflight:
         return gpu_refusal() if self.device == "cuda" else None
 
     def require_of_present_nodes(self, request: Request) -> None:
-        """Ask each node that could run a trial. One that joins later is asked by its first trial."""
+        """Check each node that could run a trial. One that joins later is checked by its first trial."""
         # A node that cannot reach the bucket should say so now.
         hasty = replace(self, folder=SweepFolder(self.folder.storage.patient(False)))
         # The process then ends. Once it has started CUDA, it could not be limited to one trial's cards.

@@ -22,7 +22,7 @@ class Request:
         return f"{self.cpu:g} CPU and {self.gpu:g} GPU" + f" for {self.ranks} ranks" * (self.ranks > 1)
 
     def device(self, setting: str) -> str:
-        """What `train.device` comes to. It is never auto, or a trial could leave its GPU idle unnoticed."""
+        """The trials' `train.device`. It is never auto, which could leave a granted GPU idle unnoticed."""
         return "cuda" if self.gpu and setting != "cpu" else "cpu"
 
     def slots(self, nodes: Sequence[Node]) -> int:

@@ -42,7 +42,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def require_temporary_space() -> None:
-    """Write a file, since the disk's free space says nothing of a quota."""
+    """Refuse a full TMPDIR. It writes a file, since the disk's free space says nothing of a quota."""
     root = _temporary_root()
     try:
         with tempfile.TemporaryFile(dir=root) as file:
@@ -57,7 +57,7 @@ def require_temporary_space() -> None:
 
 
 def _temporary_root() -> str:
-    """`tempfile` passes over a full TMPDIR without a word, and may settle on the working folder."""
+    """TMPDIR, even if it is full. `tempfile` would then silently choose another, such as the working one."""
     chosen = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     return str(chosen) if os.access(chosen, os.W_OK) else tempfile.gettempdir()
 

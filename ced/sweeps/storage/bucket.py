@@ -1,4 +1,4 @@
-"""A sweep on S3, which has no renaming. All rests on an object being whole or absent.
+"""A sweep on S3, which has no renaming. It relies on each object being whole or absent.
 
 - An unfinished run is one object, `checkpoints/IDENTITY.zip`. Whoever wrote it last, it can be resumed.
 - A finished run goes to `trials/IDENTITY/UPLOAD/`, under a name that no other writer has, with its result
@@ -62,11 +62,11 @@ class Bucket(Storage):
         return s3.access_for_workers()
 
     def leased(self) -> AbstractContextManager[Lease]:
-        """A heartbeat is soon followed by the next, and Ctrl-C should not wait for the note's removal."""
+        """Hold the lease without long retries: the next heartbeat comes soon, and Ctrl-C should not wait."""
         return Storage.leased(self.patient(False))
 
     def read(self, name: str) -> bytes | None:
-        """One request, so that an object which is overwritten meanwhile is never torn."""
+        """Read with one request, so that an object which is overwritten meanwhile is never torn."""
         try:
             return self._request(name, lambda client: client.get_object(**self._object(name))["Body"].read())
         except FileNotFoundError:
@@ -103,7 +103,7 @@ class Bucket(Storage):
         return {f"{name}/{own}": size for own, size in self._list(name).items() if own[-1:] not in ("", "/")}
 
     def require_usable(self, manifest: str) -> None:
-        """This asks only about the sweep's own prefix, as a role may be limited to that."""
+        """Check only the sweep's own prefix, as a role may be limited to that."""
         try:
             children = self.children("")
         except FileNotFoundError:
@@ -153,7 +153,7 @@ class Bucket(Storage):
         self.remove(_checkpoint(identity))
 
     def _keep_offline_run(self, identity: str, run: Path) -> None:
-        """For a trial that was stopped or has failed. A finished one's was uploaded with its result."""
+        """Upload a stopped or failed trial's offline W&B run. A finished trial's goes with its result."""
         files, folder = list(run.glob("wandb/offline-run-*/**/*")), f"trials/{identity}/unfinished"
         try:
             if files and not self.finished_run(identity):
@@ -171,7 +171,7 @@ class Bucket(Storage):
         return names
 
     def _list(self, name: str, **options: str) -> dict[str, int]:
-        """Each size by the rest of its key."""
+        """The size of each object under a prefix, by the rest of its key."""
         prefix = f"{self._key(name)}/".lstrip("/")
 
         def list_pages(client: Any) -> dict[str, int]:

@@ -34,7 +34,7 @@ class Credentials:
         return Credentials(variables | credentials(), storage.access() if storage else None)
 
     def adopt(self) -> None:
-        """Call this before huggingface_hub is imported, which reads its variables only then."""
+        """Use these keys in this process. Call it before huggingface_hub is imported and reads them."""
         os.environ.update(self.variables)
         if self.s3:
             from ced.sweeps.storage.s3 import connection

@@ -52,7 +52,7 @@ class Access:
 
 
 class _S3Connection:
-    """One for each process, so that no key is pickled with a bucket."""
+    """This process's client and keys. They are kept out of `Bucket`, which gets pickled."""
 
     def __init__(self) -> None:
         # On a worker of a cluster: the driver's access, and how to ask for its latest.

@@ -80,14 +80,12 @@ def stored_runs(storage: Storage) -> Iterator[Json]:
 
 def with_stored_identities(trials: list[Trial], storage: Storage) -> list[Trial]:
     """Give each trial the identity under which an earlier release stored the same run, if one did."""
-    stored, planned = stored_identities(storage), {trial.plan.identity for trial in trials}
+    stored, planned = stored_identities(storage), {trial.identity for trial in trials}
     new = planned.difference(stored)
     if not new:
         return trials
     plans = as_stored([t.plan for t in trials], _read_each(storage, [i for i in stored if i not in planned]))
-    return [
-        replace(t, plan=plan) if t.plan.identity in new else t for t, plan in zip(trials, plans, strict=True)
-    ]
+    return [replace(t, plan=plan) if t.identity in new else t for t, plan in zip(trials, plans, strict=True)]
 
 
 def stored_run(storage: Storage, identity: str) -> Json | None:
