@@ -28,7 +28,7 @@ _guards: dict[Path, Callable[[], None]] = {}
 
 
 def read_text(path: Path, verbatim: bool = False) -> str:
-    """`verbatim` keeps a byte-order mark and CRLF, for text that offsets point into."""
+    """Read a UTF-8 file. `verbatim` keeps a byte-order mark and CRLF, for text that offsets point into."""
     try:
         return path.read_bytes().decode() if verbatim else path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -39,7 +39,7 @@ def read_text(path: Path, verbatim: bool = False) -> str:
 
 
 def visible_files(folder: Path, *suffixes: str) -> list[Path]:
-    """At any depth. Editors keep stale copies in hidden files and folders."""
+    """List the files with these suffixes at any depth, but for hidden ones, such as editors' copies."""
     files = (file for file in folder.rglob("*") if file.suffix.lower() in suffixes and file.is_file())
     return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(folder).parts))
 
@@ -135,14 +135,14 @@ class Store(ABC):
 
     @abstractmethod
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if there is no such file."""
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None: ...
 
     @abstractmethod
     def remove(self, name: str) -> None:
-        """The file need not exist."""
+        """Delete a file if it exists."""
 
     @abstractmethod
     def children(self, name: str) -> list[str]:

@@ -59,7 +59,7 @@ def raise_open_files_limit() -> int:
 
 
 def package_version(name: str) -> str | None:
-    """None for a package that is not installed. This does not import it."""
+    """Return a package's version without importing it, or None if it is not installed."""
     try:
         return version(name)
     except PackageNotFoundError:

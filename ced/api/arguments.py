@@ -37,7 +37,7 @@ def require_count(name: str, count: Any, least: int = 1) -> None:
 
 
 def require_flag(name: str, flag: Any) -> None:
-    """A string such as "false" would count as true."""
+    """Refuse anything but True, False or None. A string such as "false" would count as true."""
     if not (flag is None or (isinstance(flag, Hashable) and flag in (False, True))):
         raise UserError(f"`{name}` cannot be {short_repr(flag)}. Give True or False.")
 

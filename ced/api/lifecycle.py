@@ -201,9 +201,9 @@ def learn(
 
     entries, text = read_overrides(overrides), _documents(background)
     with staging() as stage:
-        lesson, checked_on = (None if given is None else stage.path(given) for given in (corpus, check))
+        taught, checked_on = (None if given is None else stage.path(given) for given in (corpus, check))
         return learning.learn(
-            absolute(model), lesson, entries, absolute(out), checked_on, text, fully_labelled, force
+            absolute(model), taught, entries, absolute(out), checked_on, text, fully_labelled, force
         )
 
 

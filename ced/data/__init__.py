@@ -1,1 +1,3 @@
-"""Corpora: readers into one record type, candidate spans and task streams. No torch."""
+"""Corpora: `readers` gives sentences, `splits` divides them, `loading` tabulates their candidate spans, and
+`tasks` says what each task shows. Nothing here loads torch.
+"""

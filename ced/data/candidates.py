@@ -25,7 +25,7 @@ FUNCTION_WORDS = frozenset(
 
 
 def scoring_note(rule: str) -> str:
-    """What is said beside every score."""
+    """Return the sentence that is printed beside a score, to say which kind of score it is."""
     if rule == "tags":
         return "Scores are from raw text, as `ced predict` reads it."
     return (
@@ -52,7 +52,7 @@ def _by_rule(sentence: Sentence, rule: str) -> list[WordSpan]:
 
 
 def _in_place_of_left_out(sentence: Sentence, candidates: list[WordSpan]) -> list[WordSpan]:
-    """Without a type, the corpus would have listed its triggers as negatives, but no span around others."""
+    """Return the left-out types' triggers as negatives, unless they overlap another candidate."""
     if not sentence.left_out or sentence.negatives is None:
         return []
     taken = {index for span in candidates for index in range(*span)}
@@ -61,7 +61,7 @@ def _in_place_of_left_out(sentence: Sentence, candidates: list[WordSpan]) -> lis
 
 
 def proposes(word: str, rule: str, other_words: Container[str] = ()) -> bool:
-    """Whether a word is a candidate with no label or list to go by. Raw text lists none: content words.
+    """Say whether a word of raw text is a candidate. Under `listed`, the content words are.
 
     `other_words` are those that a tagger reads besides, in lower case.
     """

@@ -56,12 +56,12 @@ class Conventions:
         return self.tagged and name.endswith(INSIDE)
 
     def require_openings(self, classes: Sequence[str]) -> None:
-        """For a stored list of classes. Raises ValueError if an inside class has lost its type."""
+        """Raise ValueError if a stored list of classes has an inside class without its type."""
         if not {type_of_class(name) for name in classes if self.is_inside(name)} <= set(classes):
             raise ValueError("an inside class has no type")
 
     def labels_by_type(self, classes: Sequence[str], with_insides: bool = False) -> dict[str, list[int]]:
-        """The types as users know them, each with its classes' numbers. A merged type has several."""
+        """Map each type, as users know it, to its classes' numbers. A merged type has several."""
         labels: dict[str, list[int]] = {}
         for label, name in enumerate(classes, start=1):
             own = type_of_class(name) if self.is_inside(name) else name
@@ -70,13 +70,13 @@ class Conventions:
         return labels
 
     def type_numbers(self, classes: Sequence[str]) -> list[int]:
-        """For NA and each class, its type's place in `labels_by_type` from 1, or NA."""
+        """Return the type's number for NA and each class. Types count from 1, and a removed one is NA."""
         by_type = enumerate(self.labels_by_type(classes, with_insides=True).values(), start=1)
         numbers = {label: number for number, labels in by_type for label in labels}
         return [numbers.get(label, NA) for label in range(1 + len(classes))]
 
     def candidates(self, words: Sequence[str]) -> list[WordSpan]:
-        """Each word that the rule proposes, and each known phrase."""
+        """Return raw text's candidates: each word that the rule proposes, and each known phrase."""
         lower, spans = tuple(word.casefold() for word in words), []
         for start, word in enumerate(words):
             if proposes(word, self.rule, self._other_words):
@@ -96,7 +96,7 @@ class Conventions:
     @cached_property
     def _by_first_word(self) -> dict[str, list[tuple[str, ...]]]:
         index: dict[str, list[tuple[str, ...]]] = {}
-        # An earlier release may have stored a phrase as other words.
+        # A stored phrase may have been split by other rules, so it is split again.
         phrases = (_lower_words(" ".join(words), self.by_character) or words for words in self.phrases)
         for phrase in dict.fromkeys(phrases):
             index.setdefault(phrase[0], []).append(phrase)

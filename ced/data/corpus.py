@@ -41,7 +41,7 @@ class Corpus:
         return self.tags.is_inside if self.tags else np.zeros(len(self.labels), dtype=bool)
 
     def triggers(self, split: str) -> np.ndarray:
-        """Each one's sentence, first word, end and label, and whether its exact span can be predicted."""
+        """Return each trigger's sentence, first word, end, label, and whether it can be predicted."""
         if self.tags:
             numbers, own = self.sentence_numbers[split], self.tags.triggers[:, 0]
             return self.tags.triggers[(numbers.start <= own) & (own < numbers.stop)]
@@ -57,13 +57,13 @@ class Corpus:
 
     @cached_property
     def text_hash(self) -> str:
-        """Covers all that features depend on, and so no label."""
+        """A hash of the words and spans, which are all that the features depend on."""
         words = digest([sentence.words for sentence in self.sentences])
         return digest([words, _hash_array(self.spans)])
 
     @cached_property
     def data_hash(self) -> str:
-        """Covers the content, not the bytes: the same corpus saved another way hashes the same."""
+        """A hash of the words, spans, labels and splits. It does not depend on the files' format."""
         sizes = [len(self.rows[split]) for split in SPLITS]
         tags = [_hash_array(self.tags.is_inside), _hash_array(self.tags.triggers)] if self.tags else []
         return digest([self.text_hash, _hash_array(self.labels), self.types, sizes, *tags])
@@ -74,7 +74,7 @@ class Corpus:
 
     @property
     def training_documents(self) -> int:
-        """Those with a candidate."""
+        """The number of training documents that have a candidate."""
         return int(self.training_document_numbers.max()) + 1
 
     @cached_property
@@ -86,7 +86,7 @@ class Corpus:
 
     @cached_property
     def documents_hash(self) -> str:
-        """Covers which training rows share a document, and not what the documents are called."""
+        """A hash of which training rows share a document. It ignores the documents' names."""
         return _hash_array(self.training_document_numbers)[:16]
 
     def counts(self) -> dict[str, dict[str, int]]:
@@ -102,16 +102,16 @@ class Corpus:
 
 
 def unlabelled_corpus(candidates: Sequence[tuple[Sequence[str], Sequence[WordSpan]]]) -> Corpus:
-    """Sentences' words with their spans, whose rows keep the order given. It has no splits."""
+    """Build a corpus without splits from sentences' words and spans. Its rows keep the given order."""
     sentences = [Sentence("", tuple(words), (), labelled=False) for words, _ in candidates]
     rows = [(number, *span) for number, (_, spans) in enumerate(candidates) for span in spans]
     spans = np.array(rows, dtype=np.int64).reshape(-1, 3)
     return Corpus(sentences, spans, np.full(len(rows), NA), (), {}, {}, "listed")
 
 
-def name_some(names: Iterable[str], most: int = 5) -> str:
+def name_some(names: Iterable[str], limit: int = 5) -> str:
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def _hash_array(array: np.ndarray) -> str:

@@ -91,7 +91,7 @@ def in_order(groups: Groups, order: int | tuple[int, ...]) -> Groups:
 
 
 def _distinct_orders(indices: list[int], count: int) -> list[list[int]]:
-    """As given, reversed, and then fixed shuffles."""
+    """Return `count` different orders: the given one, its reverse, and then seeded shuffles."""
     orders, rng = [indices, indices[::-1]], random.Random(0)
     while len(orders) < count:
         if (shuffled := rng.sample(indices, len(indices))) not in orders:

@@ -1,4 +1,4 @@
-"""What `ced check` says of a corpus."""
+"""Describing a corpus for `ced check`: its counts, its flaws, and the documents that two splits share."""
 
 import re
 from collections.abc import Collection
@@ -82,7 +82,7 @@ def documents_of(sentences: list[Sentence]) -> Documents:
 
 
 def shared_documents(first: Documents, second: Documents, formats: Collection[str]) -> list[str]:
-    """Those of `first` whose words or id are in `second` too. One id may hold other sentences in each."""
+    """Name the documents of `first` whose words or id are also in `second`."""
     others = {_words(own): own for own in second.values()}
     ids_tell = not (_TOOLS.issuperset(formats) or (_counts_from_start(first) and _counts_from_start(second)))
 

@@ -19,7 +19,7 @@ _HIDDEN = re.compile(
 
 
 def with_plain_spaces(text: str) -> str:
-    """No offset moves."""
+    """Replace each character that prints as a space by a plain one. No offset moves."""
     return text if text.isascii() and text.isprintable() else _SPACE.sub(" ", text)
 
 
@@ -29,7 +29,7 @@ def visible(text: str) -> str:
 
 
 def as_printed(name: str, form: Literal["NFC", "NFKC"] = "NFKC") -> str:
-    """One spelling for the names that read alike, as in full-width letters or with a hidden mark."""
+    """Normalise a name, so that full-width letters or a hidden mark do not make it another name."""
     shown = "".join(c for c in unicodedata.normalize(form, name) if unicodedata.category(c) != "Cf")
     return " ".join(shown.split()) or name
 

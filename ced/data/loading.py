@@ -1,4 +1,4 @@
-"""From a corpus's files to its table, by the rule for candidates."""
+"""Loading a corpus as a table of candidate spans, and measuring how many triggers raw text can give."""
 
 import logging
 from collections.abc import Collection

@@ -49,7 +49,7 @@ class Score:
 
     @classmethod
     def of(cls, counts: Mapping[str, Any]) -> "Score":
-        """From what `as_dict` returns."""
+        """Rebuild a score from what `as_dict` returns."""
         return cls(counts["correct"], counts["predicted"], counts["gold"])
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The one record type that every reader produces."""
+"""The labelled sentence, which every reader produces."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 # The label of a span that is no event.
 NA = 0
+# It is far above real use, and keeps the work linear.
 MAX_TRIGGER_WORDS = 100
 
-# Raise it when a file that could be read is read in another way, and keep the old way for stored runs.
+# Raise this when a readable file comes to be read differently. Stored runs resume with the old reading.
 READER_VERSION = 2
 
 
@@ -56,14 +57,14 @@ class Sentence:
         return "".join(word if n in unspaced else f" {word}" for n, word in enumerate(self.words))
 
     def with_only(self, keeps: Callable[[str], bool]) -> "Sentence":
-        """The sentence with the mentions of all other types moved to `left_out`."""
+        """Copy the sentence, moving the mentions of the types that `keeps` rejects to `left_out`."""
         if not (others := tuple(trigger for trigger in self.triggers if not keeps(trigger.type))):
             return self
         triggers = tuple(trigger for trigger in self.triggers if keeps(trigger.type))
         return replace(self, triggers=triggers, left_out=self.left_out + others)
 
     def stretch(self, span: WordSpan) -> tuple[int, int]:
-        """Its characters in `text`."""
+        """Return the span's start and end as characters of `text`."""
         return self.stretches([span])[0]
 
     def stretches(self, spans: Sequence[WordSpan]) -> list[tuple[int, int]]:

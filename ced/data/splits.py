@@ -28,7 +28,7 @@ class CannotSplit(UserError):
 def read_splits(
     path: Path, findings: Findings, fills: bool = True
 ) -> tuple[dict[str, list[Sentence]], dict[str, list[str]]]:
-    """The three splits, and the ids of the documents that were taken from train to make any of them.
+    """Read the three splits. Also returns the ids of the documents that were drawn from train for them.
 
     Without `fills`, a missing split stays empty.
     """
@@ -80,7 +80,7 @@ def read_splits(
 
 
 def _choose_documents(sentences: list[Sentence], file: Path) -> list[str]:
-    """About a seventh of the documents; on MAVEN's official training file, the published 414."""
+    """Draw about a seventh of the documents. On MAVEN's training file, these are the published 414."""
     documents = list(dict.fromkeys(sentence.document for sentence in sentences))
     if len(documents) < 2:
         raise CannotSplit(

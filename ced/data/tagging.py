@@ -39,7 +39,7 @@ def type_of_class(name: str) -> str:
 
 
 def as_raw_text(sentence: Sentence, version: int = READER_VERSION) -> Iterator[Retold]:
-    """Split it anew as `ced predict` would, so that scores hold there."""
+    """Split a labelled sentence again as `ced predict` would, so that scores also hold there."""
     places = sentence.stretches([span for span, _ in sentence.triggers])
     triggers = sorted(set(zip(places, (name for _, name in sentence.triggers), strict=True)))
     denials = sentence.stretches(sentence.denied)
@@ -67,7 +67,7 @@ def as_raw_text(sentence: Sentence, version: int = READER_VERSION) -> Iterator[R
 
 
 def other_words_in_triggers(sentences: Iterable[Sentence]) -> set[str]:
-    """No other function word or mark could be learnt as a trigger, so tagging them would only cost time."""
+    """Return the function words and marks that occur in triggers. No others are worth tagging."""
     words = (word for s in sentences for span, _ in s.triggers for word in s.words[span.start : span.end])
     return {word.casefold() for word in words if not proposes(word, "content_words")}
 
@@ -75,7 +75,7 @@ def other_words_in_triggers(sentences: Iterable[Sentence]) -> set[str]:
 def tagged_words(
     sentence: Sentence, other_words: Collection[str], is_training: bool
 ) -> Iterator[tuple[int, str | None, bool]]:
-    """Each row's word, type, and whether it is inside. In training, a word has a row for each of its tags."""
+    """Yield each row's word index, type, and whether it is inside. In training, each tag gets a row."""
     tags: dict[int, dict[tuple[str | None, bool], None]] = {}
     for span, name in sentence.triggers:
         for index in range(*span):

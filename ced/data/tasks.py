@@ -39,7 +39,7 @@ class Examples:
         return Examples(self.rows[chosen], self.labels[chosen])
 
     def mentions(self, types: Sequence[str]) -> dict[str, int]:
-        """For each of the known types that has any."""
+        """Count the rows of each known type that has any."""
         counts = np.bincount(self.labels, minlength=1 + len(types))[1:].tolist()
         return {name: count for name, count in zip(types, counts, strict=True) if count}
 
@@ -63,7 +63,7 @@ class TaskData:
 
 
 def labelled_split(corpus: Corpus, split: str, known_types: Sequence[str]) -> Examples:
-    """All of a split's rows. A mention of a type that is not yet known counts as NA."""
+    """Return all of a split's rows with their classes. A mention of a type that is not yet known is NA."""
     class_of = {name: label for label, name in enumerate(known_types, start=1)}
     classes = np.array([NA, *(class_of.get(name, NA) for name in corpus.types)])
     rows = np.arange(corpus.rows[split].start, corpus.rows[split].stop)
@@ -94,7 +94,7 @@ def oracle_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, 
 
 
 def labelled_task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...]) -> TaskData:
-    """Every training row as it is labelled, further mentions of the old types too, and any corrections."""
+    """Show every training row as it is labelled, with mentions of the old types and any corrections."""
     train = labelled_split(corpus, "train", [*old_types, *new_types])
     denied, certain = [], []
     for row, (number, *span) in zip(train.rows.tolist(), corpus.spans[train.rows].tolist(), strict=True):
@@ -158,7 +158,7 @@ def silver_task(corpus: Corpus, groups: Sequence[tuple[str, ...]], index: int, s
 
 
 def alone(corpus: Corpus, task: TaskData) -> TaskData:
-    """The same training rows, for a learner that has seen no other task."""
+    """Renumber a task's classes for a learner that has seen no other task."""
     labels = task.train.labels
     shown = Examples(task.train.rows, np.where(labels == NA, NA, labels - task.first_class + 1))
     return _task(corpus, [], task.new_types, shown)
@@ -171,7 +171,7 @@ def _task(corpus: Corpus, old_types: Sequence[str], new_types: tuple[str, ...], 
 
 
 def _without_false_negatives(corpus: Corpus, train: Examples) -> Examples:
-    """A span has a row for each of its types. That of a later type must not make it a negative as well."""
+    """Drop the NA rows of spans that also have a typed row, as when a second type is not yet known."""
     spans = np.append(0, np.diff(corpus.spans[train.rows], axis=0).any(axis=1).cumsum())[: len(train)]
     return train[(train.labels != NA) | ~np.isin(spans, spans[train.labels != NA])]
 

@@ -1,4 +1,4 @@
-"""From text with character offsets to sentences of words."""
+"""Splitting raw text into sentences and words: by ICU's rules, and at the full stops that those miss."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -50,7 +50,7 @@ _OPENERS = {"he", "it", "she", "the", "then", "they", "we"}
 def sentences_of(
     text: str, by_character: bool = False, version: int = READER_VERSION
 ) -> Iterator[tuple[list[Stretch], list[str]]]:
-    """Each one's words as a model reads them: as places in the text, and as strings.
+    """Yield each sentence's words as a model reads them: as places in the text, and as strings.
 
     `by_character` parts Chinese and Japanese words, so that a trigger need not be a word of ICU's dictionary.
     """

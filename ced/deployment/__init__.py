@@ -1,1 +1,1 @@
-"""Using a stored model: predicting, evaluating, and learning further types. Nothing here loads Ray or W&B."""
+"""Using a stored model: predicting, updating, exporting and serving. Nothing here loads Ray or W&B."""

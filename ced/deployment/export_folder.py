@@ -98,7 +98,7 @@ def read_manifest(folder: Path) -> tuple[Description, Framing]:
 
 
 def _without_removed_types(classes: list[str], conventions: Conventions) -> tuple[list[str], Conventions]:
-    """A removed type's classes keep their numbers and lose their names. Counts are left out too."""
+    """Blank the names of removed types' classes, which keep their numbers, and drop the counts."""
     numbers = conventions.type_numbers(classes)[1:]
     classes = [name if number else "" for name, number in zip(classes, numbers, strict=True)]
     shown_as = {name: shown for name, shown in conventions.shown_as.items() if shown}
@@ -108,7 +108,7 @@ def _without_removed_types(classes: list[str], conventions: Conventions) -> tupl
 
 
 def _checksum(path: Path) -> int:
-    """It guards against a broken copy, and is quick enough for every start."""
+    """Compute a file's CRC-32, which shows a broken copy and is quick enough for every start."""
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):

@@ -1,4 +1,4 @@
-"""Opening a stored model with the settings and the encoder of this machine, and a folder for a new one."""
+"""Opening a stored model and its training corpus on this machine, and claiming a folder for a new model."""
 
 import logging
 import re
@@ -39,7 +39,7 @@ class StoredModel:
     encoder: EncoderSpec
 
     def load(self, device: torch.device) -> tuple[Learner, Backbone]:
-        """The backbone has no corpus of its own."""
+        """Load the learner, and build a backbone for it that has no corpus."""
         backbone = new_backbone(self.encoder, self.settings, device, unlabelled_corpus([]))
         learner = load_model(self.folder, backbone.stored_detector(self.settings))
         learner.detector.to(device)
@@ -47,7 +47,7 @@ class StoredModel:
 
 
 def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
-    """`path` is a model's folder or a finished run's. Overrides may set the keys with these beginnings."""
+    """Open a model's folder or a finished run's. Overrides may set keys that start as in `changeable`."""
     folder = next((place for place in (path, path / "model") if (place / MANIFEST).exists()), None)
     if (path / EXPORT_MANIFEST).exists():
         raise UserError(
@@ -127,7 +127,7 @@ def _same_encoder(settings: Settings) -> EncoderSpec:
 
 
 def own_split(data: DataSettings, split: str) -> tuple[list[Sentence], str] | None:
-    """Its sentences, and how to name them to the user. None if the corpus cannot be read."""
+    """Read a split of the corpus that trained a model, with a name for messages. None if that fails."""
     try:
         with logging_at(logging.ERROR):  # Training has warned of its flaws.
             splits, _ = read_splits(data.path or DEMO_PATH, Findings(options=ReadOptions(data.format)))

@@ -1,4 +1,4 @@
-"""From the words' classes to triggers, by Viterbi's algorithm. An inside tag must follow its own type."""
+"""Turning class probabilities into triggers and calibrated scores. This needs no torch, as exports use it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,16 +7,16 @@ import numpy as np
 
 from ced.data.corpus import NA
 
-_LEAST_CHANCE = 1e-30
+_MIN_CHANCE = 1e-30
 
 EPSILON = 1e-7
 
 
 class Tagger:
-    """Its tags are no event, the opening of each type, and then the inside of each type that has one."""
+    """Decodes tags. They are numbered: no event, each type's opening, and then the types' insides."""
 
     def __init__(self, type_of_class: Sequence[int], is_inside: Sequence[bool]):
-        """Both begin with NA's. Classes with the same tag are added up."""
+        """Both lists have an entry for NA and for each class. Classes with the same tag are added up."""
         classes = list(zip(type_of_class, is_inside, strict=True))
         continued = sorted({number for number, inside in classes if inside and number != NA})
         self.openings = 1 + max(type_of_class)
@@ -30,9 +30,9 @@ class Tagger:
         if not (continued := self.type_of_tag[self.openings :]).size or not len(chances):
             return tags
         # All scores are relative to the word's best tag that needs no predecessor.
-        free = np.log(chances[np.arange(len(tags)), tags, None].clip(min=_LEAST_CHANCE))
+        free = np.log(chances[np.arange(len(tags)), tags, None].clip(min=_MIN_CHANCE))
         opening, inside = (
-            np.log(part.clip(min=_LEAST_CHANCE)) - free
+            np.log(part.clip(min=_MIN_CHANCE)) - free
             for part in (chances[:, continued], chances[:, self.openings :])
         )
         # For each word and type: the best tagging so far that leaves a trigger open, less the best of all.
@@ -52,7 +52,7 @@ class Tagger:
         return tags
 
     def triggers(self, tags: np.ndarray) -> np.ndarray:
-        """Each one's first row and end."""
+        """Return the first row and the end of each trigger in a tagging."""
         edges = np.append(np.flatnonzero(tags < self.openings), len(tags))
         return np.stack([edges[:-1], edges[1:]], axis=1)[tags[edges[:-1]] != NA]
 
@@ -66,6 +66,8 @@ def _by_depth(places: np.ndarray) -> list[np.ndarray]:
 
 
 class Confidence(NamedTuple):
+    """Turns a softmax probability p into the chance of being right: σ(slope·logit(p) + intercept)."""
+
     # [classes, 2]: each one's slope and intercept.
     lines: np.ndarray
 

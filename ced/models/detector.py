@@ -43,7 +43,7 @@ class ParameterGroups(NamedTuple):
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, thresholding uniform noise takes a third of the time of torch's Bernoulli sampler."""
+    """A faster dropout for the CPU: thresholding uniform noise takes a third of torch's time."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not (self.training and inputs.is_cpu):
@@ -102,11 +102,11 @@ class SpanDetector(nn.Module):
         return SpanDetector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
-        """With `is_vectors`, the inputs are span vectors, whatever this detector otherwise reads."""
+        """Score a batch. With `is_vectors`, it holds span vectors, whatever this detector otherwise reads."""
         return self.completed(self.score_vectors(inputs) if is_vectors else self.score(inputs))
 
     def completed(self, output: Output) -> Output:
-        """With NA's column, and all that was added to the logits after training."""
+        """Add NA's column to the logits, and apply BiC's correction, the updates and the removed classes."""
         logits = functional.pad(output.logits.float(), (1, 0))
         if self.correction is not None:
             logits = logits * self.correction[0] + self.correction[1]
@@ -117,7 +117,7 @@ class SpanDetector(nn.Module):
         return output._replace(logits=logits, representation=output.representation.float())
 
     def score(self, inputs: Tensor) -> Output:
-        """Its logits lack NA's column."""
+        """Score a batch with the trained layers alone. The logits lack NA's column."""
         return self.score_vectors(inputs)
 
     def score_vectors(self, vectors: Tensor) -> Output:
@@ -165,7 +165,7 @@ class SpanDetector(nn.Module):
         return self.preferences(output).argmax(dim=1)
 
     def preferences(self, output: Output) -> Tensor:
-        """[rows, classes], of which the highest wins."""
+        """Return [rows, classes], where a row's highest wins: the logits, or nearness to the class means."""
         if self.class_means is None:
             return output.logits
         distances = self.class_means.square().sum(dim=1) - 2 * output.hidden @ self.class_means.T
@@ -173,7 +173,7 @@ class SpanDetector(nn.Module):
         return -distances.nan_to_num(nan=torch.inf)
 
     def grow(self, new_rows: Tensor, tasks: Sequence[Sequence[str]] = ()) -> None:
-        """Open a class for each row and type of the last task. An earlier optimizer misses them."""
+        """Add a class for each of the new rows. An optimizer that was built before does not train them."""
         self.classifier = nn.Parameter(torch.cat([self.classifier.detach(), new_rows.to(self.classifier)]))
         self.class_means = self.correction = None
 

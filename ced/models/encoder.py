@@ -1,4 +1,4 @@
-"""The encoder: from candidate spans to vectors."""
+"""Running the encoder, to turn candidate spans into vectors."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,8 +22,9 @@ _PIECES_PER_BATCH = {"cpu": 1024, "cuda": 32768}  # A CPU is faster while a batc
 
 
 class _WithoutCudnn:
-    """Torch's switch belongs to the whole process, so the last block to end puts it back.
+    """Turns cuDNN's attention off. The switch is the process's, so the last block to end restores it.
 
+    torch prefers cuDNN from the H100 on, but it plans anew for each shape, which can outlast the step.
     Unlike `sdpa_kernel(...)`, this can be entered again, as checkpointing does in each backward pass.
     """
 
@@ -146,7 +147,7 @@ class Encoder:
         return sentence_pieces(corpus, self.word_pieces)
 
     def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
-        """A word that the tokenizer erases, such as a zero-width space, becomes the unknown piece."""
+        """Tokenise each word. One that the tokenizer erases, such as a zero-width space, becomes unknown."""
         texts = [[word and self.recipe.word_prefix + word] for word in words]
         encoded = self.tokenizer(texts, is_split_into_words=True, add_special_tokens=False).input_ids
         return {word: ids or [self.recipe.unknown] for word, ids in zip(words, encoded, strict=True)}

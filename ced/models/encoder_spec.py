@@ -36,7 +36,7 @@ class EncoderSpec:
     feature_version: int = FEATURE_VERSION
 
     def require_supported(self) -> None:
-        """Version 1 took any family, and what was trained with it keeps working."""
+        """Refuse an unknown feature version or family. Version 1 took any family that fetches no code."""
         if self.feature_version > FEATURE_VERSION:
             raise UserError(
                 f"this was trained on features of version {self.feature_version}, which is newer than this "
@@ -58,7 +58,7 @@ class EncoderSpec:
             )
 
     def absolute_layers(self, layers: tuple[int | str, ...]) -> tuple[int, ...]:
-        """Layer 0 is the embeddings' output, and -1 the last layer's. A share of the depth is rounded up."""
+        """Number the layers from 0, the embeddings. -1 is the last, and a share of the depth rounds up."""
         numbers = [
             math.ceil(Fraction(layer) * self.depth) if isinstance(layer, str) else layer for layer in layers
         ]

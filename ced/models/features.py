@@ -99,7 +99,7 @@ class _Entry:
         return self.make()
 
     def make(self) -> TableFile:
-        """The table with every row checked. Of the processes that ask at once, the first encodes it."""
+        """Return the table with every row checked. Of processes that ask at once, the first encodes it."""
         held = ExitStack()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)

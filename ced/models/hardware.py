@@ -1,4 +1,4 @@
-"""What the device and precision settings come to on this machine."""
+"""Choosing the device and the precision, and explaining why torch cannot use a GPU."""
 
 import logging
 import os
@@ -35,13 +35,13 @@ def choose_device(setting: str) -> torch.device:
 
 @cache
 def _limit_threads() -> None:
-    """torch starts a thread for each core of the host, even in a container that may use only a few."""
+    """Keep torch to this container's cores. It would start a thread for each core of the host."""
     if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > (allowed := thread_count()):
         torch.set_num_threads(allowed)
 
 
 def uses_bfloat16(setting: str, device: torch.device) -> bool:
-    """`auto` takes bfloat16 only where it is native: emulated, it is slower than float32."""
+    """Resolve a precision setting. `auto` takes bfloat16 only where it is native, and so faster."""
     if setting != "auto":
         return setting == "bfloat16"
     if device.type == "cuda":
@@ -51,7 +51,7 @@ def uses_bfloat16(setting: str, device: torch.device) -> bool:
 
 
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Unlike `to`, this does not wait for the GPU to finish what it has been given."""
+    """Move a tensor to the device. Unlike `to`, this does not wait for the GPU to finish its work."""
     if tensor.is_cpu and device.type != "cpu":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
@@ -63,7 +63,7 @@ def gpu_count() -> int:
 
 
 def cuda_fault(cards: int | None = None) -> str | None:
-    """The cause and the fix, in whole sentences, unless torch can use the first `cards`, by default all."""
+    """Explain why torch cannot use the first `cards`, by default all. Returns None if it can."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of the same faults, without a fix.
         return _missing_kernels(cards) if torch.cuda.is_available() else _why_unavailable()

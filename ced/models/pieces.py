@@ -1,4 +1,8 @@
-"""From a corpus's words to an encoder's word pieces. This needs no torch."""
+"""Turning words into an encoder's word pieces, and spans into rows of pieces. This needs no torch.
+
+A detector that runs the encoder takes a span as one row of whole numbers: its first and last piece, its
+sentence's pieces, and padding. So memory, replay and checkpoints treat it just as they treat a cached vector.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate, chain, pairwise
@@ -62,7 +66,7 @@ class Sentences(NamedTuple):
 def pack(
     text: np.ndarray, starts: np.ndarray, lengths: np.ndarray, ends: np.ndarray, room: int
 ) -> np.ndarray:
-    """[rows, 2 + room], given where each row's sentence lies in `text` and where its span `ends` in that.
+    """Build rows of [2 + room] from each span's `ends` and the place of its sentence in `text`.
 
     A sentence longer than `room` is cut into equal windows, and a span across two gets one of its own.
     """
@@ -81,7 +85,7 @@ def pack(
 
 
 def unpack(rows: np.ndarray, room: int) -> Sentences:
-    """Neighbouring rows share their sentence. The room shrinks as prompts arrive, so it is fitted here."""
+    """Group neighbouring rows by their sentence, and cut them to a room that prompts have made smaller."""
     lengths = (rows[:, 2:] != PADDING).sum(axis=1)
     if lengths.max() > room:
         rows = pack(rows.ravel(), 2 + rows.shape[1] * np.arange(len(rows)), lengths, rows[:, :2], room)

@@ -1,6 +1,6 @@
-"""How an encoder is fed and cut. A model is only right with the features it was trained on.
+"""The supported encoder families, and how each feature version feeds and cuts them.
 
-So each feature version has its recipe here. A change that gives other features adds one, and edits none.
+A model is only right with the features it was trained on, so a change to those adds a recipe and edits none.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from typing import Any
 
 from ced.config.schema import Settings
 
-# Which of the recipes in recipe.py new runs take.
+# The recipe that new runs take.
 FEATURE_VERSION = 2
 
 
@@ -23,21 +23,11 @@ class Family:
 
 
 _PLAIN = (
-    *("albert", "bert", "big_bird", "camembert", "data2vec-text", "deberta", "deberta-v2", "distilbert"),
-    *("dpr", "electra", "ernie", "flaubert", "gte", "jina_embeddings_v3", "layoutlm", "luke", "mpnet"),
-    *(
-        "nomic_bert",
-        "rembert",
-        "roberta",
-        "roformer",
-        "splinter",
-        "squeezebert",
-        "xlm",
-        "xlm-roberta",
-        "xmod",
-    ),
+    "albert bert big_bird camembert data2vec-text deberta deberta-v2 distilbert dpr electra ernie "
+    "flaubert gte jina_embeddings_v3 layoutlm luke mpnet nomic_bert rembert roberta roformer splinter "
+    "squeezebert xlm xlm-roberta xmod"
 )
-FAMILIES = dict.fromkeys(_PLAIN, Family()) | {
+FAMILIES = dict.fromkeys(_PLAIN.split(), Family()) | {
     "convbert": Family(sees_padding=True),
     "eurobert": Family(final_norm="norm"),
     "fnet": Family(sees_padding=True),
@@ -93,7 +83,7 @@ def version_2(tokenizer: Any, config: Any, depth: int) -> Recipe:
 
 
 def version_1(tokenizer: Any, config: Any, depth: int) -> Recipe:
-    """The first release's, with its faults. For BERT, RoBERTa and most others it equals version 2."""
+    """Give the first release's features, faults included. For BERT and most others they equal version 2."""
     if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.unk_token_id):
         raise ValueError("its tokenizer lacks a start, end or unknown token")
     drops_norm = config.model_type == "modernbert" and depth < config.num_hidden_layers
@@ -113,7 +103,7 @@ RECIPES = {1: version_1, 2: version_2}
 
 
 def is_outdated(settings: Settings, version: int, may_download: bool = False) -> bool:
-    """For most encoders the versions agree. One that cannot be inspected is taken to differ."""
+    """Say whether this version's features differ from today's. An encoder that cannot be inspected does."""
     encoder = settings.encoder
     depth = max([1, *(layer for layer in encoder.layers if isinstance(layer, int))])
     return version != FEATURE_VERSION and _differ(

@@ -100,7 +100,7 @@ def _rows_per_block(shape: tuple[int, ...], dtype: np.dtype) -> int:
 
 
 class CheckedTable:
-    """Indexed like a read-only array. A block of rows is checked when this process first reads from it.
+    """A read-only array that checks each block of rows when this process first reads from it.
 
     So opening a table reads none of it, and damage is found even where the file's size and times hide it.
     `repair` is given the damage, and returns a file that is whole.

@@ -15,7 +15,7 @@ _PIECES_PER_PASS = {"cpu": 1024, "cuda": 8192}
 
 
 class TunedDetector(SpanDetector):
-    """Holds only the encoder's trained weights, and lends them to the shared encoder for each pass.
+    """A detector that holds the encoder's trained weights, and lends them to it for each pass.
 
     So a model stores only what was trained, and no run changes the encoder for the next.
     """

@@ -1,4 +1,4 @@
-"""A learner on disk. A checkpoint and a finished model are the same thing: safetensors and JSON."""
+"""Saving and loading a learner as safetensors and JSON. A checkpoint and a finished model are the same."""
 
 import hashlib
 from pathlib import Path
@@ -75,7 +75,7 @@ def save_model(folder: Path, learner: Learner, settings: Settings, encoder: Enco
 
 
 def load_model(folder: Path, detector: SpanDetector) -> Learner:
-    """Fills a new detector on the CPU, whatever trained the model. No code of a user's method is run."""
+    """Load a model into a new detector on the CPU. No code of a user's method is run."""
     manifest = read_manifest(folder)
     weights = _read_tensors(folder, "weights.safetensors", manifest)
     try:
@@ -120,7 +120,7 @@ def _read_tensors(folder: Path, name: str, manifest: ModelManifest) -> dict[str,
 
 
 def pack(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Most spans are one piece, so their halves are equal, and most came from a table in half precision."""
+    """Shrink tables of span vectors without loss: store equal halves once, and in float16 where exact."""
     packed = dict(tensors)
     for key, table in tensors.items():
         if key.startswith(_OF_SPANS) and table.dtype == torch.float32 and table.dim() == 2 and len(table):

@@ -168,7 +168,7 @@ def require_uncut(store: Store, prefix: str, result: StoredResult, sizes: dict[s
 
 @dataclass(frozen=True)
 class RunFolder:
-    """A task counts once progress.json names it, and the run once result.json is in place."""
+    """Reads and writes one run. A task counts once progress.json names it, and the run with result.json."""
 
     path: Path
     # The seconds to wait for another writer to end.
@@ -184,7 +184,7 @@ class RunFolder:
         return self.path / "checkpoints" / f"task-{task}"
 
     def begun_runs(self) -> list[Json]:
-        """Its run.json, if it has one."""
+        """Return its run.json in a list, which is empty if the run has not begun."""
         return [stored] if (stored := self._read("run.json")) else []
 
     def require_same_run(self, manifest: Json) -> None:
@@ -228,13 +228,13 @@ class RunFolder:
         raise DamagedFile(f"{path} is damaged. Restore it.")
 
     def commit_task(self, tasks: list[Json], history: list[Json]) -> None:
-        """Call this once the last task's checkpoint is written."""
+        """Record the finished tasks. The last one's checkpoint must already be written."""
         self.write_lines("history.jsonl", history)
         write_json(self.path / "progress.json", {"format": RUN_FORMAT, "tasks": tasks})
         shutil.rmtree(self.checkpoint(len(tasks) - 1), ignore_errors=True)
 
     def commit_result(self, result: Json) -> Json:
-        """Call this once the model is written. Returns the result as later readers will find it."""
+        """Record the run as finished, once the model is written. Returns the result as it is stored."""
         files = [*self.model.iterdir(), *self.path.glob("*.jsonl"), *self.path.glob("*.safetensors")]
         sizes = {file.relative_to(self.path).as_posix(): file.stat().st_size for file in sorted(files)}
         write_json(self.path / "result.json", {"format": RUN_FORMAT, **result, "file_sizes": sizes})

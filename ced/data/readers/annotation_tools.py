@@ -42,7 +42,7 @@ def parse_label_studio(record: Record, file: Path, line: int, findings: Findings
 
 
 def parse_flat_label_studio(record: Record, file: Path, line: int, findings: Findings) -> list[MarkedText]:
-    """JSON-MIN or CSV, in which an annotation without regions has no key for them."""
+    """Read a task of JSON-MIN or CSV. There, an annotation without regions has no key for them."""
     keys = [key for key, value in record.items() if holds_regions(value)]
     _note_label_sets(keys, findings)
     marks = _region_marks([region for key in keys for region in items(record, key, dict)], line, findings)
@@ -66,7 +66,7 @@ def with_task_texts(texts: list[MarkedText], file: Path, findings: Findings) -> 
 
 
 def has_doccano_keys(record: Record) -> bool:
-    """Hugging Face's records may have a `text` and `labels` too, beside a list of words."""
+    """Say whether a record looks like doccano's, and not like Hugging Face's with `text` and `labels`."""
     has_words = isinstance(record.get("tokens", record.get("words")), list)
     has_spans = any(isinstance(record[key], list | None) for key in _DOCCANO_KEYS if key in record)
     has_tags = has_words and any(isinstance(first_item(record.get(key)), str | int) for key in TAGS_KEYS)
@@ -79,14 +79,14 @@ def doccano_span_keys(record: Record) -> list[str]:
 
 
 def without_lookalike_keys(records: list[tuple[int, Record]]) -> list[tuple[int, Record]]:
-    """A key such as `labels` is the user's own if it holds no span anywhere in the file, and another does."""
+    """Drop keys such as `labels` that hold no span anywhere in the file, if another key does."""
     used = {key for _, record in records for key in doccano_span_keys(record)}
     own = set(_DOCCANO_KEYS) - used if used else set()
     return [(line, {k: v for k, v in record.items() if k not in own or not v}) for line, record in records]
 
 
 def _doccano_span(span: Any) -> tuple[Record, Any] | None:
-    """Its offsets and its label. Old versions export a label's number in place of its name."""
+    """Return a span's offsets and label, or None if it is no span. Old versions number their labels."""
     match span:
         case [start, end, name] | {"start_offset": start, "end_offset": end, "label": name}:
             return {"start": start, "end": end}, str(name) if type(name) is int else name
@@ -138,7 +138,7 @@ def holds_regions(value: Any) -> bool:
 
 
 def _result_marks(result: list[Record], line: int, findings: Findings) -> list[Mark]:
-    """Choices, relations and comments mark no trigger."""
+    """Return the marks in an annotation's result, skipping its choices, relations and comments."""
     values = [(part, field(part, "value", dict)) for part in result if "value" in part]
     names = {str(part.get("from_name")) for part, value in values if "labels" in value}
     _note_label_sets(sorted(names), findings)
@@ -146,7 +146,7 @@ def _result_marks(result: list[Record], line: int, findings: Findings) -> list[M
 
 
 def _region_marks(regions: list[Record], line: int, findings: Findings) -> list[Mark]:
-    """A choice or a comment may be about a span, which then has its labels in another region."""
+    """Return a mark for each label of each region. A choice or comment on a labelled span is no flaw."""
     labelled = [region for region in regions if region.get("labels")]
     marks = [_mark(region, name, line) for region in labelled for name in items(region, "labels", str)]
     if regions and not marks and (other := next((own for own in regions if "labels" not in own), None)):
@@ -172,7 +172,7 @@ def _note_label_sets(names: list[str], findings: Findings) -> None:
 
 
 def _task_fields(data: Record, marks: list[Mark], tags: list[Any]) -> dict[str, str]:
-    """A task's keys are the project's own. The text is the value that the marks fit, or that a tag names."""
+    """Return a task's strings by key. The likeliest text comes first: the one that the marks fit."""
 
     def likelihood(key: str) -> tuple[int, ...]:
         fitting = sum(mark.fits(data[key]) for mark in marks)

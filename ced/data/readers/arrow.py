@@ -27,7 +27,7 @@ def read_parquet(path: Path, keeps_empty: bool = False) -> Iterator[Record]:
 
 
 def records_of(source: Iterable[Any], keeps_empty: bool = False) -> Iterable[Any]:
-    """The rows of a `datasets.Dataset` or a pandas frame. Anything else is taken to yield its own."""
+    """Return the rows of a `datasets.Dataset` or a pandas frame, and any other iterable unchanged."""
     if hasattr(source, "features") and hasattr(source, "with_format"):
         features = source.features.to_dict() if source.features else {}
         return with_names(source.with_format(None), features, keeps_empty)
@@ -45,7 +45,7 @@ def records_of(source: Iterable[Any], keeps_empty: bool = False) -> Iterable[Any
 
 
 def with_names(rows: Iterable[Record], features: dict[str, Any], keeps_empty: bool) -> Iterator[Record]:
-    """Each ClassLabel's number becomes its name. A table has every key, so an empty value may mean none."""
+    """Replace each ClassLabel's number by its name. Empty cells are dropped unless `keeps_empty`."""
     names = {key: own for key, feature in features.items() if (own := _class_names(feature))}
     for row in rows:
         kept = ((key, value) for key, value in row.items() if keeps_empty or value is not None)

@@ -35,7 +35,7 @@ def has_event_lines(path: Path) -> bool:
 
 
 def read_brat(path: Path, findings: Findings) -> Iterator[Sentence]:
-    """`path` is one file of marks, or a folder with them."""
+    """Yield the sentences of one annotation file, or of all those in a folder."""
     findings.formats["brat"] = None
     documents = {file: _annotations(file, findings) for file in annotation_files(path)}
     has_events = any(triggers for _, triggers in documents.values())
@@ -58,7 +58,7 @@ def read_brat(path: Path, findings: Findings) -> Iterator[Sentence]:
 
 
 def _annotations(file: Path, findings: Findings) -> tuple[list[Mark], list[Mark]]:
-    """All the T lines, and those that an E line points to, with the event's type."""
+    """Return the marks of all T lines, and those that an E line points to, with the event's type."""
     marks, events = dict[str, Mark](), dict[tuple[str, str], int]()
     for number, line in enumerate(read_lines(file), start=1):
         line = line.strip(" \t")

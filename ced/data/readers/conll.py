@@ -90,7 +90,7 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
 
 
 def _blocks(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[str, list[_Row]]]:
-    """Each sentence's rows with its document. Before any mark of a document, a sentence is one of its own."""
+    """Yield each sentence's document and rows. Until a document is marked, each sentence is its own."""
     lines = [line.lstrip("\ufeff") for line in lines]  # Files that were joined keep their byte-order marks.
     filled = [line.split()[0] for line in lines if line.strip()]
     has_one_start = filled[:1] == ["-DOCSTART-"] and filled.count("-DOCSTART-") == 1
@@ -134,7 +134,7 @@ def _widths(rows: list[_Row]) -> Counter[int]:
 
 
 def _word_column(sentences: list[list[list[str]]], width: int, version: int) -> int:
-    """The first that holds no ids: of words, such as 7, w7 or s2_7, or one for all of a sentence's words."""
+    """Find the words' column: the first with neither word ids, as in w7, nor one value for a sentence."""
     for column in range(width - 2):
         cells = [[columns[column] for columns in rows] for rows in sentences if rows]
         is_number = all(_NUMBER.fullmatch(cell) for own in cells for cell in own)
@@ -164,7 +164,7 @@ def _note_doubts(rows: list[list[str]], column: int, findings: Findings) -> None
 
 
 def _word(row: _Row, column: int, width: int, findings: Findings) -> str:
-    """Empty if the line has none."""
+    """Return the row's word, or "" if it has none. A row of an unusual width is noted as a flaw."""
     if not (extra := len(row.columns) - width):
         return row.columns[column]
     if len(row.columns) <= column + 1 or (extra < 0 and column in (row.blanks or ())):
@@ -182,7 +182,7 @@ def _is_header(columns: list[str]) -> bool:
 
 
 def _is_comment(line: str, columns: list[str], tags: set[str], opens_sentence: bool) -> bool:
-    """`#` may be a word, and then it has a tag. Within a sentence, it always is one."""
+    """Say whether a line is a comment. `#` is a word if it has a tag, or stands within a sentence."""
     if not (opens_sentence and line.startswith("#")):
         return False
     is_hashtag = columns[0] != "#" and columns[-1] in tags

@@ -26,12 +26,12 @@ class Header(NamedTuple):
 
 
 def table_lines(lines: Iterable[bytes], name: Path) -> Iterator[str]:
-    """A line may also end in a carriage return alone."""
+    """Decode a table's lines, which may also end in a carriage return alone."""
     return decode_lines((part for line in lines for part in line.splitlines(keepends=True)), name)
 
 
 def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) -> Header | None:
-    """It takes the lines up to the header's."""
+    """Find the header and its separator. This consumes the lines up to and including the header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
     for number, line in enumerate(islice(lines, _MAX_LINES_ABOVE_HEADER), start=1):
         for separator in _SEPARATORS:
@@ -80,7 +80,7 @@ def _noting(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
 
 
 def _next_row(reader: Iterator[list[str]], taken: list[str], header: Header) -> list[str] | None:
-    """`taken` gains the lines that the reader takes for the row."""
+    """Read the next row, and append its source lines to `taken`."""
     try:
         return next(reader, None)
     except csv.Error as error:

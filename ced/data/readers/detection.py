@@ -1,4 +1,4 @@
-"""Which format a file of records is in. It is decided once, so that a user's own key cannot change it."""
+"""Choosing a file's format. It is chosen once for all records, so that a user's own key cannot change it."""
 
 from collections.abc import Callable, Iterable
 from itertools import chain
@@ -93,7 +93,7 @@ FORMATS = (
 
 
 def format_of_file(path: Path, records: Records, findings: Findings) -> tuple[Format | None, Records]:
-    """The format whose labels the file holds or, without labels, the one whose keys most records have.
+    """Choose the format whose labels the file holds or, without labels, whose keys most records have.
 
     Also returns all the records. They are read no further than needed, and refuse the file if a later one
     holds the labels of a second format.

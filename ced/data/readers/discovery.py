@@ -51,7 +51,7 @@ _SHARD = re.compile(r"-\d+-of-\d+")  # As in Hugging Face's train-00001-of-00002
 
 
 def export_files(folder: Path) -> list[Path]:
-    """The files of a folder that has one for each annotator or pass. A folder of brat has none."""
+    """List the JSON files and tables of a folder with one for each annotator. A brat folder has none."""
     files = (file for file in sorted(folder.iterdir()) if file.is_file() and not file.name.startswith("."))
     exports = [file for file in files if file.suffix.lower() in (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".tsv")]
     return [] if exports and annotation_files(folder) else exports
@@ -107,7 +107,7 @@ def _ending_in(folder: Path, *suffixes: str) -> list[Path]:
 
 
 def note_unused(folder: Path, files: dict[str, Path], findings: Findings) -> None:
-    """Of plain text files, only those whose names hint at a split: most are a README or a list."""
+    """Warn of files that belong to no split. A text file, such as a README, counts only if named like one."""
     if folder.is_file() or folder in files.values():
         return
     used = {file.with_suffix(".txt") if file.suffix in BRAT_SUFFIXES else file for file in files.values()}
@@ -129,7 +129,7 @@ def _roles(path: Path) -> set[str]:
 
 
 def _hints_at_split(file: Path) -> bool:
-    """As testset.jsonl and myTrainData.csv do. Joining those would train on the user's test texts."""
+    """Say whether a name is like testset.jsonl or myTrainData.csv, which must not be joined to others."""
     return any(_SPLIT_HINT.fullmatch(word.lower()) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", file.stem))
 
 

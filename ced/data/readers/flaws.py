@@ -1,4 +1,4 @@
-"""What reading a corpus brings to light: formats, where each split comes from, and flaws by file and line."""
+"""The state of one reading of a corpus: its options, what it decided, and its flaws by file and line."""
 
 import logging
 import re
@@ -106,7 +106,7 @@ class Findings:
 
     @contextmanager
     def at(self, file: Path, line: int) -> Iterator[None]:
-        """Flaws within the block belong to this place. If it keeps going, a broken record ends the block."""
+        """Give this place to the block's flaws. A `BrokenRecord` stops the reading, unless it keeps going."""
         self._place = (str(file), line)
         try:
             yield
@@ -145,7 +145,7 @@ class Findings:
     def check_trigger(
         self, trigger: Trigger, words: Sequence[str], earlier: dict[WordSpan, set[str]]
     ) -> None:
-        """`earlier` has the types of the triggers checked so far among these words, and gains this one's."""
+        """Check a trigger's length, and note a span's second type. `earlier` collects the types by span."""
         if not self.keeps(trigger.type):
             return
         self.check_length(trigger.span)
@@ -157,7 +157,7 @@ class Findings:
 
     @contextmanager
     def of_split(self) -> Iterator[None]:
-        """Around the reading of a file or folder: refuse it if its offsets are wrong throughout, or warn."""
+        """Wrap the reading of one split: warn of its flaws, and refuse it if most offsets are wrong."""
         first, self._quotes = len(self.flaws), 0
         yield
         misquoted = [flaw for flaw in self.flaws[first:] if flaw.kind == "misquoted"]
@@ -182,7 +182,7 @@ def location(file: Path | str, line: int | None = None) -> str:
 
 
 def letters(text: str) -> str:
-    """Corpora quote "dust-up" for the tokens "dust", "-", "up", and not always in the same case."""
+    """Normalise a quote for comparing it. Corpora quote "Dust-up" for the tokens "dust", "-", "up"."""
     return "".join(unicodedata.normalize("NFKC", visible(text)).casefold().split())
 
 

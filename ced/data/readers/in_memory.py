@@ -45,7 +45,7 @@ class StagedCorpora(ExitStack):
         return root
 
     def settings(self, given: Any, prefix: str = "") -> Any:
-        """A config, a sweep or overrides, with a path in place of any corpus that is their data.path."""
+        """Copy a config, a sweep or overrides, with a path in place of a corpus given as data.path."""
         if prefix.rstrip(".").split(".")[-2:] == ["data", "path"] and given is not None:
             if prefix.startswith("grid.") and isinstance(given, list | tuple):
                 return [self.settings(own, "data.path") for own in given]
@@ -57,7 +57,7 @@ class StagedCorpora(ExitStack):
 
 
 def corpus_id(path: Path) -> str:
-    """A hash by which a model knows its training corpus. Records get another folder in each call."""
+    """Return the hash by which a model knows its training corpus. Staged records are known by content."""
     return digest(path.name if STAGED_NAME.fullmatch(path.name) else str(path))
 
 
@@ -66,7 +66,7 @@ def _names_split(key: object) -> bool:
 
 
 def _rows(columns: Mapping[Any, Any]) -> list[dict[Any, Any]]:
-    """A dict of columns, as a Dataset's slice is."""
+    """Turn a dict of columns, such as a Dataset's slice, into records."""
     lengths = {len(column) if isinstance(column, list) else None for column in columns.values()}
     if len(lengths) != 1 or None in lengths:
         raise UserError(f"a dict with the keys {short_repr(list(columns))} is no corpus. {_WHAT_FITS}")
@@ -91,5 +91,5 @@ def _json_lines(records: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays become Python's. No reader needs any other object, such as a date."""
+    """Convert a value for JSON: NumPy's become Python's, and any other, such as a date, a string."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

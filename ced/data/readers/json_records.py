@@ -33,7 +33,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def decode_lines(lines: Iterable[bytes], name: Path | str) -> Iterator[str]:
-    """One at a time, and with their line ends."""
+    """Decode UTF-8 lines one at a time, keeping their line ends."""
     for number, line in enumerate(lines, start=1):
         try:
             text = line.decode("utf-8-sig" if number == 1 else "utf-8")
@@ -45,7 +45,7 @@ def decode_lines(lines: Iterable[bytes], name: Path | str) -> Iterator[str]:
 
 
 def is_full_of_nul(text: str) -> bool:
-    """A stray one, as a database may leave, is only a space."""
+    """Say whether the text looks like UTF-16 or binary data. One stray NUL does not."""
     return len(_HALF_OF_UTF_16.findall(text)) > max(1, len(text) * _MAX_SHARE_OF_NUL)
 
 
@@ -74,7 +74,7 @@ def records_in(text: str, path: Path, findings: Findings, line: int = 1) -> Iter
 
 
 def _after_broken_record(text: str, start: int) -> int:
-    """In JSON Lines, the next line. In an indented array, the next record that is indented alike."""
+    """Find where to go on: the next line, or in an indented array the next record at this indent."""
     line_start = text.rfind("\n", 0, start) + 1
     indent = text[line_start:start]
     return text.find(f"\n{indent}{{" if indent.isspace() else "\n", start)

@@ -1,4 +1,4 @@
-"""Raw text with spans marked by character offset, which is the shape of brat, labelling tools and tables."""
+"""Turning raw text with spans marked by character offset, as in brat, tools and tables, into sentences."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -210,7 +210,7 @@ def _at_quote(mark: Mark, text: str, findings: Findings) -> Mark:
 def marked_sentences(
     marked: MarkedText, findings: Findings, evidence: Sequence[Mark] = ()
 ) -> Iterator[Sentence]:
-    """`evidence` has marks that are no triggers, and still show how the offsets were counted."""
+    """Split a marked text into sentences. `evidence` has other marks that show how offsets were counted."""
     file, version = marked.file, findings.options.version
     text, marks = aligned(file, marked.text, marked.triggers, evidence or marked.triggers, findings)
     placed = []

@@ -61,7 +61,7 @@ def _read(path: Path, findings: Findings) -> Iterable[Sentence]:
 
 
 def _records(path: Path, findings: Findings) -> Iterable[tuple[int, Any]] | None:
-    """None if the file is not JSON, Parquet or a table."""
+    """Open a file as numbered records. Returns None if it is not JSON, Parquet or a table."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return enumerate(read_parquet(path), start=1)
@@ -106,7 +106,7 @@ def _sentences(files: list[Parsed], findings: Findings) -> Iterator[Sentence]:
 
 
 def _with_denials(sentence: Sentence, path: Path) -> Sentence:
-    """Every format can give a span a type, so one type's name stands for a span that is no event."""
+    """Move the spans of the type "no event" from the sentence's triggers to `denied`."""
     if not (denied := {span for span, name in sentence.triggers if means_no_event(name)}):
         return sentence
     triggers = tuple(trigger for trigger in sentence.triggers if not means_no_event(trigger.type))
@@ -120,7 +120,7 @@ def _with_denials(sentence: Sentence, path: Path) -> Sentence:
 
 
 def _in_order(sentence: Sentence) -> Sentence:
-    """Formats list a sentence's spans in different orders."""
+    """Sort a sentence's spans, which each format lists in its own order."""
     negatives = sentence.negatives and tuple(sorted(sentence.negatives))
     return replace(sentence, triggers=tuple(sorted(sentence.triggers)), negatives=negatives)
 

@@ -1,4 +1,4 @@
-"""A tool exports a text once for each pass, annotator or decision, and also if nobody labelled it."""
+"""Joining a text's records. A tool exports a text once for each pass, annotator or decision."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -13,7 +13,7 @@ _MIN_TAIL, _MAX_CHANCE = 5, 0.001
 
 
 def joined_texts(texts: Sequence[MarkedText], findings: Findings) -> list[MarkedText]:
-    """One text for all of its records. If any text was labelled, those that nobody labelled are left out."""
+    """Join the records of each text into one. If any text is labelled, drop those that nobody labelled."""
     wordings = [(with_plain_spaces(marked.text).rstrip(), marked) for marked in texts]
     reviewed = {wording for wording, marked in wordings if marked.reviewed}
     for wording, marked in wordings if reviewed else ():
@@ -76,13 +76,13 @@ def _describe(mark: Mark, later: MarkedText) -> str:
 
 
 def _label(mark: Mark, text: str) -> tuple[str, int, int]:
-    """Its type and ends, without a space that was selected along with the words."""
+    """Return a mark's type, start and end, without a space that was selected along with the words."""
     start, end = mark.stretch
     return mark.type, start + text[start : start + 1].isspace(), end - text[end - 1 : end].isspace()
 
 
 def _claims(mark: Mark, text: str, findings: Findings) -> Iterator[Hashable]:
-    """Two marks contradict each other if they have the same ends, or the same type and a shared character."""
+    """Yield keys that conflicting marks share: those with the same ends, or of one type and overlapping."""
     name, start, end = _label(mark, text)
     if findings.keeps(name):
         yield start, end
@@ -90,7 +90,7 @@ def _claims(mark: Mark, text: str, findings: Findings) -> Iterator[Hashable]:
 
 
 def note_empty_tail(texts: Sequence[MarkedText], findings: Findings) -> None:
-    """For formats in which a text that nobody opened looks like one without events."""
+    """Note a long run of texts without labels at a file's end, which perhaps nobody opened."""
     head = max((number for number, marked in enumerate(texts, start=1) if marked.triggers), default=0)
     empty_share = (1 + sum(not marked.triggers for marked in texts[:head])) / (2 + head)
     if head and (tail := len(texts) - head) >= _MIN_TAIL and empty_share**tail < _MAX_CHANCE:

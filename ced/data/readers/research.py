@@ -21,7 +21,7 @@ from ced.data.words import Stretch, split_at_spaces
 
 
 def says_fully_labelled(record: Record) -> bool:
-    """A record of any format may, in either spelling."""
+    """Say whether a record of any format has "fully_labelled": true, in either spelling."""
     return any(field(record, key, bool) for key in FULLY_LABELLED_KEYS if key in record)
 
 

@@ -40,7 +40,7 @@ _OFFSET = re.compile(r"(\d{1,12}|\d{1,3}(?:[,.\s'’]\d{3}){1,3})(?:[.,]0{1,2})?
 
 
 def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Record]] | None:
-    """None if the file is no table. Label Studio's CSV is one too."""
+    """Open a table of labels, or Label Studio's CSV, as numbered rows. Returns None if it is neither."""
     lines = table_lines([path.read_bytes()], path)
     header = find_header(lines, _heads_labels)
     if header is None:
@@ -60,7 +60,7 @@ def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Reco
 
 
 def by_role(rows: list[tuple[int, Record]], path: Path, findings: Findings) -> list[tuple[int, Record]]:
-    """The rows with one column for each role. Of two columns of text, the one with the triggers is taken."""
+    """Rename the rows' columns to their roles. Of two columns of text, take the one with the triggers."""
     names = list(dict.fromkeys(name for _, row in rows for name in row))
     if not is_row(dict.fromkeys(names)):
         return rows
@@ -161,7 +161,7 @@ def parse_row(record: Record, file: Path, line: int) -> MarkedText:
 
 
 def joined_rows(rows: list[MarkedText], path: Path, findings: Findings) -> list[MarkedText]:
-    """The rows of one id and text make one marked text. Spaces do not count, as a stray one is invisible."""
+    """Join the rows that share an id and a text into one marked text, ignoring differences in spacing."""
     wordings = [" ".join(row.text.split()) for row in rows]
     if numbers_rows := _ids_number_rows(rows, wordings):
         findings.explain(path, "each row has an id of its own, so rows are joined by their text.")
@@ -186,7 +186,7 @@ def _ids_number_rows(rows: list[MarkedText], wordings: list[str]) -> bool:
 
 
 def _moved(mark: Mark, source: str, target: str) -> Mark:
-    """The mark in a text that differs only in its spaces."""
+    """Translate a mark's offsets from `source` to `target`, which differs only in its spaces."""
     ((start, end),) = mark.pieces
     before, within = (len("".join(part.split())) for part in (source[:start], source[start:end]))
     if source == target or not within or end > len(source):

@@ -15,7 +15,7 @@ _JOINED_OR_PREFIXED = re.compile(r"[,;|]|[\W_][BI]-|[-_][BI]$")
 
 
 def as_known(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """For each name, the known one that it is or that prints like it, and else itself."""
+    """Map each name to the known name that prints like it, or else to itself."""
     by_print = {as_printed(name): name for name in known} | {name: name for name in known}
     return {name: by_print.get(name) or by_print.get(as_printed(name), name) for name in names}
 
@@ -35,7 +35,7 @@ def renamed(sentence: Sentence, names: Mapping[str, str]) -> Sentence:
 
 
 def with_one_spelling(splits: dict[str, list[Sentence]], findings: Findings) -> dict[str, list[Sentence]]:
-    """A name that has only one spelling keeps it, as stored runs and models know it so."""
+    """Unify type names that print alike. A name with only one spelling keeps it, as stored models do."""
     used = {name for sentences in splits.values() for sentence in sentences for _, name in sentence.triggers}
     spellings: dict[str, list[str]] = {}
     for name in filter(used.__contains__, findings.type_places):

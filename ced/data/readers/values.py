@@ -70,7 +70,7 @@ def type_name(record: Record, key: str) -> str:
 
 
 def require_whole_characters(text: str, key: str) -> None:
-    """JSON can spell half of a surrogate pair, which no tokenizer accepts."""
+    """Refuse half of a surrogate pair, which JSON can spell and no tokenizer accepts."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -87,5 +87,5 @@ def checked_span(start: int, end: int, words: Sequence[str]) -> WordSpan:
 
 
 def plain_name(heading: object) -> str:
-    """Without case, spaces or marks, so that "Event type" is "event_type"."""
+    """Strip a heading of case, spaces and marks, so that "Event type" equals "event_type"."""
     return "".join(filter(str.isalnum, str(heading).casefold()))

@@ -53,7 +53,7 @@ class Prediction(NamedTuple):
     probability: float = 0
 
     def at(self, threshold: float | None) -> "Prediction":
-        """A threshold takes the place of the model's own decision."""
+        """Decide the span again by a threshold, if there is one, in place of the model's own decision."""
         if threshold is None:
             return self
         return self._replace(
@@ -62,7 +62,7 @@ class Prediction(NamedTuple):
 
 
 class Classifier:
-    """Several threads may call it at once."""
+    """Gives sentences' spans their types and scores, with a model or an export. It is thread-safe."""
 
     def __init__(self, path: Path, overrides: Entries):
         self._scorer, self._lock = open_scorer(path, overrides), Lock()
@@ -84,7 +84,7 @@ class Classifier:
         self._tagger = Tagger(self._type_of.tolist(), [False, *map(self.conventions.is_inside, classes)])
 
     def read(self, sentences: Iterable[tuple[T, Sequence[str]]]) -> Iterator[tuple[T, list[Prediction]]]:
-        """The model finds the spans by itself, as it must in raw text."""
+        """Find and classify the spans of sentences that list no candidates, as in raw text."""
         inputs = ((tag, words, self.conventions.candidates(words)) for tag, words in sentences)
         if not self.conventions.tagged:
             return self.classify(inputs)
@@ -99,7 +99,7 @@ class Classifier:
                 yield tag, [Prediction(s, names[int(a[0])], a[1], names[int(a[2])], a[3]) for s, a in own]
 
     def _tag(self, chunk: list[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
-        """A longer trigger takes the place of its words, and is as sure as the least sure of them."""
+        """Tag the words and join them into triggers. A trigger's score is that of its least certain word."""
         corpus, tagger = unlabelled_corpus([(words, spans) for _, words, spans in chunk]), self._tagger
         found: list[list[Prediction]] = [[] for _ in chunk]
         if rows := len(corpus.spans):

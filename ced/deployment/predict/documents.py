@@ -38,7 +38,7 @@ class Documents:
         return iter(self.stream)
 
     def as_read(self, document: Json) -> str:
-        """Its text as the model is to read it. No offset moves."""
+        """Return a document's text with wrapped lines joined, if they are wrapped. No offset moves."""
         if not self.is_wrapped:
             return document["text"]
         return _LINE_BREAKS.sub(
@@ -46,7 +46,7 @@ class Documents:
         )
 
     def batches(self) -> Iterator["Documents"]:
-        """If the source fails, the documents before that point still come, and then the error."""
+        """Yield the documents in batches. If the source fails, those before the failure come first."""
         batch, size = list[Json](), 0
         try:
             for document in _from_a_thread(self.stream) if self.is_pipe else _with_pauses(self.stream):
@@ -63,7 +63,7 @@ class Documents:
 
 
 def _with_pauses(stream: Iterable[Json]) -> Iterator[Json | None]:
-    """None follows each document that was waited for. A caller's own iterator must stay in its thread."""
+    """Yield the documents, and None after each slow one. The caller's iterator stays in its thread."""
     asked = time.monotonic()
     for document in stream:
         was_slow = time.monotonic() - asked > _PATIENCE_SECONDS
@@ -72,7 +72,7 @@ def _with_pauses(stream: Iterable[Json]) -> Iterator[Json | None]:
 
 
 def _from_a_thread(stream: Iterable[Json]) -> Iterator[Json | None]:
-    """None stands for each time that the source has nothing ready."""
+    """Read ahead in a thread and yield the documents, and None whenever no document is ready."""
     queue: Queue[Json | Exception] = Queue(_DOCUMENTS_READ_AHEAD)
 
     def read() -> None:

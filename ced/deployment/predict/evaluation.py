@@ -47,14 +47,14 @@ Thresholds = Sequence[float | None]
 
 
 def options_for(classifier: Classifier, overrides: Entries) -> ReadOptions:
-    """To read a corpus as if it labelled only the model's types."""
+    """Return the options that read a corpus as if it labelled only the model's types."""
     return ReadOptions(given_format(overrides), frozenset([*classifier.types, *classifier.renamed]))
 
 
 def sentences_to_score(
     path: Path, trained_on: str | None, options: ReadOptions = EVERY_TYPE
 ) -> tuple[list[Sentence], str]:
-    """The test split as training finds it, or all of a file that it did not see; and where they are from."""
+    """Return the test split, or all of a file that training did not see, and a name for it."""
     try:
         file = (files := corpus_files(path, needed="test"))["test"]
     except UserError:
@@ -117,7 +117,7 @@ def evaluate(
 
 
 def _in_the_models_names(sentences: list[Sentence], classifier: Classifier) -> list[Sentence]:
-    """A corpus may be older than a change of the model's types, or spell an accent in another way.
+    """Rename the corpus's types as the model has them, after its edits and in its spelling.
 
     Types that the model does not know are left out.
     """
@@ -162,7 +162,7 @@ def _outcome(sentence: Sentence, guess: Prediction, gold: str | None) -> _Outcom
 
 
 def _by_text(classifier: Classifier, sentences: list[Sentence], thresholds: Thresholds) -> Iterator[Outcomes]:
-    """A gold trigger that no candidate matches is a miss."""
+    """Yield each sentence's outcomes from raw text. A gold trigger that no event matches is a miss."""
     found = events_by_threshold(classifier, Documents({"text": s.text} for s in sentences), thresholds)
     for sentence, (_, by_threshold) in zip(sentences, found, strict=True):
         gold = sorted({(*sentence.stretch(span), name) for span, name in sentence.triggers})
@@ -170,7 +170,7 @@ def _by_text(classifier: Classifier, sentences: list[Sentence], thresholds: Thre
 
 
 def _matched(gold: list[tuple[int, int, str]], events: list[Json]) -> list[_Outcome]:
-    """An event goes with a gold trigger at its place: that of its own type, if the span has several."""
+    """Pair each event with a gold trigger at its place, preferring one of its own type."""
     missed, outcomes = list(gold), []
     for event in events:
         place = (event["start"], event["end"])

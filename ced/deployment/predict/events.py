@@ -19,7 +19,7 @@ class _Place(NamedTuple):
 def find_events(
     classifier: Classifier, documents: Documents, threshold: float | None = None
 ) -> Iterator[Json]:
-    """Each document has a `text`, and gains `events`."""
+    """Yield each document with the `events` in its `text` added."""
     for batch in documents.batches():
         for document, (events,) in events_by_threshold(classifier, batch, [threshold]):
             yield document | {"events": events}
@@ -53,7 +53,7 @@ def _event(text: str, words: list[Stretch], prediction: Prediction) -> Json:
 
 
 def without_overlaps(predictions: list[Prediction]) -> list[Prediction]:
-    """The events, in the order of the text. Of two that overlap the longer stays, and else the surer."""
+    """Return the events in the text's order. Of two that overlap, keep the longer, and else the surer."""
     events = [prediction for prediction in predictions if prediction.type is not None]
     kept, taken = [], set[int]()
     for event in sorted(events, key=lambda event: (event.span.start - event.span.end, -event.score)):

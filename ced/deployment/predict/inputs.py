@@ -37,7 +37,7 @@ _HEADER = re.compile(rb'(?=.*[,;\t])([\w"]*[,;\t])*"?text"?([,;\t][\w"]*)*', re.
 
 
 def read_documents(source: Any, text_field: str | None = None, paragraphs: bool = False) -> Documents:
-    """A mistake in the source itself is raised now, and one within it when that part is reached."""
+    """Open any source as documents. A wrong source raises now, and a broken record when it is reached."""
     if not (text_field is None or isinstance(text_field, str)):
         raise UserError(f"the text field cannot be {short_repr(text_field)}. Give a column's name.")
     if not isinstance(paragraphs, bool):
@@ -75,7 +75,7 @@ def _from_stream(stream: Any, text_field: str | None, paragraphs: bool) -> Docum
 def _by_first_line(
     source: Iterable[bytes], name: Path, text_field: str | None, paragraphs: bool
 ) -> Iterator[Json]:
-    """Where no suffix gives the format. It is plain text unless a field is named, or one is called text."""
+    """Read a source that no suffix explains: as records if a text field is named or found, else as text."""
     lines, opening = iter(source), []
     for line in lines:
         opening.append(line)
@@ -133,7 +133,7 @@ def _corpus_sentences(path: Path) -> list[Json]:
 
 
 def _test_split(folder: Path) -> Path | None:
-    """None for a folder of articles, one of which may well have "test" in its name."""
+    """Find a corpus's test split. Returns None for a folder of articles, even if one is named "test"."""
     try:
         test = corpus_files(folder, needed="test")["test"]
         if test.is_dir() and export_files(test):  # Such as a table of notes beside the articles.
@@ -148,7 +148,7 @@ def _test_split(folder: Path) -> Path | None:
 
 
 def _is_table(path: Path) -> bool:
-    """Without a column of text, a CSV file of one column is a list of texts, and so is any TSV file."""
+    """Say whether a CSV or TSV file has a text column. If not, it is a text per line, or is refused."""
     if find_header(table_lines(_file_lines(path), path), lambda names: "text" in map(plain_name, names)):
         return True
     if path.suffix.lower() == ".csv":
@@ -185,7 +185,7 @@ def _table(lines: Iterable[bytes], name: Path, text_field: str | None) -> Iterat
 
 
 def _json(lines: Iterable[bytes], name: Path, text_field: str | None) -> Iterator[Json]:
-    """Line by line while each is a record. An array, or a record of several lines, is read whole."""
+    """Read JSON line by line while each line is a record. An array or a longer record is read whole."""
     text = decode_lines(lines, name)
     for number, line in enumerate(text, start=1):
         try:

@@ -10,7 +10,7 @@ _TAGS = {"from_name": "label", "to_name": "text", "type": "labels"}
 
 
 def task_of_document(document: Json, model_name: str) -> Json:
-    """`document` is one of `ced predict`'s."""
+    """Turn one of `ced predict`'s documents into a task."""
     result = [
         {
             "id": f"ced-{number}",
@@ -31,7 +31,7 @@ def task_of_document(document: Json, model_name: str) -> Json:
 
 
 def task_of_suggestion(sentence: Json, model_name: str) -> Json:
-    """`sentence` is one of `ced suggest`'s, whose offsets count words."""
+    """Turn one of `ced suggest`'s sentences, whose offsets count words, into a task."""
     text, stretches, end = sentence["text"], [], 0
     shown, offsets = visible_with_offsets(text)
     for word in sentence["tokens"]:

@@ -85,7 +85,7 @@ class OnnxScorer:
         return self._head.run(None, {name: inputs[name] for name in self._head_inputs})
 
     def _windows(self, corpus: Corpus) -> Iterator[_Window]:
-        """A span is read in the window of its first piece, and is cut short if it leaves that."""
+        """Cut sentences to fit the encoder. A span is read in the window of its first piece."""
         framing = self._framing
         for pieces, rows, span_ends in sentence_pieces(corpus, self.word_pieces):
             for start, end in windows(len(pieces), framing.room):

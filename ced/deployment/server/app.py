@@ -1,4 +1,4 @@
-"""The routes of `ced serve`."""
+"""The routes of `ced serve`, with a page at /docs that loads nothing from another host."""
 
 import asyncio
 from collections.abc import Iterator
@@ -95,7 +95,7 @@ def new_app(classifier: Classifier, max_bytes: int, max_queue: int) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def refuse(_: Request, error: RequestValidationError) -> JSONResponse:
-        """FastAPI's own answer repeats the input, and fails on one that JSON cannot hold, such as NaN."""
+        """Answer 422. FastAPI's own answer repeats the input, and fails on one such as NaN."""
         faults = [
             {
                 "loc": [ascii(part).strip("'")[:60] for part in fault["loc"]],

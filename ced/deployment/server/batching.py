@@ -79,7 +79,7 @@ class QueueFull(Exception):
 
 
 class Batcher:
-    """Requests that arrive while the model works join its next batch, so a lone one waits for nothing."""
+    """Queues requests, and batches those that arrive while the model works. A lone one starts at once."""
 
     def __init__(self, classifier: Classifier, max_queue: int):
         self._classifier, self._max_queue = classifier, max_queue
@@ -94,7 +94,7 @@ class Batcher:
         return sum(job not in self._batch for job in self._answers)
 
     async def predict(self, job: Job) -> list[Json]:
-        """Cancelling this takes the job out of the queue, so that no later batch has any of it."""
+        """Queue the job and wait for its result. Cancelling this takes the job out of the queue."""
         if self.waiting >= self._max_queue:
             raise QueueFull
         answer = self._answers[job] = asyncio.get_running_loop().create_future()

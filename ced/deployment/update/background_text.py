@@ -25,12 +25,12 @@ from ced.training.model_folder import ModelManifest
 
 logger = logging.getLogger(__name__)
 
-_LEAST_SPANS = 200
+_MIN_SPANS = 200
 _USUAL_SIZE = PRESETS["retain"]["background.size"]
 
 
 def with_background(settings: Settings) -> Settings:
-    """`keeps_background` is still false if the method cannot use one."""
+    """Turn the background on. `keeps_background` stays false if the method cannot use one."""
     return settings.replace({"background.size": settings.background.size or _USUAL_SIZE})
 
 
@@ -38,7 +38,7 @@ def given_text(documents: Documents, conventions: Conventions, settings: Setting
     if reason := ignored_keys(settings).get("background.size"):
         raise UserError(f"this model cannot use a background, as {reason}. Leave out --background.")
     text = _sample(map(documents.as_read, documents), conventions, settings)
-    if (spans := len(text.spans)) < min(_LEAST_SPANS, settings.background.size):
+    if (spans := len(text.spans)) < min(_MIN_SPANS, settings.background.size):
         raise UserError(
             f"the text has {spans} candidate word(s) in distinct sentences, too few for a background. "
             "Give about a thousand sentences of ordinary text."
@@ -49,7 +49,7 @@ def given_text(documents: Documents, conventions: Conventions, settings: Setting
 
 
 def own_text(model: ModelManifest, folder: Path, settings: Settings) -> Corpus:
-    """From the training corpus of a model that has no background."""
+    """Sample text from the training corpus of a model that has no background."""
     # Since format 3, a preset with a background lacks one only if its user wanted no words in the model.
     if model.format >= 3 and PRESETS.get(model.config.method, {}).get("background.size"):
         reason = "it was trained with background.size=0"
@@ -66,7 +66,7 @@ def own_text(model: ModelManifest, folder: Path, settings: Settings) -> Corpus:
 
 
 def _sample(texts: Iterable[str], conventions: Conventions, settings: Settings) -> Corpus:
-    """Random sentences, and just enough of them to fill the background."""
+    """Draw random sentences, just enough of them to fill the background."""
     sentences = list(
         dict.fromkeys(tuple(words) for text in texts for _, words in conventions.sentences(text))
     )
@@ -79,7 +79,7 @@ def _sample(texts: Iterable[str], conventions: Conventions, settings: Settings) 
 
 
 def give_background(learner: Learner, backbone: Backbone, text: Corpus, settings: Settings) -> None:
-    """It takes the place of any that the model had."""
+    """Replace the learner's background by spans of this text."""
     source, detector = backbone.reader(learner)(text), learner.detector.to(backbone.device)
     order = torch.randperm(len(text.spans), generator=Randomness(settings.seed, 0).rng("background"))
     rows = order[: settings.background.size].numpy()

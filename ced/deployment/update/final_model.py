@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def fit_on_all_labels(plan: RunPlan, corpus: Corpus, run: RunFolder, out: Path) -> None:
-    """It writes a model and no scores, as nothing is left to score it on."""
+    """Train the run again on all three splits, and write the model. Nothing is left to score it on."""
     settings, own_method = plan.settings, plan.method.load() if plan.method else None
     whole = replace(
         corpus,

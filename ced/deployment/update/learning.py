@@ -64,11 +64,11 @@ def learn(
         text = given_text(background, manifest.conventions, settings := with_background(settings))
     elif is_update and not settings.keeps_background and with_background(settings).keeps_background:
         text = own_text(manifest, stored.folder, settings := with_background(settings))
-    lesson = (
+    data = (
         read_update_data(corpus_path, manifest, settings, overrides, fully_labelled) if corpus_path else None
     )
-    if lesson:
-        _require_learnable(lesson, stored, settings, method)
+    if data:
+        _require_learnable(data, stored, settings, method)
     needs_check = is_update and not (settings.keeps_background or force)
     checked_on = check or (_own_dev_split(manifest.config) if needs_check else None)
     regression = RegressionCheck(stored.folder, checked_on, overrides) if checked_on else None
@@ -76,7 +76,7 @@ def learn(
     with new_folder(out, stored.folder) as draft, accelerated(settings.train) as accelerator:
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
-        corpus = lesson.corpus if lesson else unlabelled_corpus([])
+        corpus = data.corpus if data else unlabelled_corpus([])
         backbone = new_backbone(
             stored.encoder, settings.replace({"data.path": corpus_path}), accelerator.device, corpus
         )
@@ -86,9 +86,9 @@ def learn(
         if text:
             give_background(learner, backbone, text, settings)
         report: Json = {"mentions": {}, "no_events": 0, "moved": None, "losses": []}
-        if lesson:
+        if data:
             own_labels = OwnLabelsCheck(learner)
-            report |= _teach(learner, lesson, backbone, settings, accelerator, method)
+            report |= _teach(learner, data, backbone, settings, accelerator, method)
             report["losses"] = _described(own_labels.losses(), "the labels that the model keeps")
         # The file's data.format is not that of the corpus that trained the model.
         save_model(
@@ -103,7 +103,7 @@ def learn(
 
 
 def _own_dev_split(trained: Settings) -> tuple[list[Sentence], str]:
-    """Training on a few sentences does harm that only text with the old types shows."""
+    """Read the dev split of the model's own corpus, on which an update by training is checked."""
     if found := own_split(trained.data, "dev"):
         return found
     raise UserError(
@@ -138,25 +138,25 @@ def _refuse_harm(losses: list[Json], force: bool) -> None:
 
 def _teach(
     learner: Learner,
-    lesson: UpdateData,
+    data: UpdateData,
     backbone: Backbone,
     settings: Settings,
     accelerator: Accelerator,
     method: MethodDefinition | None,
 ) -> Json:
-    trains = lesson.as_in_a_run or not settings.keeps_background
-    learning = _fitted_to_dev(settings, lesson.corpus, learner.types) if trains else settings
+    trains = data.as_in_a_run or not settings.keeps_background
+    learning = _fitted_to_dev(settings, data.corpus, learner.types) if trains else settings
     own_method = method.load() if method else None
     drift, mentions, no_events = Drift(learner, backbone), Counter[str](), 0
     learner.conventions = replace(
         learner.conventions,
-        shown_as=learner.conventions.shown_as | lesson.shown_as,
-        other_words=lesson.other_words,
+        shown_as=learner.conventions.shown_as | data.shown_as,
+        other_words=data.other_words,
     )
-    for new_types in lesson.groups:
-        task = lesson.task(learner, new_types, backbone, settings)
+    for new_types in data.groups:
+        task = data.task(learner, new_types, backbone, settings)
         learn_task(learner, task, backbone, learning, accelerator, _log_epoch, own_method)
-        learner.conventions = learner.conventions.after(lesson.corpus, task)
+        learner.conventions = learner.conventions.after(data.corpus, task)
         for name, count in task.train.mentions(learner.types).items():
             if not learner.conventions.is_inside(name):
                 mentions[learner.conventions.shown_as.get(name) or name] += count
@@ -166,9 +166,9 @@ def _teach(
 
 
 def _require_learnable(
-    lesson: UpdateData, stored: StoredModel, settings: Settings, method: MethodDefinition | None
+    data: UpdateData, stored: StoredModel, settings: Settings, method: MethodDefinition | None
 ) -> None:
-    stored.encoder.require_room_for(settings.backbone.positions_per_type * lesson.classes)
+    stored.encoder.require_room_for(settings.backbone.positions_per_type * data.classes)
     if not (settings.train.epochs or is_custom(settings.method)):
         raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
     if not (settings.replays or settings.loss.distillation != "none" or method or settings.keeps_background):
@@ -176,7 +176,7 @@ def _require_learnable(
 
 
 def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | None:
-    """A path in a model's files is never run unasked."""
+    """Find the model's method. A user's file runs only if it is named again, never from a stored path."""
     method, given = stored.settings.method, overrides.get("method")
     if not is_custom(method):
         if given and str(given) != method:
@@ -192,7 +192,7 @@ def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | N
 
 
 def _fitted_to_dev(settings: Settings, corpus: Corpus, known: Sequence[str]) -> Settings:
-    """On a dev split that leaves the old types unlabelled, the best epoch is the one that forgets most."""
+    """Turn early stopping off if dev labels no old type, as it would pick the epoch that forgets most."""
     in_dev = corpus.mentions("dev")
     if not settings.train.early_stopping or any(in_dev.get(name) for name in known):
         return settings

@@ -1,4 +1,4 @@
-"""What an update did to the old types, by a corpus that labels them."""
+"""Measuring what an update did to the old types: on a corpus that labels them, or without labels."""
 
 import logging
 from pathlib import Path
@@ -33,7 +33,7 @@ _NOTABLE_SHARE, _NOTABLE_COUNT = 0.25, 20
 
 
 class RegressionCheck:
-    """Making it scores the model as it is before the update. `corpus` is a path, or sentences with a name."""
+    """Scores a model now and after its update, on a corpus's path or on sentences with a name."""
 
     def __init__(self, model: Path, corpus: Path | tuple[list[Sentence], str], overrides: Entries):
         self._overrides = {key: entry for key, entry in overrides.items() if key in _SHARED_KEYS}
@@ -77,7 +77,7 @@ def _by_type(evaluation: Json) -> dict[str, Result]:
 
 
 class Drift:
-    """Making it takes the predictions before the update: on the background, or else on the update's text."""
+    """Counts the predictions that an update moves, on the background or else on the update's own text."""
 
     def __init__(self, learner: Learner, backbone: Backbone):
         self._learner, self._backbone = learner, backbone

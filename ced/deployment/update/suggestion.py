@@ -13,7 +13,7 @@ from ced.files import Json
 
 T = TypeVar("T")
 
-_LEAST_DOUBT = 0.01
+_MIN_DOUBT = 0.01
 # So many times the number asked for are kept while the text is read, which bounds the memory.
 _SHORTLIST = 50
 # Each pick of a word as a type makes a further one worth this share.
@@ -27,7 +27,7 @@ class Doubt(NamedTuple):
 
 
 def suggest(classifier: Classifier, documents: Documents, count: int, only: str | None) -> list[Json]:
-    """Each is a TextEE record with the model's own events as its labels, to be corrected and learnt."""
+    """Return the sentences to label, as TextEE records whose labels are the model's own events."""
     if only is not None and only not in classifier.types:
         raise UserError(f"the model has no type {only!r:.80}.{suggestion(str(only), classifier.types)}")
     answered = classifier.read(_questions(classifier, documents))
@@ -41,11 +41,11 @@ def doubts(words: Sequence[str], predictions: Iterable[Prediction], only: str | 
         for p in predictions
         if p.likeliest and only in (None, p.likeliest)
     )
-    return [doubt for doubt in found if doubt.size >= _LEAST_DOUBT]
+    return [doubt for doubt in found if doubt.size >= _MIN_DOUBT]
 
 
 def pick(sentences: Iterable[tuple[T, list[Doubt]]], count: int) -> list[T]:
-    """Greedily, so that the picks are not all about the same few words."""
+    """Choose sentences greedily, discounting words already picked, so that the picks are varied."""
     picked: Counter[tuple[str, str]] = Counter()
 
     def worth(sentence: tuple[T, list[Doubt]]) -> float:

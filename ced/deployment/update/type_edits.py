@@ -53,7 +53,7 @@ def edit_types(
 
 
 def class_names(types: Iterable[str], classes: list[str], conventions: Conventions) -> dict[str, str]:
-    """The class that stands for each of these types. A new type's name may be taken by an earlier class."""
+    """Map each type to its class. A new type gets a numbered class if an earlier class has its name."""
     labels, types = conventions.labels_by_type(classes), list(types)
     names, taken = {}, {*classes, *types}
     for name in types:

@@ -1,4 +1,4 @@
-"""What `ced learn` makes of a corpus: its tasks, in the classes of the model that is to learn them."""
+"""Reading a corpus for `ced learn`, as tasks in the classes of the model that is to learn them."""
 
 import logging
 from collections.abc import Sequence
@@ -33,10 +33,11 @@ logger = logging.getLogger(__name__)
 class UpdateData:
     corpus: Corpus
     groups: Groups
+    # Whether tasks.groups was given, so that each group is learnt as a run's task would be.
     as_in_a_run: bool
     # The new classes that could not take their types' names.
     shown_as: dict[str, str]
-    # How many the model will have.
+    # How many classes the model will have.
     classes: int
     # The function words that it will read.
     other_words: tuple[str, ...]
@@ -115,7 +116,7 @@ def _groups(corpus: Corpus, known: Sequence[str], settings: Settings, overrides:
 
 
 def _within_merged_types(examples: Examples, learner: Learner, backbone: Backbone) -> Examples:
-    """A merged type's mention goes to the class of that type which the model finds likeliest."""
+    """Give each mention of a merged type the class of that type which the model finds likeliest."""
     labels, detector = examples.labels.copy(), learner.detector
     for own in learner.conventions.labels_by_type(learner.types).values():
         if len(own) > 1 and (rows := examples.rows[labels == own[0]]).size:
@@ -125,7 +126,7 @@ def _within_merged_types(examples: Examples, learner: Learner, backbone: Backbon
 
 
 def with_proposals(corpus: Corpus, conventions: Conventions) -> tuple[Corpus, tuple[str, ...]]:
-    """The corpus with more training negatives, and the function words that the model is to read from now on.
+    """Add what the model will propose in raw text as negatives. Also returns its function words.
 
     A phrase or a function word that is a trigger becomes a candidate wherever it stands. Without its other
     occurrences as negatives, the model would take each of them for an event.
