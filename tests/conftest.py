@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import signal
@@ -28,6 +29,8 @@ os.environ.update(
 )
 # A shell's background job ignores Ctrl-C, and so would every command that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# With torch and Transformers loaded, Python's default spends much of the run on collecting garbage.
+gc.set_threshold(100_000, 20, 100)
 
 import ced  # noqa: E402
 from tests import mini  # noqa: E402

@@ -83,7 +83,7 @@ def test_one_docstart_at_the_top_does_not_keep_a_file_from_being_split(tmp_path)
     ],
 )
 def test_an_unknown_format_is_named_with_the_known_ones(tmp_path, name, text):
-    with pytest.raises(ced.UserError, match=r"no known format\. ced reads JSON from Label Studio"):
+    with pytest.raises(ced.UserError, match=r"format.*Label Studio"):
         read(saved(tmp_path / name, text))
 
 

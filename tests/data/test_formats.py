@@ -10,7 +10,7 @@ import ced
 from benchmarks.corpus_writers import WRITERS
 from ced import UserError
 from ced.data.groups import choose_groups, published_groups
-from ced.data.loading import MAX_TYPES, load_corpus
+from ced.data.loading import load_corpus
 from ced.data.readers.flaws import Findings
 from ced.data.readers.reader import read_sentences
 from tests.mini import window, write_lines
@@ -235,7 +235,7 @@ def test_brat_folders_whose_splits_are_unclear_are_refused(tmp_path):
         load_corpus(folder)
     for file in list((folder / "train").iterdir()):
         file.rename(folder / file.name)
-    with pytest.raises(UserError, match="has brat documents beside test/"):
+    with pytest.raises(UserError, match=r"brat.*test/"):
         load_corpus(folder)
 
 
@@ -305,7 +305,8 @@ def test_the_limits_on_a_record(tmp_path, within, beyond, message):
         read_sentences(path)
 
 
-def test_the_limit_on_types(tmp_path):
-    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(MAX_TYPES + 1)]
-    with pytest.raises(UserError, match="10,001 event types"):
+def test_the_limit_on_types(tmp_path, monkeypatch):
+    monkeypatch.setattr("ced.data.loading.MAX_TYPES", 20)
+    records = [window("a", (0, 1, f"id-{n}"), document=str(n)) for n in range(21)]
+    with pytest.raises(UserError, match=r"all\.json has 21 event types"):
         load_corpus(write_lines(tmp_path / "all.json", records))

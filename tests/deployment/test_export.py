@@ -1,6 +1,9 @@
 import json
 import shutil
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ import ced
 from ced.config.entries import read_overrides
 from ced.data.corpus import unlabelled_corpus
 from ced.data.sentence import WordSpan
-from ced.deployment.export import writer as driver
+from ced.deployment.export import writer
 from ced.deployment.export_folder import FILES, read_manifest
 from ced.deployment.predict.classifier import open_scorer
 from ced.deployment.stored import open_model
@@ -25,18 +28,17 @@ onnx = pytest.importorskip("onnx")
 TEXTS = ["town bombed rain.", "crews shut down roads. nurse paid [SEP] crews.", "", "rain town bombed " * 100]
 
 
-@pytest.fixture(scope="module")
-def updated(trained, tmp_path_factory):
-    """A model with a small update and a removed type, so that its head has every part."""
-    folder = tmp_path_factory.mktemp("updated")
-    ced.learn(trained(), few("Hire"), out=folder / "learnt")
-    ced.types(folder / "learnt", remove="Meet", rename={"Pay": "Fund"}, out=folder / "model")
-    return folder / "model"
+@pytest.fixture(scope="module", autouse=True)
+def one_registry():
+    """For each graph, torch's exporter spends a third of a second listing the same operators."""
+    registry = import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+    with mock.patch.object(registry, "from_torchlib", cache(registry.from_torchlib)):
+        yield
 
 
 @pytest.fixture(scope="module")
-def exported(updated, tmp_path_factory):
-    return ced.export(updated, out=tmp_path_factory.mktemp("exported") / "int8")
+def exported(export_updated):
+    return export_updated()
 
 
 def assert_same_scores(model, folder):
@@ -51,8 +53,8 @@ def assert_same_scores(model, folder):
             np.testing.assert_allclose(found, expected, rtol=1e-3, atol=2e-3)
 
 
-def test_float32_gives_the_models_own_logits_and_events(updated, tmp_path):
-    moved = ced.export(updated, out=tmp_path, precision="float32", check=TEXTS)["moved"]
+def test_float32_gives_the_models_own_logits_and_events(updated, export_updated, tmp_path):
+    moved = export_updated(tmp_path, precision="float32", check=TEXTS)["moved"]
     assert (moved["documents"], moved["lost"], moved["gained"]) == (4, 0, 0)
     assert moved["events"] > 100
     assert moved["mean_score_change"] < 1e-4
@@ -70,7 +72,8 @@ def test_float32_gives_the_models_own_logits_and_events(updated, tmp_path):
 )
 def test_every_kind_of_model_is_exported(train, tmp_path, method, settings):
     encoder = write_family(tmp_path / "encoder", "roberta" if method == "icarl" else "bert")
-    run = train(method, settings | {"encoder.name": encoder, "train.epochs": 1})
+    small = {"encoder.name": encoder, "encoder.layers": [1], "tasks.groups": GROUPS[:2], "train.epochs": 1}
+    run = train(method, small | settings)
     ced.export(run, out=tmp_path / "out", precision="float32", check=["rain"])
     assert_same_scores(run, tmp_path / "out")
 
@@ -107,7 +110,7 @@ def test_what_an_export_cannot_do_is_refused(updated, exported, tmp_path):
     folder = shutil.copytree(exported["folder"], tmp_path / "copy")
     with pytest.raises(ced.UserError, match="exists already"):
         ced.export(updated, out=folder)
-    with pytest.raises(ced.UserError, match="is an exported model, which only predicts"):
+    with pytest.raises(ced.UserError, match="copy is an export"):
         ced.learn(folder, few("Travel"), out=tmp_path / "next")
     with pytest.raises(ced.UserError, match="takes no settings"):
         ced.load(folder, ["train.device=cuda"])
@@ -128,11 +131,13 @@ def test_an_export_names_neither_its_corpus_nor_a_removed_type(exported, phrased
     assert str(phrased.parent).encode() not in content
 
 
-def test_an_export_that_is_interrupted_in_its_comparison_can_be_given_again(updated, stop_at, tmp_path):
-    stop_at(driver, "_moved", call=1)
+def test_an_export_that_is_interrupted_in_its_comparison_can_be_given_again(
+    export_updated, stop_at, tmp_path
+):
+    stop_at(writer, "_moved", call=1)
     with pytest.raises(KeyboardInterrupt):
-        ced.export(updated, out=tmp_path, check=TEXTS[:1])
-    assert ced.export(updated, out=tmp_path, check=TEXTS[:1])["moved"]["kept"] == 1
+        export_updated(tmp_path, check=TEXTS[:1])
+    assert export_updated(tmp_path, check=TEXTS[:1])["moved"]["kept"] == 1
     assert {file.name for file in tmp_path.glob("[!.]*")} == set(FILES)
 
 

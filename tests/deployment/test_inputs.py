@@ -152,10 +152,10 @@ def test_all_answers_before_an_error_are_written(trained, tmp_path, name, header
     assert f"{name}:{1001 + bool(header)}: " in shown.stderr
 
 
-def test_a_pipe_is_answered_while_it_stays_open(trained):
-    command = [sys.executable, "-m", "ced", "predict", str(trained())]
+def test_a_pipe_is_answered_while_it_stays_open(light):
+    command = [sys.executable, "-m", "ced", "predict", light]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
-        for word in ("met", "paid"):
+        for word in ("bombed", "paid"):
             process.stdin.write(f"crews {word} rain.\n".encode())
             assert json.loads(process.stdout.readline())["events"][0]["trigger"] == word
         process.stdin.write(b"\xff\n")

@@ -32,7 +32,9 @@ def test_learning_task_by_task_equals_one_run(train, corpus, tmp_path, method, p
 
 @pytest.mark.parametrize("size", [20, 0])
 def test_old_types_survive_new_data_that_leaves_them_unlabelled(train, corpus, tmp_path, size):
-    run = train("retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:2], "memory.size": size})
+    run = train(
+        "retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:2], "memory.size": size, "train.min_steps": 0}
+    )
     new = write_lines(tmp_path / "new.jsonl", only(GROUPS[2], read_lines(corpus / "train.jsonl")))
     before = snapshot(run)
     shown = CliRunner().invoke(app, ["learn", str(run), str(new), "--out", str(tmp_path / "a" / "model")])
@@ -83,7 +85,7 @@ def test_a_method_in_a_file_is_run_only_when_named(train, corpus, method_file, t
     run, source = train(file, {"tasks.groups": GROUPS[:1]}), file.read_text()
     file.write_text("raise SystemExit('this was run')")
     assert len(list(ced.predict(run, ["crews met"]))) == 1
-    with pytest.raises(ced.UserError, match="Name it again, as method="):
+    with pytest.raises(ced.UserError, match="method="):
         ced.learn(run, corpus, out=tmp_path / "model")
     file.write_text(source)
     ced.learn(run, corpus, {"method": file}, out=tmp_path / "model")

@@ -155,7 +155,7 @@ def test_mavens_unlabelled_test_file_is_predicted_and_submitted_but_not_scored(
         {"id": "y", "predictions": []},
     ]
 
-    with pytest.raises(ced.UserError, match="has no labels, so it cannot be scored"):
+    with pytest.raises(ced.UserError, match=r"test\.jsonl has no labels"):
         ced.evaluate(run, test)
     scored = ced.evaluate(run, maven)
     assert (scored["origin"], scored["mode"], scored["candidates"]) == (

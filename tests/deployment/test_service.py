@@ -22,8 +22,8 @@ pytest.importorskip("fastapi")
 
 
 @pytest.fixture(scope="module")
-def port(trained):
-    command = [sys.executable, "-m", "ced", "serve", str(trained()), "--port", "0", "--max-bytes", "5000"]
+def port(light):
+    command = [sys.executable, "-m", "ced", "serve", light, "--port", "0", "--max-bytes", "5000"]
 
     def limit_files():
         resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
@@ -49,22 +49,24 @@ def roughly(document):
     return document | {"events": events}
 
 
-def test_each_of_many_clients_gets_its_own_answer(trained, port):
-    queries = [{"text": f"{word} met {n}", "threshold": n % 2 or None} for word in FILLERS for n in range(8)]
+def test_each_of_many_clients_gets_its_own_answer(light, port):
+    queries = [
+        {"text": f"{word} bombed {n}", "threshold": n % 2 or None} for word in FILLERS for n in range(8)
+    ]
     with ThreadPoolExecutor(32) as pool:
         answers = list(pool.map(lambda query: ask(port, "/predict", query), queries))
-    detector = ced.load(trained())
+    detector = ced.load(light)
     for query, (status, answer) in zip(queries, answers, strict=True):
         assert (status, answer) == (200, roughly(detector(query["text"], threshold=query["threshold"])))
     _, both = ask(port, "/predict", {"texts": ["", "nurse paid crews."]})
-    assert [[event["type"] for event in own["events"]] for own in both] == [[], ["Pay"]]
+    assert [[event["type"] for event in own["events"]] for own in both] == [[], ["Fund"]]
 
 
 @pytest.mark.parametrize("paragraphs", [False, True])
-def test_texts_of_several_batches_get_the_answers_of_predict(trained, port, paragraphs):
+def test_texts_of_several_batches_get_the_answers_of_predict(light, port, paragraphs):
     lines = [f"{' '.join(FILLERS[: n % 5])} nurse paid crews. Crews shut\ndown roads.\n" for n in range(70)]
     texts = ["".join(lines[:50]), " ", "\n".join(lines[50:])]
-    expected = ced.load(trained()).predict(texts, paragraphs=paragraphs)
+    expected = ced.load(light).predict(texts, paragraphs=paragraphs)
     assert ("shut\ndown" in {event["trigger"] for event in expected[0]["events"]}) == paragraphs
     answer = ask(port, "/predict", {"texts": texts, "paragraphs": paragraphs})
     assert answer == (200, list(map(roughly, expected)))
@@ -89,8 +91,8 @@ def test_the_docs_page_has_each_field_and_names_no_other_host(port):
     )
 
 
-def test_it_describes_itself(trained, port):
-    assert ask(port, "/health") == (200, {"status": "ok", "types": ced.load(trained()).types, "waiting": 0})
+def test_it_describes_itself(light, port):
+    assert ask(port, "/health") == (200, {"status": "ok", "types": ced.load(light).types, "waiting": 0})
     assert set(ask(port, "/openapi.json")[1]["paths"]["/predict"]["post"]["responses"]) == {
         "200",
         "413",
@@ -125,6 +127,6 @@ def test_json_that_is_sent_as_a_form_is_told_its_header(port):
     assert (status, "Content-Type: application/json" in answer["detail"][0]["msg"]) == (422, True)
 
 
-def test_a_port_that_is_taken_is_named(trained, port):
+def test_a_port_that_is_taken_is_named(light, port):
     with pytest.raises(ced.UserError, match=f"port {port} .*Change --host or --port"):
-        ced.serve(trained(), port=port)
+        ced.serve(light, port=port)

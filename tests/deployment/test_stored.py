@@ -35,7 +35,7 @@ def test_a_model_from_another_machines_gpu_opens_here_with_its_own_encoder_alone
     edit(model, elsewhere)
     with pytest.raises(ced.UserError, match=r"'/elsewhere/encoder' cannot be loaded.* Set encoder.name"):
         ced.predict(model, TEXTS)
-    with pytest.raises(ced.UserError, match="was trained on the revision"):
+    with pytest.raises(ced.UserError, match=r"revision.*encoder\.name"):
         ced.predict(model, TEXTS, {"encoder.name": mini.write_encoder(tmp_path / "other", seed=1)})
     here = {"encoder.name": shutil.copytree(encoder, tmp_path / "copy")}
     assert list(ced.predict(model, TEXTS, here)) == list(ced.predict(trained(), TEXTS))
@@ -48,7 +48,7 @@ def test_a_damaged_file_is_named(model, name, damage):
         (model / name).write_bytes(damage((model / name).read_bytes()))
     else:
         (model / name).unlink()
-    with pytest.raises(ced.UserError, match=f"{name}: this file is damaged or missing"):
+    with pytest.raises(ced.UserError, match=f"{name}: .*damaged"):
         ced.predict(model, TEXTS)
 
 

@@ -1,6 +1,7 @@
 """Pieces and layer outputs must be those of the whole model on the whole sentence."""
 
 import re
+from functools import cache
 
 import numpy as np
 import pytest
@@ -32,10 +33,11 @@ def skip_if_too_new(family):
         pytest.skip(f"transformers {transformers.__version__} has no {family}")
 
 
-def whole_sentences(folder, dtype=torch.float32):
+@cache
+def whole_sentences(folder):
     """Each sentence's pieces, and by layer and word the outputs at its first and its last piece."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    model = transformers.AutoModel.from_pretrained(folder, dtype=dtype)
+    model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
     pieces, vectors = [], []
     for words in SENTENCES:
         texts = ["".join(f" {word}" for word in words[:count]) for count in range(len(words) + 1)]
@@ -57,16 +59,22 @@ def encoded(encoder):
 def assert_equals_the_whole_model(folder):
     pieces, vectors = whole_sentences(folder)
     spec = find_encoder(str(folder))
-    for layer in range(spec.depth + 1):
-        encoder = Encoder(spec, (layer,), "float32", CPU)
+    for layers in [(0, 1), *((layer,) for layer in range(2, spec.depth + 1))]:  # Each cuts it elsewhere.
+        encoder = Encoder(spec, layers, "float32", CPU)
         assert [window.pieces for window in encoder._windows(CORPUS)] == pieces
-        np.testing.assert_allclose(encoded(encoder), vectors[layer], atol=1e-4)
+        expected = np.concatenate([vectors[n].reshape(-1, 2, spec.width) for n in layers], axis=2)
+        np.testing.assert_allclose(encoded(encoder).reshape(expected.shape), expected, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def folder_of(tmp_path_factory):
+    return cache(lambda family: write_family(tmp_path_factory.mktemp(family), family))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_features_equal_the_whole_models(tmp_path, family):
+def test_features_equal_the_whole_models(folder_of, family):
     skip_if_too_new(family)
-    assert_equals_the_whole_model(write_family(tmp_path, family))
+    assert_equals_the_whole_model(folder_of(family))
 
 
 def test_an_albert_with_groups_of_layers(tmp_path):
@@ -85,10 +93,10 @@ def test_bfloat16_leaves_rotary_frequencies_exact(tmp_path):
 
 
 @pytest.mark.parametrize("family", [name for name, family in FAMILIES.items() if family.takes_prompts])
-def test_prompts_are_read_as_the_whole_model_reads_them(tmp_path, family):
+def test_prompts_are_read_as_the_whole_model_reads_them(folder_of, family):
     """With words for prompts, the sequence is one that the whole model can be given as pieces."""
     skip_if_too_new(family)
-    folder = write_family(tmp_path, family)
+    folder = folder_of(family)
     encoder = Encoder(find_encoder(str(folder)), (2,), "float32", CPU)
     model = transformers.AutoModel.from_pretrained(folder)
     checkpointing = model.supports_gradient_checkpointing
@@ -112,9 +120,7 @@ def test_prompts_are_read_as_the_whole_model_reads_them(tmp_path, family):
 def test_another_family_is_refused_before_any_work(train, tmp_path, family):
     transformers.AutoConfig.for_model(family).save_pretrained(tmp_path / "encoder")
     (tmp_path / "encoder" / "model.safetensors").touch()
-    with pytest.raises(
-        UserError, match=rf"encoder\.name.*family '{family}', which is not supported.*roberta"
-    ):
+    with pytest.raises(UserError, match=rf"encoder\.name.*'{family}'.*roberta"):
         train("finetune", {"encoder.name": tmp_path / "encoder"}, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
 

@@ -1,4 +1,7 @@
+import multiprocessing
+import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +16,6 @@ from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
 from ced.models.features import cached_features
 from tests.mini import FILLERS, window, write_encoder, write_lines
-from tests.support import python
 
 CPU = torch.device("cpu")
 
@@ -106,14 +108,14 @@ def test_parallel_trials_encode_once(corpus, encoder, monkeypatch):
     assert all(np.abs(table).sum(axis=1).all() for table in tables)
 
 
-def test_a_kill_while_encoding_spoils_nothing(tmp_path, corpus, encoder):
-    script = (
-        "import os, sys, ced, ced.models.encoder as e;"
-        "e.Encoder._forward = lambda *_: os.kill(os.getpid(), 9);"
-        "ced.train(None, sys.argv[2:], out=sys.argv[1])"
-    )
-    keys = [f"data.path={corpus}", f"encoder.name={encoder}", "encoder.layers=2", "encoder.precision=float32"]
-    assert python("-c", script, tmp_path / "run", *keys).returncode == -9
+def test_a_kill_while_encoding_spoils_nothing(corpus, encoder):
+    def encode():
+        Encoder._forward = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        features(load_corpus(corpus), encoder)
+
+    (process := multiprocessing.get_context("fork").Process(target=encode)).start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
     assert list(cache_folder().glob("*.partial"))
     assert np.abs(features(load_corpus(corpus), encoder)).sum(axis=1).all()
     assert not list(cache_folder().glob("*.partial"))

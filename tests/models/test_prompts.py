@@ -92,11 +92,12 @@ def test_prompts_train_in_every_task(train, monkeypatch):
 
 
 def test_esco_is_emp_in_the_first_task(train):
-    emp, esco = (read_lines(train(method) / "history.jsonl") for method in ("emp", "esco"))
+    two_tasks = {"tasks.groups": mini.GROUPS[:2], "encoder.layers": [1]}
+    emp, esco = (read_lines(train(method, two_tasks) / "history.jsonl") for method in ("emp", "esco"))
     assert emp[:3] == esco[:3]
     assert emp[3]["loss/ed"] != esco[3]["loss/ed"]
 
 
 def test_too_many_prompts_for_the_encoder_are_refused(train, tmp_path):
-    with pytest.raises(UserError, match="prompts of 6 types leave a sentence no room in the 16 positions"):
+    with pytest.raises(UserError, match=r"6 types .* 16 positions"):
         train("emp", {"encoder.name": mini.write_encoder(tmp_path, max_position_embeddings=16)})

@@ -28,7 +28,9 @@ def events(model, text, **options):
 
 @pytest.mark.parametrize("method", PRESETS)
 def test_the_score_of_a_run_is_that_of_predicting_from_raw_text(tag, phrases, method):
-    run = tag(method, {"train.epochs": 3, "train.min_steps": 0, "train.learning_rate": 0.02})
+    run = tag(
+        method, {"train.epochs": 2, "train.min_steps": 0, "train.learning_rate": 0.02, "encoder.layers": [1]}
+    )
     last, scored = read_json(run / "result.json")["tasks"][-1], ced.evaluate(run, phrases, CPU, mode="text")
     assert [last["test"][key] for key in COUNTS] == [scored[key] for key in COUNTS]
     assert (last["test_by_type"], scored["gold"]) == (scored["by_type"], 51)
@@ -80,11 +82,11 @@ def test_a_phrase_can_be_denied(tagger, tmp_path):
 def test_learning_group_after_group_gives_the_run(tag, phrases, tmp_path, more):
     """The first group has the triggers with function words, so both ways read the same words."""
     groups = GROUPS[::-1]
-    first = tag("retain", {"tasks.groups": groups[:1]})
+    first = tag("retain", {"tasks.groups": groups[:1], "train.min_steps": 0})
     ced.learn(
         first, phrases, {"tasks.groups": groups[1:], "train.device": "cpu", **more}, out=tmp_path / "model"
     )
-    assert same_weights(tmp_path, tag("retain", {"tasks.groups": groups, **more}))
+    assert same_weights(tmp_path, tag("retain", {"tasks.groups": groups, "train.min_steps": 0, **more}))
 
 
 def test_a_run_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):
