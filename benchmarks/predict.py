@@ -22,7 +22,7 @@ import transformers
 
 import ced
 from ced.deployment.predict.evaluation import sentences_to_score
-from ced.deployment.stored import open_model
+from ced.deployment.stored_model import open_model
 from ced.models.encoder import Encoder
 from ced.models.hardware import uses_bfloat16
 

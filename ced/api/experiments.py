@@ -70,7 +70,7 @@ def _train(
         RunFolder(folder).require_same_run(plan.manifest())
         return plan.manifest()
 
-    from ced.deployment.stored import require_new
+    from ced.deployment.stored_model import require_new
     from ced.deployment.update.final_model import fit_on_all_labels
     from ced.training.run import execute
     from ced.training.tracking import explain_syncing

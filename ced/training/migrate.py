@@ -1,5 +1,7 @@
 """Bringing what earlier releases stored up to date as it is read. No stored file is changed.
 
+Stored settings are migrated by `config/stored.py`, which lies beside their schema.
+
 Two old ways of computing stay beside today's, as stored weights depend on them: feature version 1 in
 `models/recipe.py`, and reader version 1, which is each test of `version` in `ced.data`.
 

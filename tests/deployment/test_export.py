@@ -16,7 +16,7 @@ from ced.data.sentence import WordSpan
 from ced.deployment.export import writer
 from ced.deployment.export_folder import FILES, read_manifest
 from ced.deployment.predict.classifier import open_scorer
-from ced.deployment.stored import open_model
+from ced.deployment.stored_model import open_model
 from tests.methods.retain.sentences import few
 from tests.mini import GROUPS, TO_CONVERGENCE, TRIGGERS, VOCABULARY, window
 from tests.models.tiny_encoders import write_family
@@ -32,7 +32,7 @@ TEXTS = ["town bombed rain.", "crews shut down roads. nurse paid [SEP] crews.", 
 def one_registry():
     """For each graph, torch's exporter spends a third of a second listing the same operators."""
     registry = import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
-    with mock.patch.object(registry, "from_torchlib", cache(registry.from_torchlib)):
+    with mock.patch.object(registry, "from_torchlib", staticmethod(cache(registry.from_torchlib))):
         yield
 
 

@@ -14,7 +14,7 @@ pytest.importorskip("fastapi")
 from ced import UserError
 from ced.data.words import sentences_of
 from ced.deployment.server.app import new_app
-from ced.deployment.server.batching import Batcher, Job, QueueFull
+from ced.deployment.server.batching import Batcher, PendingRequest, QueueFull
 from ced.deployment.server.listener import Server, listen
 
 ARTICLE = "This is long. " * 50
@@ -56,9 +56,9 @@ async def until(condition):
 async def queue_behind(first, others, model, max_queue=100):
     """The batcher and its requests, while the model is held in the first one's first batch."""
     batcher = Batcher(model, max_queue)
-    tasks = [asyncio.create_task(batcher.predict(Job([first])))]
+    tasks = [asyncio.create_task(batcher.predict(PendingRequest([first])))]
     await until(model.began.is_set)
-    tasks += [asyncio.create_task(batcher.predict(Job([text]))) for text in others]
+    tasks += [asyncio.create_task(batcher.predict(PendingRequest([text]))) for text in others]
     await asyncio.sleep(0)
     return batcher, tasks
 
@@ -67,7 +67,7 @@ def test_requests_that_wait_are_one_batch_and_those_past_the_queue_are_refused_a
     async def story():
         batcher, tasks = await queue_behind("a", ["b", "bad", "c"], model, max_queue=3)
         with pytest.raises(QueueFull):
-            await batcher.predict(Job(["d"]))
+            await batcher.predict(PendingRequest(["d"]))
         model.may_go.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 

@@ -82,11 +82,11 @@ def test_a_phrase_can_be_denied(tagger, tmp_path):
 def test_learning_group_after_group_gives_the_run(tag, phrases, tmp_path, more):
     """The first group has the triggers with function words, so both ways read the same words."""
     groups = GROUPS[::-1]
-    first = tag("retain", {"tasks.groups": groups[:1], "train.min_steps": 0})
+    first = tag("retain", {"tasks.groups": groups[:1]})
     ced.learn(
         first, phrases, {"tasks.groups": groups[1:], "train.device": "cpu", **more}, out=tmp_path / "model"
     )
-    assert same_weights(tmp_path, tag("retain", {"tasks.groups": groups, "train.min_steps": 0, **more}))
+    assert same_weights(tmp_path, tag("retain", {"tasks.groups": groups, **more}))
 
 
 def test_a_run_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):

@@ -18,7 +18,7 @@ from ced.deployment.predict.classifier import Classifier
 from ced.deployment.predict.documents import Documents
 from ced.deployment.predict.events import find_events
 from ced.deployment.predict.torch_scorer import describe
-from ced.deployment.stored import StoredModel, new_folder, open_model, own_split, require_new
+from ced.deployment.stored_model import StoredModel, new_folder, open_model, own_split, require_new
 from ced.errors import UserError
 from ced.files import Json
 from ced.methods.retain.migration import OLD_TERMS

@@ -11,7 +11,7 @@ from ced.config.schema import Settings
 from ced.data.corpus import Corpus
 from ced.data.readers.in_memory import corpus_id
 from ced.deployment.export_folder import Description
-from ced.deployment.stored import open_model, require_same_reading
+from ced.deployment.stored_model import open_model, require_same_reading
 from ced.methods.confidence import confidence_of
 from ced.methods.learner import Learner
 from ced.models.detector import Output

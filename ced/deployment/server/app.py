@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ced.deployment.predict.classifier import Classifier
 from ced.deployment.predict.documents import text_document
-from ced.deployment.server.batching import Batcher, Job, QueueFull
+from ced.deployment.server.batching import Batcher, PendingRequest, QueueFull
 from ced.errors import UserError
 from ced.files import Json
 
@@ -80,7 +80,7 @@ def new_app(classifier: Classifier, max_bytes: int, max_queue: int) -> FastAPI:
     async def predict(query: Query, request: Request) -> JSONResponse:
         """The events of one `text`, or a list with those of each of the `texts`."""
         texts = query.texts if query.texts is not None else [query.text or ""]
-        found = await _answer(batcher, Job(texts, query.threshold, query.paragraphs), request)
+        found = await _answer(batcher, PendingRequest(texts, query.threshold, query.paragraphs), request)
         # Validating thousands of documents again would hold up every other request.
         return JSONResponse(found[0] if query.texts is None else found)
 
@@ -111,7 +111,7 @@ def new_app(classifier: Classifier, max_bytes: int, max_queue: int) -> FastAPI:
     return app
 
 
-async def _answer(batcher: Batcher, job: Job, request: Request) -> list[Json]:
+async def _answer(batcher: Batcher, job: PendingRequest, request: Request) -> list[Json]:
     """Wait for the job's result, and give the job up if its client hangs up."""
     # After the body, the only message that can come is that of a closed connection.
     answer, hang_up = asyncio.create_task(batcher.predict(job)), asyncio.ensure_future(request.receive())

@@ -22,7 +22,7 @@ class _Sentence(NamedTuple):
         return sum(map(len, self.words)) + len(self.words)
 
 
-class Job:
+class PendingRequest:
     def __init__(self, texts: list[str], threshold: float | None = None, paragraphs: bool = False):
         self._texts, self._threshold, self._paragraphs = texts, threshold, paragraphs
         self._documents: list[Json] = []
@@ -65,7 +65,7 @@ class Job:
         self.size = sum(sentence.size for sentence in sentences)
 
 
-def run_batch(classifier: Classifier, shares: Mapping[Job, int]) -> None:
+def run_batch(classifier: Classifier, shares: Mapping[PendingRequest, int]) -> None:
     """Read so many characters of each job, in one pass of the model. If that fails, no sentence is lost."""
     sentences = [
         (job, sentence.words) for job, size in shares.items() for sentence in job.upcoming(classifier, size)
@@ -84,8 +84,8 @@ class Batcher:
     def __init__(self, classifier: Classifier, max_queue: int):
         self._classifier, self._max_queue = classifier, max_queue
         # The oldest comes first.
-        self._answers: dict[Job, asyncio.Future[list[Json]]] = {}
-        self._batch: Mapping[Job, int] = {}
+        self._answers: dict[PendingRequest, asyncio.Future[list[Json]]] = {}
+        self._batch: Mapping[PendingRequest, int] = {}
         self._worker: asyncio.Task[None] | None = None
 
     @property
@@ -93,7 +93,7 @@ class Batcher:
         """The unanswered requests that the model is not reading now."""
         return sum(job not in self._batch for job in self._answers)
 
-    async def predict(self, job: Job) -> list[Json]:
+    async def predict(self, job: PendingRequest) -> list[Json]:
         """Queue the job and wait for its result. Cancelling this takes the job out of the queue."""
         if self.waiting >= self._max_queue:
             raise QueueFull
@@ -111,13 +111,13 @@ class Batcher:
             await self._run(self._batch)
         self._batch = {}
 
-    def _next_batch(self) -> Mapping[Job, int]:
+    def _next_batch(self) -> Mapping[PendingRequest, int]:
         """How many characters of each job to read.
 
         Half of the batch goes to the shortest jobs, so that they need not wait for a long one. The other half
         goes to the oldest, so that a stream of short jobs cannot hold a long one back.
         """
-        half, shares = self._classifier.batch_characters // 2, Counter[Job]()
+        half, shares = self._classifier.batch_characters // 2, Counter[PendingRequest]()
         # Jobs of nearly equal size keep their order.
         for queue in (sorted(self._answers, key=lambda job: job.size // half), self._answers):
             room = half
@@ -127,7 +127,7 @@ class Batcher:
                 room -= share
         return +shares
 
-    async def _run(self, batch: Mapping[Job, int]) -> None:
+    async def _run(self, batch: Mapping[PendingRequest, int]) -> None:
         try:
             await asyncio.to_thread(run_batch, self._classifier, batch)
         except Exception as error:
@@ -141,7 +141,7 @@ class Batcher:
             if not job.size and (answer := self._take_answer(job)):
                 answer.set_result(job.result())
 
-    def _take_answer(self, job: Job) -> asyncio.Future[list[Json]] | None:
+    def _take_answer(self, job: PendingRequest) -> asyncio.Future[list[Json]] | None:
         """Remove the job from the queue. Returns None if nobody waits for it any more."""
         answer = self._answers.pop(job, None)
         return None if answer is None or answer.cancelled() else answer

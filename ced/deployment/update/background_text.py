@@ -14,7 +14,7 @@ from ced.config.schema import Settings
 from ced.data.conventions import Conventions
 from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.deployment.predict.documents import Documents
-from ced.deployment.stored import own_split
+from ced.deployment.stored_model import own_split
 from ced.errors import UserError
 from ced.methods.backbones import Backbone
 from ced.methods.background import Background

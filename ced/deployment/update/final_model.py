@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ced.data.corpus import Corpus
-from ced.deployment.stored import new_folder
+from ced.deployment.stored_model import new_folder
 from ced.errors import UserError
 from ced.methods.confidence import copy_calibration
 from ced.training.accelerator import accelerated

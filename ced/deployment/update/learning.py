@@ -15,7 +15,7 @@ from ced.config.schema import Settings
 from ced.data.corpus import NA, Corpus, name_some, unlabelled_corpus
 from ced.data.sentence import Sentence
 from ced.deployment.predict.documents import Documents
-from ced.deployment.stored import StoredModel, new_folder, open_model, own_split, require_new
+from ced.deployment.stored_model import StoredModel, new_folder, open_model, own_split, require_new
 from ced.deployment.update.background_text import give_background, given_text, own_text, with_background
 from ced.deployment.update.regression import Drift, RegressionCheck
 from ced.deployment.update.update_data import UpdateData, read_update_data

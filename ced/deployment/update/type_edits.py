@@ -14,7 +14,7 @@ import torch
 from ced.config.entries import Entries
 from ced.data.conventions import Conventions
 from ced.data.sentence import means_no_event
-from ced.deployment.stored import new_folder, open_model
+from ced.deployment.stored_model import new_folder, open_model
 from ced.errors import UserError, suggestion
 from ced.files import Json
 from ced.methods.learner import Learner

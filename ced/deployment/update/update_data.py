@@ -18,7 +18,7 @@ from ced.data.readers.flaws import Findings, ReadOptions
 from ced.data.readers.type_names import as_known, lookalikes
 from ced.data.tagging import other_words_in_triggers
 from ced.data.tasks import Examples, TaskData, few_shot_task, labelled_task, oracle_task
-from ced.deployment.stored import require_same_reading
+from ced.deployment.stored_model import require_same_reading
 from ced.deployment.update.type_edits import class_names
 from ced.errors import UserError
 from ced.methods.backbones import Backbone
