@@ -2,6 +2,7 @@ import gc
 import itertools
 import os
 import signal
+import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,6 +42,9 @@ if not (find_spec("ray") and find_spec("wandb")):
     collect_ignore += [
         f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "resources", "stop_button")
     ]
+if not find_spec("icu4py"):
+    sys.path.append(str(Path(__file__).with_name("without_icu")))
+    os.environ["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), sys.path[-1]])
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -16,7 +16,6 @@ _CHARACTER = re.compile(f"[{_CHINESE_OR_JAPANESE}]")
 _CHARACTER_OR_REST = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^{_CHINESE_OR_JAPANESE}]+")
 # ICU keeps "scalded.The", "war's" and "_shot_" whole. Beside a short part, as in "U.S", a mark belongs there.
 _GLUE = re.compile(r"^_+|(?<!_)_++$|(?<=[^\W\d_]{3})[.:'’·]|[.:'’·](?=[^\W\d_]{3})")
-_PLAIN_WORDS = re.compile(r"[A-Za-z ]*(?: \.)?")
 # Text without punctuation is one sentence however long, and no encoder would read that as one.
 _MAX_WORDS = 2000
 
@@ -80,8 +79,6 @@ def _unglued(text: str, start: int, end: int) -> Iterable[Stretch]:
 
 def split_sentences(text: str, version: int = READER_VERSION) -> Iterable[list[Stretch]]:
     """The words of each sentence of raw text. A line break ends a sentence."""
-    if _PLAIN_WORDS.fullmatch(text):  # As in the mini stream, so that `ced doctor` needs no ICU.
-        return [words] if (words := split_at_spaces(text)) else []
     if version == 1:
         return _words_by_icu(_sentences_by_icu(text))
     shown, offsets = visible_with_offsets(text)
@@ -92,7 +89,7 @@ def split_sentences(text: str, version: int = READER_VERSION) -> Iterable[list[S
 
 
 def _sentences_by_icu(text: str) -> Iterable[str]:
-    from icu4py.breakers import SentenceBreaker
+    from icu4py.breakers import SentenceBreaker  # Loading ICU's data is needless for a tokenised corpus.
 
     return SentenceBreaker(text, _LOCALE)
 

@@ -13,12 +13,6 @@ from tests.data.reading import read
 from tests.mini import window, write_lines
 
 
-@given(st.text("abZ  "), st.sampled_from(["", " ."]))
-def test_plain_words_are_split_as_icu_splits_them(text, ending):
-    text += ending
-    assert list(words.split_sentences(text)) == list(words._words_by_icu(words._sentences_by_icu(text)))
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
