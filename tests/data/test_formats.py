@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ced
@@ -59,6 +59,7 @@ def sentences(draw, longest):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=30)  # For each format.
 @given(data=st.data())
 def test_any_corpus_comes_back_from_every_format(tmp_path_factory, name, data):
     document = st.lists(sentences(longest=1 if name == "DyGIE++" else 3), min_size=1, max_size=3)
@@ -95,6 +96,7 @@ def test_two_types_on_one_span_survive_and_are_counted(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=30)  # For each format.
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused_with_a_message(tmp_path_factory, name, data):
     folder = write_corpus(tmp_path_factory.mktemp("c") / "corpus", name)

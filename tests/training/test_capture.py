@@ -156,7 +156,11 @@ def test_a_cuda_step_is_captured_without_triton_too(train, monkeypatch, caplog):
 
 @pytest.mark.parametrize(
     ("method", "overrides"),
-    [("sharpseq", {"combiner.kind": "pcgrad"}), ("esco", {"train.epochs": 1, "prompts.checkpointing": True}), ("own", {})],
+    [
+        ("sharpseq", {"combiner.kind": "pcgrad"}),
+        ("esco", {"train.epochs": 1, "prompts.checkpointing": True}),
+        ("own", {}),
+    ],
 )
 def test_what_cannot_be_captured_runs_the_plain_way(train, recorder, method_file, caplog, method, overrides):
     train(method_file("pass") if method == "own" else method, overrides)
