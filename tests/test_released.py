@@ -1,89 +1,66 @@
-"""Nothing that is released moves."""
-
-import json
-import shutil
+"""What releases stored keeps its identity and its predictions, and no method's losses move by accident."""
 
 import pytest
 
 import ced
-from ced.config import relevance
-from ced.training import run as running
-from tests import mini, released
-from tests.support import read_json, read_lines
+from ced.config.entries import read_overrides
+from ced.data.groups import published_groups
+from ced.models.encoder_spec import EncoderSpec
+from ced.sweeps.search import Search
+from ced.sweeps.spec import read_sweep
+from ced.training.plan import Planner
+from tests import mini, reference_losses
+from tests.support import ROOT, read_json
+from tests.test_stored_formats import FIXTURES, HERE
 
-RECORD = read_json(released.FILE)
-
-
-def test_every_preset_and_shipped_sweep_keeps_its_identities(tmp_path):
-    sweeps = [name for name in RECORD["identities"] if name.endswith(".yaml")]
-    assert released.identities(tmp_path, sweeps) == RECORD["identities"]
-
-
-def test_the_demo_still_resumes_a_folder_of_the_released_one(tmp_path):
-    """A folder is refused only if it has no trial in common with the sweep."""
-    today = released.identities(tmp_path, ["tune/./demo.yaml"])["tune/./demo.yaml"].split()
-    assert len(set(today) & set(RECORD["identities"]["tune/demo.yaml"].split())) == 32
-
-
-@pytest.mark.parametrize("case", RECORD["weights"])
-def test_a_released_method_keeps_its_weights(train, case):
-    """The margin is for other processors, which round in other ways."""
-    settings = released.settings_of(case)
-    found = released.summary(train(settings["method"], settings))
-    assert found == {
-        name: pytest.approx(pair, rel=2e-3, abs=2e-3) for name, pair in RECORD["weights"][case].items()
-    }
+# As release 2d36c98 gave them: one for a method's settings, and those of all its trials for a sweep file.
+IDENTITIES = read_json(FIXTURES / "released.json")["identities"]
+# A shipped sweep whose axes have changed since.
+AS_RELEASED = {"tune/demo.yaml": "tests/fixtures/format-1/demo.yaml"}
+PREDICTIONS, LOSSES = read_json(FIXTURES / "methods" / "expected.json"), read_json(reference_losses.FILE)
 
 
 @pytest.fixture
-def other_rules(monkeypatch):
-    """A later edit, after which a run's settings hash to another identity."""
-    return lambda: monkeypatch.delitem(relevance._ACTS_IF, "sam.rho")
-
-
-def test_a_run_resumes_after_the_rules_for_ignored_keys_have_changed(train, stop_at, other_rules, tmp_path):
-    stop_at(running, "learn_task", call=2)
-    with pytest.raises(KeyboardInterrupt):
-        train("finetune", {"sam.rho": 0.3}, out=tmp_path)
-    (first_task,), identity = (
-        read_json(tmp_path / "progress.json")["tasks"],
-        read_json(tmp_path / "run.json")["identity"],
+def identities(tmp_path, monkeypatch):
+    """Plans as in a folder that the release began, on a corpus with the published type names."""
+    types = {name for corpus in ("maven", "ace05") for group in published_groups(corpus) for name in group}
+    for split in ("train", "dev", "test"):
+        records = [mini.window("rain again", (0, 1, name), document=split) for name in sorted(types)]
+        mini.write_lines(tmp_path / f"{split}.jsonl", records)
+    monkeypatch.setattr(
+        "ced.training.plan.find_encoder", lambda name, _: EncoderSpec(name, "fixed", 24, 1024, 512)
     )
-    other_rules()
-    result = read_json(train("finetune", {"sam.rho": 0.3}, out=tmp_path) / "result.json")
-    assert (result["tasks"][0], result["identity"]) == (first_task, identity)
-    assert read_json(train("finetune", {"sam.rho": 0.3}) / "result.json")["identity"] != identity
+    corpus, planner = read_overrides({"data.path": tmp_path}), Planner(begun_runs=lambda: [{}])
 
-
-def test_a_sweep_knows_its_trials_after_such_a_change(train, mini_settings, other_rules, tmp_path):
-    run = train("finetune", {"sam.rho": 0.3, "seed": 1})
-    identity, out = read_json(run / "run.json")["identity"], tmp_path / "out"
-    shutil.copytree(run, out / "trials" / identity)
-    (out / "sweep.json").write_text(json.dumps({"format": 1, "trials": {identity: {}}}))
-    (tmp_path / "sweep.yaml").write_text("grid: {seed: [1, 2]}")
-    other_rules()
-    settings = mini_settings | {"method": "finetune", "sam.rho": 0.3}
-    trials = ced.sweep(tmp_path / "sweep.yaml", settings, out=out, dry_run=True)["trials"]
-    assert [trial["status"] for trial in trials] == ["finished", "pending"]
-
-
-def test_disjoint_runs_on_other_documents_are_other_runs(train, tmp_path):
-    def with_documents(name, document_of):
-        folder = mini.write_corpus(tmp_path / name)
-        lines = read_lines(folder / "train.jsonl")
-        mini.write_lines(
-            folder / "train.jsonl", [r | {"doc_id": document_of(n)} for n, r in enumerate(lines)]
+    def of(case):
+        if not case.endswith(".yaml"):
+            return planner.plan(corpus | read_overrides(reference_losses.settings_of(case))).identity
+        return " ".join(
+            trial.plan.identity for trial in Search(read_sweep(ROOT / case, corpus), planner).trials
         )
-        return {"data.path": folder, "tasks.negatives": "disjoint", "train.epochs": 1}
 
-    run = train("finetune", with_documents("pairs", lambda n: f"a{n // 2}"))
-    train("finetune", with_documents("renamed", lambda n: f"b{n // 2}"), out=run)
-    triples = with_documents("triples", lambda n: f"a{n // 3}")
-    with pytest.raises(ced.UserError, match="its corpus has other document ids"):
-        train("finetune", triples, out=run)
+    return of
 
-    # The first release recorded no documents, and its runs still open.
-    stored = read_json(run / "run.json")
-    del stored["documents_hash"]
-    (run / "run.json").write_text(json.dumps(stored | {"identity": "of the first release"}))
-    train("finetune", with_documents("pairs", lambda n: f"a{n // 2}"), out=run)
+
+def test_every_preset_and_shipped_sweep_keeps_its_identities(identities):
+    assert {case: identities(AS_RELEASED.get(case, case)) for case in IDENTITIES} == IDENTITIES
+    # A folder is refused only if it has no trial in common with the sweep.
+    assert len(set(identities("tune/demo.yaml").split()) & set(IDENTITIES["tune/demo.yaml"].split())) == 32
+
+
+@pytest.mark.parametrize("method", PREDICTIONS)
+def test_a_methods_stored_model_predicts_the_same_and_learns(method, corpus, tmp_path):
+    """Release aa191b1 stored them: with class means, a bias correction, prompts and a cVAE's decoder."""
+    model, expected = FIXTURES / "methods" / method, PREDICTIONS[method]
+    for document, events in zip(ced.predict(model, list(expected), HERE), expected.values(), strict=True):
+        found = [[event["trigger"], event["type"], event["score"]] for event in document["events"]]
+        assert found == [[*names, pytest.approx(score, abs=2e-3)] for *names, score in events]
+    settings = HERE | {"train.epochs": 1, "tasks.groups": mini.GROUPS[2:]}
+    assert ced.learn(model, corpus, settings, out=tmp_path, force=True)["new_types"] == mini.GROUPS[2]
+
+
+@pytest.mark.parametrize("case", LOSSES)
+def test_a_method_has_its_reference_losses(case, mini_settings, tmp_path):
+    """The margin is for other processors, which round in other ways."""
+    found = reference_losses.last_losses(case, mini_settings, tmp_path)
+    assert found == pytest.approx(LOSSES[case], rel=2e-3, abs=2e-4), reference_losses.__doc__

@@ -14,7 +14,39 @@ from ced.methods import sharpseq
 from ced.methods.composed import ComposedStrategy
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, stored_state, weights
-from tests.training.test_settings import OTHER_VALUES, PROMPT_VALUES
+
+# For the keys that some preset ignores.
+OTHER_VALUES = {
+    "separation.margin": 0.9,
+    "separation.weight": 1,
+    "sam.rho": 0.2,
+    "loss.nu": "20/21",
+    "generator.ratio": 2,
+    "generator.components": 2,
+    "tasks.order": 1,
+    "head.init": "transfer",
+    "train.keep_optimizer": True,
+    "loss.distillation": "exemplars",
+    "loss.replay_temperature": 1,
+    "memory.draw": 1,
+    "generator.kind": "none",
+    "generator.mix": "even",
+    "separation.enabled": False,
+    "separation.spans": "events",
+    "calibration.enabled": False,
+    "combiner.kind": "fixed",
+    "tasks.negatives": "silver",
+    "memory.selection": "influence",
+    "sam.objectives": "all",
+    "rebalance.kind": "finetune",
+    "separation.kind": "contrastive",
+    "prompts.init": "names",
+    "prompts.batch_size": 4,
+    "prompts.replay_every": 5,
+    "prompts.replay_spans": 5,
+    "prompts.discount_new": True,
+    "train.batch_size": 7,
+}
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -56,7 +88,7 @@ def test_equal_settings_give_equal_weights_whatever_ran_in_between(train, baseli
 @pytest.mark.parametrize("method", ["finetune", "joint", "kt", "sharpseq", "prompt-finetune", "emp"])
 def test_the_keys_said_to_be_ignored_are(train, baseline, method):
     ignored = ignored_keys(resolve(read_overrides({"method": method})))
-    other_values = OTHER_VALUES | PROMPT_VALUES | {"head.init": "transfer", "train.batch_size": 7}
+    other_values = dict(OTHER_VALUES)
     if method not in ("prompt-finetune", "emp"):
         other_values |= {"combiner.kind": "nash", "generator.kind": "gmm", "loss.distillation": "plain"}
     run = train(method, {key: value for key, value in other_values.items() if key in ignored})
