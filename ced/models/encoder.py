@@ -130,7 +130,7 @@ class Encoder:
         for module in list(self.model.modules()):
             for name, child in list(module.named_children()):
                 if type(child) is torch.nn.Dropout:
-                    setattr(module, name, Dropout(child.p))
+                    setattr(module, name, Dropout(child.p).train(child.training))
 
     def enable_checkpointing(self) -> None:
         """Recompute each layer's activations in the backward pass."""
