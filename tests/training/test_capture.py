@@ -1,5 +1,7 @@
 """The captured step against the plain one. Without a GPU, a tape of kernels stands in for the CUDA graph."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from ced.methods import losses
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
+from ced.methods.esco import Prototypes
 from ced.models import source as sources
 from ced.models.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
@@ -198,9 +201,11 @@ def test_every_step_is_one_fixed_list_of_kernels_whatever_the_number_of_types(na
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_step_on_a_device_touches_nothing_on_the_host(name):
+def test_a_step_on_a_device_touches_nothing_on_the_host(name, monkeypatch):
     """The meta device holds no values, so any read raises. A capture would freeze a tensor of the host."""
     settings, sizes, meta = authors_settings(**CASES[name]), Sizes(12, 3, 2), torch.device("meta")
+    of = Prototypes.of
+    monkeypatch.setattr(Prototypes, "of", lambda task: Prototypes(*(t.to(meta) for t in astuple(of(task)))))
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
     stage = ComposedStrategy(
@@ -208,11 +213,6 @@ def test_a_step_on_a_device_touches_nothing_on_the_host(name):
     ).stage
     batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
     batches = {name: type(b)._make(t if t is None else t.to(meta) for t in b) for name, b in batches.items()}
-    if settings.separation.enabled:
-        prototypes = stage.objectives[0].terms.args[-1]
-        vars(prototypes).update(
-            classes=prototypes.classes.to(meta), directions=prototypes.directions.to(meta)
-        )
     detector = learner.detector.to(meta).train()
     with accelerated(settings.train) as accelerator, Tape() as tape:
         DeviceStep(detector, stage, torch.optim.SGD(detector.parameters()), settings, accelerator)(batches)

@@ -14,6 +14,8 @@ from ced.methods.optim.nash_solver import nash_weights
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
+from ced.training.gradients import GradientFunction, Hyperparameters
+from ced.training.loop import begin_stage, train_epoch
 from ced.training.step import Step
 from ced.training.synthetic import (
     GivenVectors,
@@ -126,3 +128,42 @@ def test_a_step_without_a_nash_solution_is_counted():
     direction, record = our_direction(settings, learner, stage, batches)
     assert record.fell_back
     assert direction.isfinite().all()
+
+
+@pytest.mark.parametrize("mode", ["none", "shared", "per_objective"])
+def test_the_gradient_function_depends_on_its_arguments_alone(mode):
+    settings, learner, _, stage, batches = begin(**{"sam.mode": mode})
+    with accelerated(settings.train) as accelerator:
+        function = GradientFunction(learner.detector, stage, mode, accelerator)
+        weights = {
+            name: weight.detach().clone().requires_grad_() for name, weight in function.parameters.items()
+        }
+        expected, before = (
+            function(function.parameters, batches, Hyperparameters(0.5, None)),
+            deepcopy(weights),
+        )
+        for parameter in learner.detector.parameters():
+            parameter.detach().zero_()
+        torch.testing.assert_close(function(weights, batches, Hyperparameters(0.5, None)), expected)
+        torch.testing.assert_close(weights, before, rtol=0, atol=0)
+        nearer = function(weights, batches, Hyperparameters(0.1, None)).terms["loss/ed"]
+    assert all(weight.grad is None for weight in weights.values())
+    assert nearer == expected.terms["loss/ed"] if mode == "none" else nearer < expected.terms["loss/ed"]
+
+
+def test_training_states_that_take_turns_end_as_they_do_alone():
+    def state(accelerator, seed):
+        settings = authors_settings(**SMALL | {"head.dropout": 0.3, "train.epochs": 2})
+        learner, table = trained_learner(settings, SIZES), np.empty((ROWS, SIZES.inputs), np.float32)
+        backbone = GivenVectors(VectorSource(fill_with_noise(table), torch.device("cpu")))
+        context = TaskContext(learner, fifth_task(ROWS, SIZES), backbone, settings, Randomness(seed, 2))
+        strategy = ComposedStrategy(context)
+        return begin_stage(context, strategy, strategy.stage, accelerator)
+
+    with accelerated(authors_settings(**SMALL).train) as accelerator:
+        alone, first, second = (state(accelerator, seed) for seed in (0, 0, 1))
+        expected = [train_epoch(alone), train_epoch(alone)]
+        found = [train_epoch(own) for own in (first, second, first, second)]
+    assert found[::2] == expected != found[1::2]
+    assert first.is_finished
+    torch.testing.assert_close(first.best.weights, alone.best.weights, rtol=0, atol=0)

@@ -1,4 +1,8 @@
-"""Nash-MTL (Navon et al., ICML 2022), solved by Newton's method."""
+"""Nash-MTL (Navon et al., ICML 2022), solved by Newton's method.
+
+A CPU uses NumPy, which is ten times faster than torch at this size. A CUDA graph needs a solver without
+branches: the torch one here, or the same as one Triton kernel in `training/gpu/kernels.py`.
+"""
 
 from typing import NamedTuple
 
