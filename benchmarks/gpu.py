@@ -23,7 +23,7 @@ from ced.training.gpu.cuda_graph import recorder_for
 from ced.training.gpu.encoder_graphs import PromptStep
 from ced.training.synthetic import authors_settings
 
-METHODS = {
+METHODS: dict[str, dict[str, object]] = {
     "sharpseq": {"sam.mode": "per_objective"},
     "sharpseq sam.mode=shared": {},
     "retain": {"method": "retain", "sam.mode": "none", "train.min_steps": 0},

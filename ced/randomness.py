@@ -17,7 +17,8 @@ class DefaultStream:
 
     def __init__(self, seed: int, device: torch.device):
         self._cards = [device] if device.type == "cuda" else []
-        self._states = [torch.Generator(own).manual_seed(seed).get_state() for own in ["cpu", *self._cards]]
+        devices = [torch.device("cpu"), *self._cards]
+        self._states = [torch.Generator(own).manual_seed(seed).get_state() for own in devices]
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -115,7 +115,7 @@ class _Replayed(torch.autograd.Function):
         return recording.states.clone()
 
     @staticmethod
-    def backward(node: Any, gradient: Tensor) -> tuple[None, None, None, Tensor]:  # type: ignore[override]
+    def backward(node: Any, gradient: Tensor) -> tuple[None, None, None, Tensor]:
         node.recording.states_gradient.copy_(gradient)
         node.recording.backward()
         return None, None, None, node.recording.gradient.clone()
