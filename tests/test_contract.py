@@ -3,12 +3,14 @@
 from statistics import fmean
 
 import pytest
+from typer.testing import CliRunner
 
 import ced
+from ced.cli.commands import app
 from ced.config.presets import PRESETS
 from ced.training.verify import checks
 from tests.mini import GROUPS
-from tests.support import EXAMPLE_METHODS, python
+from tests.support import EXAMPLE_METHODS
 
 VARIANTS = [
     "generated-replay generator.kind=vae generator.epochs=10",
@@ -16,9 +18,13 @@ VARIANTS = [
     "nash-mtl combiner.kind=pcgrad memory.selection=influence",
     "nash-mtl combiner.kind=imtl tasks.negatives=silver scores.forward_transfer=true",
     "retain memory.size=0 train.min_steps=0",
-    "kt encoder.tuning=lora memory.selection=random train.batch_size=48",
+    "kt encoder.tuning=lora memory.selection=random train.batch_size=48 train.patience=4",
     "retain encoder.tuning=full encoder.tuned_tasks=first train.min_steps=0 tasks.shots=20",
 ]
+# Most methods learn a task of the mini stream in an epoch or two. These need more, or have costly steps.
+QUICK = ["train.patience=2"]
+QUICK_FOR = {name: ["train.patience=4"] for name in ("prompt-finetune", "emp", "esco")}
+QUICK_FOR["hanet"] = ["options.copies=1"]
 
 
 def broken(faults):
@@ -29,7 +35,7 @@ def broken(faults):
 def test_a_preset_keeps_the_contract_and_its_old_types(arguments, monkeypatch):
     (method, *overrides), results, judge = arguments.split(), [], checks._unlearnt
     monkeypatch.setattr(checks, "_unlearnt", lambda result: results.append(result) or judge(result))
-    faults = ced.verify(method, overrides)
+    faults = ced.verify(method, [*QUICK_FOR.get(method, QUICK), *overrides])
     assert not broken(faults), faults
     if not overrides and "finetune" not in method:
         by_type = results[0]["tasks"][-1]["test_by_type"]
@@ -41,13 +47,15 @@ def test_a_preset_keeps_the_contract_and_its_old_types(arguments, monkeypatch):
 
 def test_mgda_repeats_resumes_and_loads():
     """It stalls once any objective is at its minimum, which on this easy stream is from the start."""
-    assert set(broken(ced.verify("nash-mtl", ["combiner.kind=mgda"]))) <= {"learns the mini stream"}
+    assert set(broken(ced.verify("nash-mtl", ["combiner.kind=mgda", "train.epochs=1"]))) <= {
+        "learns the mini stream"
+    }
 
 
 @pytest.mark.parametrize("file", EXAMPLE_METHODS, ids=lambda file: file.name)
 def test_an_example_is_short_and_keeps_the_contract(file):
     assert len(file.read_text("utf-8").splitlines()) <= 50
-    faults = ced.verify(file)
+    faults = ced.verify(file, QUICK)
     assert (len(faults), broken(faults)) == (5, []), faults
 
 
@@ -56,7 +64,7 @@ def test_a_class_keeps_the_contract_without_a_file():
         def losses(self, rows):
             return {"calm": rows.logits.square().mean() / 999}
 
-    assert list(ced.verify(Calm).values()) == [None] * 5
+    assert list(ced.verify(Calm, QUICK).values()) == [None] * 5
 
 
 @pytest.mark.parametrize(
@@ -77,9 +85,9 @@ def test_a_method_that_changes_nothing_fails(method_file, lines):
 
 def test_a_method_that_does_not_learn_fails(method_file):
     file = method_file("def losses(self, rows): return {'ed': rows.logits.square().mean(dim=1)}")
-    done = python("-m", "ced", "verify", file, "train.epochs=1")
-    assert done.returncode == 1
-    assert "FAILED  learns the mini stream: the F1 after task 1 is" in done.stdout
+    done = CliRunner().invoke(app, ["verify", str(file), "train.epochs=1"])
+    assert done.exit_code == 1
+    assert "FAILED  learns the mini stream" in done.stdout
 
 
 def test_unseeded_randomness_fails(method_file):
@@ -93,7 +101,7 @@ def test_state_outside_state_fails_to_resume_and_nothing_else(method_file):
         "def losses(self, rows): return {'decay': len(self.ended) * rows.logits.square().mean() / 999}",
         "def end_task(self, task): self.ended.append(task.new_types)",
     )
-    assert broken(ced.verify(file)) == ["resumes exactly"]
+    assert broken(ced.verify(file, QUICK)) == ["resumes exactly"]
 
 
 def test_a_model_that_loads_as_another_fails(monkeypatch):
@@ -103,4 +111,4 @@ def test_a_model_that_loads_as_another_fails(monkeypatch):
         return learner
 
     monkeypatch.setattr(checks, "load_model", load_badly)
-    assert broken(ced.verify("finetune")) == ["predicts the same after loading"]
+    assert broken(ced.verify("finetune", QUICK)) == ["predicts the same after loading"]

@@ -1,9 +1,11 @@
 import pytest
+import yaml
 
 from ced import UserError
 from ced.config.entries import read_file, read_overrides
-from ced.config.presets import DEMO
+from ced.config.presets import DEMO, PRESETS
 from ced.config.resolve import resolve
+from tests.support import ROOT
 
 
 def from_text(folder, text, *overrides):
@@ -16,6 +18,11 @@ def test_the_six_defaults():
     flat = resolve(read_overrides(["method=esco-sharpseq"])).flat()
     keys = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
     assert [flat[key] for key in keys.split()] == [-0.1, 0.1, 0.05, 0.8, 10, 4]
+
+
+def test_no_two_files_have_a_preset_of_one_name():
+    files = (ROOT / "ced" / "config" / "presets").glob("*.yaml")
+    assert sorted(name for file in files for name in yaml.safe_load(file.read_bytes())) == sorted(PRESETS)
 
 
 def test_later_wins(tmp_path):

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import pytest
@@ -5,9 +6,17 @@ from safetensors.torch import load_file
 
 import ced
 from ced.methods.custom.class_source import class_source
+from tests.mini import GROUPS
 from tests.support import ROOT, read_json, read_lines, same_weights
 
 EXAMPLE = ROOT / "examples" / "dark_replay.py"
+
+
+@pytest.fixture
+def train(train):
+    """Two tasks of one epoch."""
+    short = {"tasks.groups": GROUPS[:2], "train.epochs": 1, "prompts.batch_size": 36}
+    return lambda method, overrides=None, out=None: train(method, short | (overrides or {}), out)
 
 
 @pytest.mark.parametrize("base", ["kt", "esco-sharpseq", "esco"])
@@ -42,8 +51,8 @@ def test_hooks_see_the_tasks_types_and_rows(train, method_file):
         "def end_task(self, task): self.note('end', task.exemplars(task.new_types[1]))",
     )
     state = load_file(train(file) / "model" / "state.safetensors")
-    assert state["own/state/begin"].tolist() == [24, 5, 5]
-    assert state["own/state/end"].tolist() == [5, 7, 6]
+    assert state["own/state/begin"].tolist() == [24, 3, 3]
+    assert state["own/state/end"].tolist() == [5, 5, 4]
 
 
 def test_a_runs_identity_follows_the_files_text_and_not_its_place(train, method_file, tmp_path):
@@ -158,6 +167,7 @@ def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file,
     assert "Did you mean 'losses'" in caplog.text
 
 
+@pytest.mark.parametrize("has_source", [True, False])
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -167,17 +177,39 @@ def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file,
         ("class X:\n def f(self): return 1", "class X:\n def f(self): return 2"),
         ("@torch.no_grad()\ndef X(a=1): return a", "@torch.no_grad()\ndef X(a=2): return a"),
         ("X = functools.partial(max, 1)", "X = functools.partial(max, 2)"),
+        ("X = lambda: [Y for _ in 'a']\nY = 1", "X = lambda: [Y for _ in 'a']\nY = 2"),
         ("Y = {'a', 'b'}; X = [lambda: Y]", "Y = {'a', 'c'}; X = [lambda: Y]"),
     ],
 )
-def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after):
+def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after, has_source, tmp_path):
+    cells = itertools.count()
+
     def hash_with(cell):
         notebook = {"__name__": "notebook"}
         method = "class Mine(ced.Method):\n def losses(self, rows): return X"
-        exec(f"import argparse, functools, torch, ced\n{cell}\n{method}", notebook)
+        source, file = (
+            f"import argparse, functools, torch, ced\n{cell}\n{method}",
+            tmp_path / f"{next(cells)}.py",
+        )
+        if has_source:
+            file.write_text(source)
+        exec(compile(source, file, "exec"), notebook)
         return class_source(notebook["Mine"])
 
     assert hash_with(before) == hash_with(before) != hash_with(after)
+
+
+def test_a_changed_copy_of_a_presets_file_is_a_method(train, tmp_path):
+    text = (ROOT / "ced" / "methods" / "ledot.py").read_text("utf-8")
+    (tmp_path / "mine.py").write_text(text.replace('losses["cls"]', 'losses["drift"]'), "utf-8")
+    run = train(tmp_path / "mine.py", {"options.words": 9})
+    assert same_weights(run, train("ledot", {"options.words": 9}))
+    assert "loss/drift" in read_lines(run / "history.jsonl")[-2]
+
+
+def test_a_class_that_is_no_method_is_refused(train):
+    with pytest.raises(ced.UserError, match=r"method.*ced\.Method"):
+        train(dict)
 
 
 def test_a_class_is_known_by_its_code(train):

@@ -15,6 +15,7 @@ from ced.methods.composed import ComposedStrategy
 from tests.mini import GROUPS, TO_CONVERGENCE, window, write_corpus, write_lines
 from tests.support import read_json, read_lines, same_weights, stored_state, weights
 
+SHORT = {"tasks.groups": GROUPS[:2], "train.epochs": 1, "prompts.batch_size": 36}
 # For the keys that some preset ignores.
 OTHER_VALUES = {
     "separation.margin": 0.9,
@@ -23,7 +24,7 @@ OTHER_VALUES = {
     "loss.nu": "20/21",
     "generator.ratio": 2,
     "generator.components": 2,
-    "tasks.order": 1,
+    "tasks.order": [1, 0],
     "head.init": "transfer",
     "train.keep_optimizer": True,
     "loss.distillation": "exemplars",
@@ -53,7 +54,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 @pytest.fixture(scope="module")
 def baseline(train):
-    return cache(lambda method, **overrides: train(method, overrides))
+    return cache(lambda method: train(method, SHORT))
 
 
 def recall_of_first_task(run):
@@ -80,9 +81,9 @@ def test_finetune_learns_and_forgets(train):
 @pytest.mark.parametrize("method", ["esco-sharpseq", "esco"])
 def test_equal_settings_give_equal_weights_whatever_ran_in_between(train, baseline, method):
     first = baseline(method)
-    train("kt", {"train.precision": "bfloat16", "train.epochs": 1, "seed": 5})
+    train("kt", {"train.precision": "bfloat16", "seed": 5, **SHORT})
     torch.manual_seed(123)
-    assert same_weights(first, train(method))
+    assert same_weights(first, train(method, SHORT))
 
 
 @pytest.mark.parametrize("method", ["finetune", "joint", "kt", "sharpseq", "prompt-finetune", "emp"])
@@ -91,7 +92,7 @@ def test_the_keys_said_to_be_ignored_are(train, baseline, method):
     other_values = dict(OTHER_VALUES)
     if method not in ("prompt-finetune", "emp"):
         other_values |= {"combiner.kind": "nash", "generator.kind": "gmm", "loss.distillation": "plain"}
-    run = train(method, {key: value for key, value in other_values.items() if key in ignored})
+    run = train(method, SHORT | {key: value for key, value in other_values.items() if key in ignored})
     assert same_weights(baseline(method), run)
     assert read_json(run / "run.json")["identity"] == read_json(baseline(method) / "run.json")["identity"]
 

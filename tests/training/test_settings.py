@@ -1,5 +1,7 @@
 """What each setting does to a task's stage, its losses or its optimizer. The maths has tests of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -293,15 +295,14 @@ def second_task(planned):
         plan, corpus = planned(changes)
         backbone = backbones(plan, corpus, torch.device("cpu"))
         learner = new_learner(backbone, plan.settings)
-        for number in (1, 2):
-            task = plan.task(corpus, learner.types, number)
-            context = TaskContext(learner, task, backbone, plan.settings, Randomness(0, number))
-            strategy = ComposedStrategy(context)
-            if number == 2:
-                return context, strategy.stage
-            learner.tasks.append(task.new_types)
-            backbone.end_training(learner)
-            strategy.remember()
+        task = plan.task(corpus, [], 1)
+        first = ComposedStrategy(
+            context := TaskContext(learner, task, backbone, plan.settings, Randomness(0, 1))
+        )
+        learner.tasks.append(task.new_types)
+        first.remember()
+        context = replace(context, task=plan.task(corpus, learner.types, 2))
+        return context, ComposedStrategy(context).stage
 
     return start
 

@@ -1,4 +1,4 @@
-"""Checks on runs of the real trainer: one unbroken, one repeated, one stopped and resumed, and one muted."""
+"""Checks on real runs: one converged, one unbroken, one stopped and resumed, and one muted."""
 
 import json
 import logging
@@ -49,7 +49,7 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
         # Only learning needs a long run. Short ones are enough to compare.
         long, short = (
             planner.plan(read_overrides(mini.SETTINGS | length | paths | untrained) | entries)
-            for length in (mini.TO_CONVERGENCE, {"train.min_steps": 0})
+            for length in (mini.TO_CONVERGENCE, {"train.epochs": 1, "train.min_steps": 0})
         )
         corpus, numbers = planner.corpus(long.settings), count()
 
@@ -57,21 +57,19 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
             execute(plan, corpus, folder := RunFolder(root / str(next(numbers))), "verified")
             return folder
 
-        converged, unbroken, repeated, resumed = (
-            run(long),
-            run(short),
-            run(short),
-            RunFolder(root / "resumed"),
-        )
+        converged, unbroken, resumed = run(long), run(short), RunFolder(root / "resumed")
         while resumed.result() is None:
             with closing(task_by_task(short, corpus, resumed, "resumed")) as tasks:
                 next(tasks, None)
+        on_resuming = _difference(unbroken, resumed, "Keep all that outlasts a task in self.state.")
+        # A resumed run that equals the unbroken one has repeated it too.
+        on_repeating = on_resuming and _difference(
+            unbroken, run(short), "Draw random numbers with torch alone."
+        )
         faults = {
             "learns the mini stream": _unlearnt(converged.result() or {}),
-            "repeats under one seed": _difference(
-                unbroken, repeated, "Draw random numbers with torch alone."
-            ),
-            "resumes exactly": _difference(unbroken, resumed, "Keep all that outlasts a task in self.state."),
+            "repeats under one seed": on_repeating,
+            "resumes exactly": on_resuming,
             "predicts the same after loading": _changed_by_loading(long, corpus, converged),
         }
         if not method:
@@ -106,7 +104,7 @@ def _same_weights(*runs: RunFolder) -> bool:
 
 
 def _unlearnt(result: Json) -> str | None:
-    """Forgetting is no breach. It costs the new types their precision, so later tasks answer for recall."""
+    """The first score that is too low. Later tasks are judged by recall, as forgetting lowers precision."""
     scores = {"F1 after task 1": result["test_f1"][0]}
     for task in result["tasks"][1:]:
         recall = fmean(task["test_by_type"][name]["recall"] for name in task["types"])
