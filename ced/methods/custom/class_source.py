@@ -26,7 +26,7 @@ def _parts(value: Any, modules: set[str], seen: list[Any]) -> Iterator[str]:
                 for name in re.findall(r"\w+", source)
                 if name in value.__globals__
             }
-            inner = [named, inspect.getclosurevars(value).nonlocals, value.__defaults__]
+            inner: list[Any] = [named, inspect.getclosurevars(value).nonlocals, value.__defaults__]
         elif isinstance(value, type):
             inner = [*value.__bases__, {k: v for k, v in vars(value).items() if k[:2] != "__" or callable(v)}]
         else:
