@@ -27,10 +27,11 @@ CASES = {
 # These draw other numbers on two ranks than on one.
 RANDOM = {"dropout": {"head.dropout": 0.5}, "pcgrad": {"combiner.kind": "pcgrad"}}
 # Trains each case, and keeps the weights with which each rank ends its last task, and its threads at exit.
+# Then it runs the command, with no --out.
 LAUNCHED = """
 import atexit, json, os, pathlib, sys
 from safetensors.torch import save_file
-import ced, ced.training.run as run
+import ced, ced.cli, ced.training.run as run
 
 @atexit.register
 def list_threads():
@@ -45,6 +46,8 @@ run.learn_task = learn_task
 for name, settings in json.loads(sys.argv[1]).items():
     result = ced.train(None, settings, out=name)
     assert len(result["test_f1"]) == 3
+name = "command"
+ced.cli.app(["train", "run.yaml"])
 """
 
 
@@ -71,7 +74,9 @@ def launched(exact, tmp_path_factory):
     (folder / "cases.py").write_text(LAUNCHED)
     cases = {name: exact | case for name, case in CASES.items()}
     cases |= {name: cases["vectors"] | change for name, change in RANDOM.items()}
-    launch("cases.py", json.dumps(cases), cwd=folder)
+    (folder / "run.yaml").write_text(yaml.safe_dump(exact | {"method": "kt", "wandb.mode": "offline"}))
+    done = launch("cases.py", json.dumps(cases), cwd=folder)
+    (folder / "output").write_text(done.stdout + done.stderr)
     return folder
 
 
@@ -97,12 +102,10 @@ def test_two_ranks_match_one_on_the_joined_batch(launched, exact, train, name):
         assert ours == pytest.approx(theirs, rel=1e-3)
 
 
-def test_only_rank_0_writes_and_logs(exact, tmp_path):
-    (tmp_path / "run.yaml").write_text(yaml.safe_dump(exact | {"method": "kt", "wandb.mode": "offline"}))
-    done = launch("-m", "ced", "train", "run.yaml", cwd=tmp_path)
-    (run,) = tmp_path.glob("runs/*")
+def test_only_rank_0_writes_and_logs(launched):
+    (run,), output = launched.glob("runs/*"), (launched / "output").read_text()
     assert offline_wandb_run(run)["rows"] == read_lines(run / "history.jsonl")
-    assert (done.stderr.count("Task 3 done"), done.stdout.count("Backward transfer")) == (1, 1)
+    assert (output.count("Task 3 done"), output.count("Backward transfer")) == (1, 1)
 
 
 def test_a_sweep_spans_ranks_in_both_families_and_outlives_one(launched, exact, tmp_path):
