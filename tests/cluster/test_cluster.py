@@ -109,7 +109,7 @@ def cluster(lab, corpus, encoder):
     paths = {"method": METHOD.name, "data.path": "corpus", "encoder.name": f"{SHARED}/encoder"}
     sweep = {"base": mini.SETTINGS | paths, "grid": {"seed": SEEDS}, "resources": {"cpu": 0.5, "gpu": 0}}
     (checkout / "tune" / "mine" / "sweep.yaml").write_text(yaml.safe_dump(sweep))
-    with (checkout / "ced" / "model" / "encoder.py").open("a") as file:
+    with (checkout / "ced" / "models" / "encoder.py").open("a") as file:
         file.write(COUNT_ENCODINGS)
     lab.type(UP).finish()
     lab.head.run(f"wandb login {KEY}")
@@ -135,7 +135,7 @@ def broken(cluster):
             output=submit.finish(),
             folder=cluster.shared / "broken",
             encodings=(cluster.shared / "encodings").read_text().split(),
-            workers_code=(workers_source / "ced" / "model" / "encoder.py").read_text(),
+            workers_code=(workers_source / "ced" / "models" / "encoder.py").read_text(),
             workers_sweeps=[path.name for path in (workers_source / "tune").iterdir()],
         )
     finally:
