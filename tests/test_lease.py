@@ -21,10 +21,11 @@ OTHER = "drivers/" + "0" * 32
 RUN = {"identity": "a", "config": {}, "data_hash": "d", "task_types": [["A"]]}
 HOLDER = """
 import pathlib, sys
-from ced import files, lease, runs
+from ced import files, lease
+from ced.training.run_folder import locked
 lease._BEAT_SECONDS = 0.05
 folder = pathlib.Path(sys.argv[1])
-with runs.locked(folder), files.replacing(folder / "run.json") as partial:
+with locked(folder), files.replacing(folder / "run.json") as partial:
     partial.write_text("of the first")
     print(flush=True)
     sys.stdin.read()
@@ -41,7 +42,7 @@ def holder(tmp_path):
     """Another process, which holds the folder and is in the middle of a write."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", HOLDER, tmp_path], text=True, **pipes) as process:
-        process.stdout.readline()
+        assert process.stdout.readline(), process.stderr.read()
         yield process
         process.kill()
 
