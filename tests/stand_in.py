@@ -10,7 +10,6 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ced.models import encoder, hardware
 from ced.training.gpu import capture
@@ -57,18 +56,33 @@ class DeviceGenerator(torch.Generator):
     made = {}  # noqa: RUF012
 
 
+def _mapped(kind, function, value):
+    """torch's `tree_map_only`, for a kernel's lists and tuples alone, which makes it several times faster."""
+    if isinstance(value, kind):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(kind, function, item) for item in value])
+    return value
+
+
 def _compute(kernel, arguments, options):
-    given = [leaf for leaf in tree_leaves((arguments, options)) if isinstance(leaf, torch.Tensor)]
+    leaves = []
+    _mapped((torch.Tensor, torch._C.Generator), leaves.append, [*arguments, *options.values()])
+    given = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     reads_device = any(isinstance(tensor, DeviceTensor) for tensor in given)
     if kernel.overloadpacket is aten.to:  # Inference mode leaves it whole, with the device in any place.
         with _Kernels():
             return kernel.decompose(*arguments, **options)
     on_device = _is_stand_in(options["device"]) if options.get("device") else reads_device
+    for leaf in leaves:
+        if isinstance(leaf, torch._C.Generator) and (leaf._cdata in DeviceGenerator.made) != on_device:
+            raise RuntimeError(f"{kernel} got a generator of another device")
     _refuse_as_cuda_does(kernel, arguments, options, given, on_device)
     if not (reads_device or on_device):
         return kernel(*arguments, **options)
 
-    plain, named = tree_map_only(DeviceTensor, lambda tensor: tensor.on_host, (arguments, options))
+    plain, values = _mapped(DeviceTensor, lambda tensor: tensor.on_host, (arguments, [*options.values()]))
+    named = dict(zip(options, values, strict=True))
     # Forward-mode differentiation asks for zeros without memory, which a wrapper cannot pass on as such.
     real = aten.zeros.default if kernel is aten._efficientzerotensor.default else kernel
     result = real(*plain, **named | ({"device": CPU} if options.get("device") else {}))
@@ -81,16 +95,10 @@ def _compute(kernel, arguments, options):
             return own[id(values)]
         return DeviceTensor(values) if on_device else values
 
-    return tree_map_only(torch.Tensor, wrapped, result)
+    return _mapped(torch.Tensor, wrapped, result)
 
 
 def _refuse_as_cuda_does(kernel, arguments, options, given, on_device):
-    for generator in tree_leaves((arguments, options)):
-        if (
-            isinstance(generator, torch._C.Generator)
-            and (generator._cdata in DeviceGenerator.made) != on_device
-        ):
-            raise RuntimeError(f"{kernel} got a generator of another device")
     if kernel.overloadpacket is aten.copy_ or options.get("device") or not on_device:
         return
     if kernel.overloadpacket in _INDEXING and isinstance(arguments[0], DeviceTensor):

@@ -23,7 +23,8 @@ SHORT = {
     "train.epsilon": 1e-4,
     "head.dropout": 0,
     "head.input_dropout": 0,
-    "prompts.batch_size": 40,
+    "train.batch_size": 128,
+    "prompts.batch_size": 48,
 }
 VARIANTS = [
     ("sharpseq", {"combiner.kind": "imtl", "generator.kind": "none", "tasks.negatives": "silver"}),
@@ -38,7 +39,7 @@ EXAMPLES = [(str(file), {}) for file in EXAMPLE_METHODS]
 
 @pytest.fixture(scope="module")
 def short(train, tmp_path_factory):
-    still = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    still = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "num_hidden_layers": 1}
     encoder = mini.write_encoder(tmp_path_factory.mktemp("still"), **still)
     return lambda method, overrides, **how: train(
         method, SHORT | {"encoder.name": encoder} | overrides, **how
@@ -74,9 +75,9 @@ def test_a_method_that_draws_its_noise_on_the_device_learns_there(train, method,
 
 
 def test_hanet_learns_on_a_device(train):
-    few = {"tasks.groups": mini.GROUPS[:2], "tasks.first_shots": 12, "tasks.shots": 6, "train.epochs": 12}
+    few = {"tasks.groups": mini.GROUPS[:2], "tasks.first_shots": 12, "tasks.shots": 2, "train.epochs": 12}
     with stand_in_device():
-        run = train("hanet", few | ON_DEVICE)
+        run = train("hanet", few | {"options.copies": 1} | ON_DEVICE)
     assert read_json(run / "result.json")["test_f1"][0] > 60
     assert read_lines(run / "history.jsonl")[-2]["loss/aug"] > 0
 
@@ -84,7 +85,7 @@ def test_hanet_learns_on_a_device(train):
 @pytest.mark.parametrize("method", ["sharpseq", "icarl", "esco"])
 def test_a_stored_model_predicts_scores_and_learns_on_a_device(short, corpus, tmp_path, monkeypatch, method):
     monkeypatch.setenv("CED_CACHE", str(tmp_path / "cache"))
-    run = short(method, {"train.learning_rate": 0.02, "train.epochs": 4})
+    run = short(method, {"train.learning_rate": 0.02, "train.epochs": 6, "prompts.batch_size": 24})
 
     def use(device):
         here = {"train.device": device}
