@@ -26,7 +26,7 @@ class Choice(NamedTuple):
     acts_if: tuple[Need, ...] = ()
 
 
-class Choices(dict[str, Choice]):
+class ChoiceTable(dict[str, Choice]):
     """The values of one key, as a mark on its type. The first is the default."""
 
     def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
@@ -42,7 +42,7 @@ class Choices(dict[str, Choice]):
 
 _HAS_ROWS = (LATER_TASKS, Need(lambda s: s.memory.size > 0 or not s.prompts.enabled, "memory.size is 0"))
 _EMP = replace(PROMPTS, fix="Without prompts, its counterpart is loss.distillation=features.")
-DISTILLATIONS = Choices(
+DISTILLATIONS = ChoiceTable(
     none=Choice(acts_if=_HAS_ROWS),
     plain=Choice("", (SPAN_STEPS,), _HAS_ROWS),
     transfer=Choice("KT's", (SPAN_STEPS,), _HAS_ROWS),
@@ -52,7 +52,7 @@ DISTILLATIONS = Choices(
 )
 
 _SELECTION = Choice(acts_if=(EXEMPLARS,))
-SELECTIONS = Choices(
+SELECTIONS = ChoiceTable(
     herding=_SELECTION, influence=_SELECTION, random=_SELECTION, own=_SELECTION._replace(summary="a method's")
 )
 
@@ -63,7 +63,7 @@ _A_POOL = Need(
     "Set generator.kind=gmm, or memory.draw to a number.",
     ("memory.draw",),
 )
-GENERATORS = Choices(
+GENERATORS = ChoiceTable(
     none=Choice(),
     gmm=Choice("a Gaussian mixture per type", (FIXED_FEATURES, OLD_ROWS)),
     vae=Choice("an autoencoder per type", (FIXED_FEATURES, _A_POOL, OLD_ROWS)),
@@ -78,7 +78,7 @@ _TWO_EXEMPLARS = Need(
     "Set memory.size to 2 or more.",
     ("memory.size",),
 )
-REBALANCERS = Choices(
+REBALANCERS = ChoiceTable(
     none=Choice(acts_if=(LATER_TASKS,)),
     class_means=Choice("iCaRL's", (EXEMPLARS,)),
     finetune=Choice("EEIL's", (OLD_EXEMPLARS,), (LATER_TASKS,)),
@@ -91,7 +91,7 @@ _SEVERAL_OBJECTIVES = (
     Need(lambda s: s.has_code or s.replays or s.loss.distils_separately, "there is one objective"),
 )
 _FROM_GRADIENTS = Choice("", (SPAN_STEPS,), _SEVERAL_OBJECTIVES)
-COMBINERS = Choices(
+COMBINERS = ChoiceTable(
     fixed=Choice("the method's own weights", acts_if=_SEVERAL_OBJECTIVES),
     **dict.fromkeys(("nash", "pcgrad", "imtl", "mgda", "cagrad"), _FROM_GRADIENTS),
     own=_FROM_GRADIENTS._replace(summary="a method's"),

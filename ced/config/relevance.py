@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
-from ced.config.choices import Choices
+from ced.config.choices import ChoiceTable
 from ced.config.keys import OPTIONS
 from ced.config.needs import ActsIf
 from ced.config.schema import Settings, marked
 
 _ACTS_IF = {key: mark.needs for key, mark in marked(ActsIf).items()}
-_CHOICES = marked(Choices)
+_CHOICES = marked(ChoiceTable)
 
 
 def ignored_keys(settings: Settings, given: Iterable[str] = ()) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ced.config.choices import Choices
+from ced.config.choices import ChoiceTable
 from ced.config.entries import Entries, blaming
 from ced.config.keys import OPTIONS
 from ced.config.needs import Requires
@@ -11,7 +11,7 @@ from ced.config.relevance import ignored_keys
 from ced.config.schema import FIELDS, Settings, marked
 from ced.errors import UserError
 
-_CHOICES, _REQUIRES = marked(Choices), marked(Requires)
+_CHOICES, _REQUIRES = marked(ChoiceTable), marked(Requires)
 # Each limit is far above real use, and below what no machine could hold.
 _LIMITS = {
     "head.width": 65_536,

@@ -12,7 +12,7 @@ from ced.config.schema import Settings
 from ced.data.tasks import TaskData
 from ced.methods.backbones import Backbone
 from ced.methods.contract import Batch, Objective, Stage
-from ced.methods.custom.runner import MethodRunner
+from ced.methods.custom.hooks import MethodRunner
 from ced.methods.learner import Learner
 from ced.methods.samplers import TableSampler
 from ced.models.detector import Output

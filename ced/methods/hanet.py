@@ -24,7 +24,7 @@ _TEMPERATURE = 0.07
 
 
 class Hanet(Method, Selection):
-    base = "hanet"
+    base = "hanet"  # So that a changed copy of this file has the preset's settings and options.
 
     def begin_task(self, task: Task) -> None:
         if task.settings["encoder.tuning"] == "none" or task.settings["encoder.tuned_tasks"] != "all":

@@ -27,7 +27,7 @@ _FIRST_DEVIATION = 0.01
 
 
 class Ledot(Method):
-    base = "ledot"
+    base = "ledot"  # So that a changed copy of this file has the preset's settings and options.
 
     def begin_task(self, task: Task) -> None:
         if min(self.options["words"], self.options["iterations"]) < 1:

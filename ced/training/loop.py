@@ -14,8 +14,8 @@ from ced.data.tasks import TaskData
 from ced.methods.backbones import Backbone
 from ced.methods.context import TaskContext
 from ced.methods.contract import Batches, Stage, Strategy
+from ced.methods.custom.hooks import MethodRunner
 from ced.methods.custom.method import Method
-from ced.methods.custom.runner import MethodRunner
 from ced.methods.custom.strategy import CustomStrategy
 from ced.methods.learner import Learner
 from ced.methods.retain.choice import choose_strategy

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ced.methods.custom.runner import MethodRunner
+from ced.methods.custom.hooks import MethodRunner
 from ced.methods.custom.views import Rows
 from ced.methods.optim.combiners import BaseCombiner
 from ced.methods.replay.generators import BaseGenerator

@@ -10,8 +10,8 @@ from torch import Tensor
 from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.methods.contract import NEW, REPLAY, Objective, Stage, Term, Terms, View
+from ced.methods.custom.hooks import MethodRunner
 from ced.methods.custom.method import Method, objectives_of
-from ced.methods.custom.runner import MethodRunner
 from ced.methods.custom.viewing import Views
 from ced.methods.losses import Loss
 
