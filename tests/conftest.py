@@ -56,6 +56,12 @@ def encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def wide_encoder(tmp_path_factory):
+    """Its random words are not alike by chance, and it has more dimensions than the updates' space keeps."""
+    return mini.write_encoder(tmp_path_factory.mktemp("encoder"), hidden_size=256)
+
+
+@pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return mini.write_corpus(tmp_path_factory.mktemp("corpus"))
 

@@ -93,7 +93,7 @@ class Kernel(nn.Module):
         whitening = axes * (spreads[:, None] + _WHITENING_RIDGE).rsqrt()
         projection = (scales * whitening)[:, :, -_DIMENSIONS_PER_LAYER:]
         projection = projection / projection.abs().amax(dim=(1, 2), keepdim=True)
-        return Kernel._of(means, projection.half().contiguous(), [])
+        return Kernel.of(means, projection.half().contiguous())
 
     @property
     def layers(self) -> int:
@@ -112,7 +112,7 @@ class Kernel(nn.Module):
         ]
 
     def with_terms(self, terms: Sequence[KernelTerm]) -> "Kernel":
-        return Kernel._of(self.centre.cpu(), self.projection.cpu(), terms).to(self.centre.device)
+        return Kernel.of(self.centre.cpu(), self.projection.cpu(), terms).to(self.centre.device)
 
     def place(self, vectors: Tensor) -> Tensor:
         """Points of length 1, in which each layer has an equal share."""
@@ -131,7 +131,7 @@ class Kernel(nn.Module):
         return logits + functional.pad(added, (0, logits.shape[1] - added.shape[1]))
 
     @staticmethod
-    def _of(centre: Tensor, projection: Tensor, terms: Sequence[KernelTerm]) -> "Kernel":
+    def of(centre: Tensor, projection: Tensor, terms: Sequence[KernelTerm] = ()) -> "Kernel":
         none = torch.empty(0, projection.shape[0] * projection.shape[2])
         layout = [(t.label, len(t.anchors), t.power) for t in terms]
         return Kernel(

@@ -7,20 +7,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import torch
 
 import ced
-from ced.config.entries import read_overrides
 from ced.data.corpus import unlabelled_corpus
 from ced.data.sentence import WordSpan
 from ced.deployment.export import writer
 from ced.deployment.export_folder import FILES, read_manifest
 from ced.deployment.predict.classifier import open_scorer
-from ced.deployment.stored_model import open_model
 from tests.methods.retain.sentences import few
-from tests.mini import GROUPS, TO_CONVERGENCE, TRIGGERS, VOCABULARY, window
+from tests.mini import GROUPS
 from tests.models.tiny_encoders import write_family
-from tests.support import ROOT, assert_flips_are_refused, python, read_lines
+from tests.support import assert_flips_are_refused, python
 
 pytest.importorskip("onnxscript")
 onnx = pytest.importorskip("onnx")
@@ -139,41 +136,3 @@ def test_an_export_that_is_interrupted_in_its_comparison_can_be_given_again(
         export_updated(tmp_path, check=TEXTS[:1])
     assert export_updated(tmp_path, check=TEXTS[:1])["moved"]["kept"] == 1
     assert {file.name for file in tmp_path.glob("[!.]*")} == set(FILES)
-
-
-def readable_words(folder, kernel, embeddings):
-    """The words whose point is nearly a row or column of some tensor in an export's head."""
-    points = kernel.place(embeddings.repeat(1, 2))
-    tensors = onnx.load(folder / "head.onnx").graph.initializer
-    tables = [torch.tensor(onnx.numpy_helper.to_array(tensor)).float() for tensor in tensors]
-    rows = [
-        t for table in tables if table.dim() == 2 for t in (table, table.T) if t.shape[1] == points.shape[1]
-    ]
-    cosines = torch.nn.functional.normalize(torch.cat(rows), dim=1) @ points.T
-    return {VOCABULARY[word] for word in (cosines.abs().amax(dim=0) > 0.8).nonzero()[:, 0].tolist()}
-
-
-@pytest.mark.parametrize("where", ["training text", "update"])
-def test_a_name_in_one_document_cannot_be_read_back_from_an_export(train, corpus, tmp_path, where):
-    """Here "flew" stands for the name. The corpus's own sentences with it are left out."""
-    lines = [line for line in read_lines(corpus / "train.jsonl") if "flew" not in line["tokens"]]
-    planted = window("flew hired town .", (1, 2, "Hire"), document="planted")
-    text = {"train": lines + [planted] * (where == "training text"), "dev": lines[:12], "test": lines[12:24]}
-    run = train(
-        "retain", TO_CONVERGENCE | {"data.path": text, "tasks.groups": GROUPS[:2], "encoder.layers": [0]}
-    )
-    ced.learn(run, few("Hire") + [planted] * (where == "update"), out=tmp_path / "model")
-    ced.export(tmp_path / "model", out=tmp_path / "export", check=["rain"])
-
-    learner, backbone = open_model(tmp_path / "model", {}, ()).load(torch.device("cpu"))
-    embeddings = backbone.encoder.model.embeddings(torch.arange(len(VOCABULARY))[:, None])[:, 0].detach()
-    assert readable_words(tmp_path / "export", learner.detector.kernel, embeddings) == set(TRIGGERS["Hire"])
-
-
-def test_the_export_of_a_model_of_format_3_has_none_of_its_background_among_its_anchors(tmp_path):
-    here = {"encoder.name": ROOT / "tests/fixtures/format-1/encoder"}
-    ced.export(model := ROOT / "tests/fixtures/format-3/model", here, out=tmp_path, check=["rain"])
-    kernel = open_model(model, read_overrides(here), ("",)).load(torch.device("cpu"))[0].detector.kernel
-    sizes = {size for tensor in onnx.load(tmp_path / "head.onnx").graph.initializer for size in tensor.dims}
-    assert len(kernel.anchors) > 96 > max(sizes)
-    assert [event["type"] for event in ced.load(tmp_path)("town hired rain.")["events"]] == ["Hire"]

@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import onnx
 import torch
@@ -52,6 +53,7 @@ def graphs(encoder: Encoder, detector: SpanDetector) -> tuple[onnx.ModelProto, o
     for module in encoder.model.modules():
         if hasattr(module, "lora_A"):
             module.merge()
+    _fold_standardisation(detector)
     first = _Encoder(encoder, detector.suffix()).eval()
     pieces = torch.tensor([[encoder.recipe.start, *[encoder.recipe.unknown] * 5, encoder.recipe.end]] * 2)
     # A graph without a mask is given only sentences of one length.
@@ -63,6 +65,15 @@ def graphs(encoder: Encoder, detector: SpanDetector) -> tuple[onnx.ModelProto, o
         _graph(first, inputs, varying=(0, 1)),
         _graph(head, {"states": first(pieces)[0], "ends": ends, "around": ends + 1}, varying=(0,)),
     )
+
+
+def _fold_standardisation(detector: SpanDetector) -> None:
+    """Merge it into the first layer. By itself, the mean of a small corpus gives away some of its words."""
+    if detector.standardisation is not None:
+        (scale, shift), layer = detector.standardisation, cast(nn.Linear, detector.trunk[0])
+        layer.bias.add_(layer.weight @ shift)
+        layer.weight.mul_(scale)
+        detector.standardisation = None
 
 
 def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: tuple[int, ...]) -> onnx.ModelProto:

@@ -21,8 +21,8 @@ from ced.deployment.predict.torch_scorer import describe
 from ced.deployment.stored_model import StoredModel, new_folder, open_model, own_split, require_new
 from ced.errors import UserError
 from ced.files import Json
-from ced.methods.retain.migration import OLD_TERMS
 from ced.methods.retain.refit import refit
+from ced.methods.retain.space import has_private_space
 from ced.models.encoder import Encoder
 
 logger = logging.getLogger(__name__)
@@ -68,9 +68,9 @@ def export(model: Path, overrides: Entries, out: Path, precision: str, check: Do
 
 def _write(stored: StoredModel, out: Path, precision: str) -> None:
     learner, backbone = stored.load(torch.device("cpu"))
-    if OLD_TERMS in learner.state:
-        logger.info("This model's updates are fitted anew, as their terms hold words of its background.")
-        refit(learner, stored.settings)
+    if has_private_space(learner):
+        logger.info("This model's updates are fitted anew, as they would give away words of its background.")
+        refit(learner, backbone, stored.settings)
     description = describe(learner, stored.settings)
     encoder, detector = backbone.frozen(learner)
     _save_tokenizer(encoder, out / files.TOKENIZER)

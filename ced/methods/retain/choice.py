@@ -38,4 +38,4 @@ class Update:
         return None
 
     def end(self) -> None:
-        refit(self._context.learner, self._context.settings)
+        refit(self._context.learner, self._context.backbone, self._context.settings)

@@ -7,10 +7,8 @@ from ced.data.corpus import NA
 from ced.methods.background import Background
 from ced.methods.learner import Learner
 from ced.methods.retain.labels import EVERY_CLASS, KeptLabels, Labels
-from ced.models.kernel import Kernel, from_bytes
+from ced.models.kernel import Kernel, averaged_halves, from_bytes
 
-# In a learner's state until its first refit. Its terms then have spans of the background among their anchors.
-OLD_TERMS = "terms of format 3"
 _POWER_OF_NARROW_TERMS = 16
 _SAMPLE = 1024
 
@@ -43,17 +41,25 @@ def recover_labels(learner: Learner, layout: Tensor | None) -> None:
     if parts:
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]
         kept.add(Labels._make([*columns, -1 - torch.arange(len(columns[0]))]))
-    learner.state[OLD_TERMS] = {"count": torch.tensor(len(layout))}
 
 
 def _vectors_at(points: Tensor, kernel: Kernel, learner: Learner) -> Tensor:
-    """Vectors that have these points. The background's mean stands in for what a point leaves out."""
+    """Return vectors that have these points.
+
+    A point leaves out much of its vector, which a new space needs. The nearest exemplar supplies that part.
+    """
     ordinary = Background(learner).vectors(slice(_SAMPLE)).chunk(2, dim=1)[0]
     by_layer = (ordinary[:, : len(kernel.centre)] - kernel.centre).unflatten(1, (kernel.layers, -1))
     projection = kernel.projection.float()
     lengths = (by_layer.transpose(0, 1) @ projection).norm(dim=2).mean(dim=1)
-    parts = torch.nn.functional.normalize(points.unflatten(1, (kernel.layers, -1)), dim=2) * lengths[:, None]
     vectors = ordinary.mean(dim=0).repeat(len(points), 1)
-    centred = (parts.transpose(0, 1) @ torch.linalg.pinv(projection)).transpose(0, 1).flatten(1)
-    vectors[:, : len(kernel.centre)] = kernel.centre + centred
+    vectors[:, : len(kernel.centre)] = kernel.centre
+    if learner.exemplars:
+        exemplars = torch.cat(list(learner.exemplars.values()))
+        known = kernel.place(exemplars)
+        nearest = (points @ known.T).argmax(dim=1)
+        vectors, points = averaged_halves(exemplars[nearest]), points - known[nearest]
+    parts = points.unflatten(1, (kernel.layers, -1)) * lengths[:, None] * kernel.layers**0.5
+    steps = (parts.transpose(0, 1) @ torch.linalg.pinv(projection)).transpose(0, 1).flatten(1)
+    vectors[:, : len(kernel.centre)] += steps
     return vectors.repeat(1, 2)

@@ -13,15 +13,16 @@ from torch.nn import functional
 
 from ced.config.schema import Settings
 from ced.data.corpus import NA
+from ced.methods.backbones import Backbone
 from ced.methods.background import Background
 from ced.methods.confidence import set_shift
 from ced.methods.learner import Learner
 from ced.methods.retain.labels import KeptLabels, Labels
-from ced.methods.retain.migration import OLD_TERMS
 from ced.methods.retain.pins import first_classes, pins
+from ced.methods.retain.space import fit_space, rounded_mean
 from ced.methods.retain.terms import Anchors, Rows, fit_terms
 from ced.models.detector import NEVER
-from ced.models.kernel import Kernel, KernelTerm
+from ced.models.kernel import KernelTerm
 from ced.models.source import ROWS_PER_PASS, infer
 
 # The prior logit of a class that the head never learnt: the weights of a span's cosines with the mean of the
@@ -46,15 +47,14 @@ class Spans(NamedTuple):
         return Spans(self.points[rows], self.logits[rows])
 
 
-def refit(learner: Learner, settings: Settings) -> None:
+def refit(learner: Learner, backbone: Backbone, settings: Settings) -> None:
     kept, detector = KeptLabels(learner), learner.detector
     detector.kernel = None
-    learner.state.pop(OLD_TERMS, None)
     if not (rows := kept.rows) or not len(rows.labels):
         return
     # Format 3 let the head give these classes weights too.
     detector.classifier.data[[label - 1 for label in kept.untrained]] = 0
-    fit = _Fit(learner, settings, rows)
+    fit = _Fit(learner, backbone, settings, rows)
     terms = [fit.untrained_term(label) for label in kept.untrained]
     terms += [term for label in fit.mistaken_classes() for term in fit.trained_terms(label)]
     logits = fit.kept.logits.index_fill(1, fit.untrained, 0)
@@ -63,7 +63,7 @@ def refit(learner: Learner, settings: Settings) -> None:
 
 
 class _Fit:
-    def __init__(self, learner: Learner, settings: Settings, rows: Labels):
+    def __init__(self, learner: Learner, backbone: Backbone, settings: Settings, rows: Labels):
         self._learner, self._rows, labels, background = (
             learner,
             rows,
@@ -75,10 +75,9 @@ class _Fit:
         self._weight_of_background = _HOLD * background.stands_for / len(background)
         self._type_of = torch.tensor(learner.conventions.type_numbers(learner.types))
 
-        # A model that began with little text learns its space from the updates' text too.
+        # A model that began with little text takes its space's centre from the updates' text too.
         ordinary, room = background.vectors(), max(0, settings.background.size - len(background))
-        parts = len(settings.encoder.layers), 2 * (settings.encoder.neighbours is True)
-        self.space = Kernel.fitted_to(torch.cat([ordinary, rows.vectors[:room]]), *parts)
+        self.space = fit_space(learner, backbone, settings, torch.cat([ordinary, rows.vectors[:room]]))
         self.kept, self._background = self._read(rows.vectors), self._read(ordinary)
         self._predicted = self.kept.logits.argmax(dim=1)
         self._predicted_in_background = self._background.logits.argmax(dim=1)
@@ -124,7 +123,8 @@ class _Fit:
         claimed = functional.pad(1 - near.logits.softmax(dim=1)[:, NA], (0, len(rest)))
         unlabelled = Rows(ordinary.points, prior(ordinary), 0 * claimed, _CLAIMED * claimed)
 
-        (term,), shift = fit_terms(label, [anchors], [labelled], unlabelled), _SHIFT / (count + 1) ** 0.5
+        (term,) = fit_terms(label, [anchors], mentions, [labelled], unlabelled)
+        shift = _SHIFT / (count + 1) ** 0.5
         set_shift(self._learner, label, shift)
         return term._replace(direction=term.direction + direction, bias=term.bias + _BIAS + shift)
 
@@ -167,7 +167,8 @@ class _Fit:
             parts.append(held(self._read(exemplars), mentions / len(exemplars)))
         # A word that is labelled no event is mostly a trigger in another sense.
         denied = self.kept.points[at_stake & (self._rows.labels == NA) & ~self._rows.is_unlabelled]
-        return fit_terms(label, [Anchors.wide(points), *[Anchors.narrow(denied)] * bool(len(denied))], parts)
+        anchors = [Anchors.wide(points), *[Anchors.narrow(denied)] * bool(len(denied))]
+        return fit_terms(label, anchors, points, parts)
 
     def _labelled_rows(
         self,
@@ -199,7 +200,9 @@ def _common_to_events(points: Tensor, labels: Tensor) -> Tensor:
     by_type = points.new_zeros(1 + int(labels.max()), points.shape[1]).index_add(0, labels, points)[1:]
     total = by_type.sum(dim=0)
     shared = 1 - by_type.square().sum() / total.square().sum()
-    return functional.normalize(total, dim=0) * shared.nan_to_num().clamp(min=0)
+    events = points[labels != NA]
+    direction = rounded_mean(events, points.shape[1] ** -0.5) * len(events) / total.norm()
+    return (direction * shared.clamp(min=0)).nan_to_num()
 
 
 def _nearest(nearness: Tensor, mentions: int, among: Tensor | None = None) -> Tensor:

@@ -19,7 +19,9 @@ from torch.nn import functional
 
 from ced.models.kernel import KernelTerm, from_bytes, sharpened, similarity, to_bytes
 
-_MAX_ANCHORS = 32
+_MAX_ANCHORS, _MAX_DIRECTIONS = 32, 128
+# Below this, a direction is only rounding error.
+_MIN_SINGULAR_VALUE = 1e-3
 # The standard deviation of the point's weights, before any label is seen.
 _LINEAR_SCALE = 1.5
 _PICKED = 0.45  # γ
@@ -62,9 +64,12 @@ class Anchors(NamedTuple):
 
 
 def fit_terms(
-    label: int, anchors: list[Anchors], parts: list[Rows], unlabelled: Rows | None = None
+    label: int, anchors: list[Anchors], labelled: Tensor, parts: list[Rows], unlabelled: Rows | None = None
 ) -> list[KernelTerm]:
     """One for each set of anchors. The first has the linear part.
+
+    That part is a combination of the points `labelled`. Left free, it would be a sum of the rows that are
+    hardest to fit, and an export would give away those words although nobody labelled them.
 
     `unlabelled` is given for a class that the head never learnt. Only such a class gets a bias.
     """
@@ -73,9 +78,10 @@ def fit_terms(
     parts = [unlabelled, *parts] if unlabelled else parts
     points, offsets, targets, weights = map(torch.cat, zip(*parts, strict=True))
     whitenings = [own.whitening() for own in anchors]
+    basis = _main_directions(labelled)
     columns = [
         torch.full([len(points), 1], float(bool(unlabelled))),
-        _LINEAR_SCALE * points,
+        _LINEAR_SCALE * points @ basis,
         *(own.at(points) @ whitening for own, whitening in zip(anchors, whitenings, strict=True)),
     ]
     features = torch.cat(columns, dim=1)
@@ -94,8 +100,15 @@ def fit_terms(
     start, limits = np.zeros(features.shape[1]), {"ftol": 1e-6, "maxiter": 100}
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=limits).x
     bias, on_point, *on_anchors = torch.from_numpy(best).float().split([own.shape[1] for own in columns])
+    direction = _LINEAR_SCALE * basis @ on_point
     first, *others = (
-        KernelTerm(label, own.stored, whitening @ w, 0 * on_point, power=own.power)
+        KernelTerm(label, own.stored, whitening @ w, 0 * direction, power=own.power)
         for own, whitening, w in zip(anchors, whitenings, on_anchors, strict=True)
     )
-    return [first._replace(direction=_LINEAR_SCALE * on_point, bias=float(bias)), *others]
+    return [first._replace(direction=direction, bias=float(bias)), *others]
+
+
+def _main_directions(points: Tensor) -> Tensor:
+    """Return orthonormal columns that span the points, or most of them if they are many."""
+    _, sizes, directions = torch.linalg.svd(points, full_matrices=False)
+    return directions[sizes > _MIN_SINGULAR_VALUE][:_MAX_DIRECTIONS].T

@@ -27,7 +27,7 @@ class HeadTraining(ComposedStrategy):
             size, rng = context.settings.background.size, context.randomness.rng("background")
             self._background.absorb(context.source, context.task.train.rows, size, rng)
         context.learner.detector.silence(self._untrained, undo=True)
-        refit(context.learner, context.settings)
+        refit(context.learner, context.backbone, context.settings)
 
     def _ordinary_rows(self) -> OrdinaryRows | None:
         """The background's spans without an event. Like the task's own, a share stands for them all."""

@@ -28,7 +28,7 @@ def added(term, number):
 def test_labels_overturn_the_prior_for_their_like_and_what_is_held_stays():
     denied = cluster(0, 10)
     held = rows(cluster(1, 50), float(torch.tensor(2.0).sigmoid()), offset=2.0, weight=5.0)
-    (term,) = fit_terms(1, [Anchors.wide(denied)], [rows(denied, 0.0, offset=2.0), held])
+    (term,) = fit_terms(1, [Anchors.wide(denied)], denied, [rows(denied, 0.0, offset=2.0), held])
     assert added(term, 0) < -2
     assert abs(added(term, 1)) < 0.2
 
@@ -36,5 +36,15 @@ def test_labels_overturn_the_prior_for_their_like_and_what_is_held_stays():
 def test_of_two_words_that_are_labelled_as_often_the_commoner_in_ordinary_text_scores_lower():
     mentions = torch.cat([cluster(0, 10), cluster(1, 10)])
     text = rows(torch.cat([cluster(0, 2, seed=3), cluster(1, 200, seed=3)]), 0.0, weight=0.0)
-    (term,) = fit_terms(1, [Anchors.wide(mentions)], [rows(mentions, 1.0), rows(cluster(2, 50), 0.0)], text)
+    (term,) = fit_terms(
+        1, [Anchors.wide(mentions)], mentions, [rows(mentions, 1.0), rows(cluster(2, 50), 0.0)], text
+    )
     assert added(term, 0) - 1 > added(term, 1) > added(term, 2)
+
+
+def test_the_linear_part_has_nothing_of_a_hard_row_that_nobody_labelled():
+    mentions, name = cluster(0, 5), cluster(1, 1)
+    parts = [rows(mentions, 1.0), rows(name, 0.0, offset=3.0)]
+    (term,) = fit_terms(1, [Anchors.wide(mentions)], mentions, parts)
+    *of_mentions, of_name = torch.linalg.lstsq(torch.cat([mentions, name]).T, term.direction).solution
+    assert abs(of_name) < 1e-3 < sum(of_mentions)

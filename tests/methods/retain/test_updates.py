@@ -24,16 +24,14 @@ def stored_weights(model):
 
 
 @pytest.mark.parametrize("size", [20, 0])
-def test_five_sentences_teach_a_type_and_cost_the_old_ones_nothing(train, learn, corpus, size):
-    model = first = (
-        train("retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:2], "memory.size": size}) / "model"
-    )
+def test_five_sentences_teach_a_type_and_cost_the_old_ones_nothing(train, learn, corpus, wide_encoder, size):
+    settings = {"tasks.groups": GROUPS[:2], "memory.size": size, "encoder.name": wide_encoder}
+    model = first = train("retain", TO_CONVERGENCE | settings) / "model"
     for name in GROUPS[2]:
         model = learn(model, few(name))
     before, after = f1_by_type(first, corpus), f1_by_type(model, corpus)
     assert {name: after[name] for name in before} == before
-    # A third word is labelled only once, and the mini encoder's random words are alike by chance.
-    assert min(after.values()) > 70
+    assert min(after.values()) > 80
     old, new = stored_weights(first), stored_weights(model)
     assert torch.equal(new["classifier"][:4], old["classifier"])
 
@@ -88,7 +86,10 @@ def test_fully_labelled_text_says_nothing_of_a_type_that_comes_later(first, lear
     assert found(model, record) == [["Hire", "Meet"]]
 
 
-def test_updates_outlast_a_task_that_trains_the_head(first, learn, corpus):
+def test_updates_outlast_a_task_that_trains_the_head(train, learn, corpus, wide_encoder):
+    first = (
+        train("retain", TO_CONVERGENCE | {"tasks.groups": GROUPS[:2], "encoder.name": wide_encoder}) / "model"
+    )
     denials = labelled("no event", ["raided"], count=1)
     trained = learn(
         learn(first, few("Hire") + denials), read_lines(corpus / "train.jsonl"), "tasks.groups=[[Travel]]"
@@ -143,8 +144,10 @@ def without_background(train):
 
 
 @pytest.mark.parametrize("method", ["sharpseq", "finetune"])
-def test_any_methods_model_gets_a_background_from_its_corpus_and_is_not_harmed(train, learn, corpus, method):
-    run = train(method, TO_CONVERGENCE | {"tasks.groups": GROUPS[:1]})
+def test_any_methods_model_gets_a_background_from_its_corpus_and_is_not_harmed(
+    train, learn, corpus, wide_encoder, method
+):
+    run = train(method, TO_CONVERGENCE | {"tasks.groups": GROUPS[:1], "encoder.name": wide_encoder})
     assert "background/rows" not in stored_state(run / "model")
     after = f1_by_type(learn(run, few("Hire", 6)), corpus)
     assert after.pop("Hire") > 80
