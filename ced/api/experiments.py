@@ -60,6 +60,8 @@ def _train(
     for key, reason in ignored_keys(plan.settings, entries).items():
         if key in entries:
             logger.warning("%s: %s has no effect, as %s.", entries[key].origin, key, reason)
+    if out is None and dry_run:
+        return plan.manifest()
     if out is None:
         out = _new_folder(name or Path(plan.settings.method.removeprefix(CLASS_PREFIX)).stem)
     elif os.fspath(out).startswith("s3:/"):

@@ -32,10 +32,12 @@ def test_a_dry_run_of_any_preset_loads_no_torch_and_writes_nothing(mini_settings
     assert snapshot(tmp_path) == before
 
 
-def test_a_dry_runs_config_gives_the_same_run(mini_settings):
+def test_a_dry_runs_config_gives_the_same_run(mini_settings, caplog):
+    caplog.set_level("INFO")
     planned = ced.train(None, mini_settings | {"method": "ledot", "options.words": 7}, dry_run=True)
     assert planned["config"]["options"]["words"] == 7
     assert ced.train(planned["config"], dry_run=True)["identity"] == planned["identity"]
+    assert "--out" not in caplog.text
 
 
 @pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"xmod"}))
