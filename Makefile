@@ -15,12 +15,12 @@ demo: setup
 	$(BIN)/ced report runs/demo --out runs/demo/report.html
 
 test: setup
-	$(BIN)/pytest --ignore tests/cluster --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --ignore tests/cluster --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Leaves out the sweeps and the ranks, whose tests spend most of their time starting processes.
 test-quick: setup
 	$(BIN)/pytest --ignore tests/cluster --ignore tests/sweeps --ignore tests/training/test_ranks.py \
-		--numprocesses auto --maxprocesses 4 --dist loadfile
+		--numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-cluster: setup
 	$(BIN)/pytest tests/cluster
