@@ -22,7 +22,7 @@ from ced.deployment.stored_model import StoredModel, new_folder, open_model, own
 from ced.errors import UserError
 from ced.files import Json
 from ced.methods.retain.refit import refit
-from ced.methods.retain.space import has_private_space
+from ced.methods.retain.whitening import has_private_space
 from ced.models.encoder import Encoder
 
 logger = logging.getLogger(__name__)

@@ -19,8 +19,8 @@ from ced.methods.confidence import set_shift
 from ced.methods.learner import Learner
 from ced.methods.retain.labels import KeptLabels, Labels
 from ced.methods.retain.pins import first_classes, pins
-from ced.methods.retain.space import fit_space, rounded_mean
-from ced.methods.retain.terms import Anchors, Rows, fit_terms
+from ced.methods.retain.terms import Anchors, FitRows, fit_terms
+from ced.methods.retain.whitening import fit_space, rounded_mean
 from ced.models.detector import NEVER
 from ced.models.kernel import KernelTerm
 from ced.models.source import ROWS_PER_PASS, infer
@@ -121,7 +121,7 @@ class _Fit:
         )
         ordinary = Spans(*map(torch.cat, zip(near, self.kept.where(rest), strict=True)))
         claimed = functional.pad(1 - near.logits.softmax(dim=1)[:, NA], (0, len(rest)))
-        unlabelled = Rows(ordinary.points, prior(ordinary), 0 * claimed, _CLAIMED * claimed)
+        unlabelled = FitRows(ordinary.points, prior(ordinary), 0 * claimed, _CLAIMED * claimed)
 
         (term,) = fit_terms(label, [anchors], mentions, [labelled], unlabelled)
         shift = _SHIFT / (count + 1) ** 0.5
@@ -148,16 +148,16 @@ class _Fit:
             others = spans.logits.index_fill(1, torch.tensor([label]), NEVER)
             return spans.logits[:, label] - others.logsumexp(dim=1)
 
-        def held(spans: Spans, weight: float) -> Rows:
+        def held(spans: Spans, weight: float) -> FitRows:
             offsets = prior(spans)
-            return Rows(spans.points, offsets, offsets.sigmoid(), torch.full_like(offsets, weight))
+            return FitRows(spans.points, offsets, offsets.sigmoid(), torch.full_like(offsets, weight))
 
         # Corrections show only errors. What their sentences leave unlabelled shows what the head gets right.
         rest = _nearest(of_kept, len(points), self._is_for_head & ~is_known)
         spans, is_predicted = self.kept.where(rest), self._predicted[rest] == label
         parts = [
             self._labelled_rows(label, at_stake, is_known, of_kept, prior),
-            Rows(spans.points, prior(spans), is_predicted.float(), self._weights[rest]),
+            FitRows(spans.points, prior(spans), is_predicted.float(), self._weights[rest]),
             held(self._background.where(_nearest(of_background, len(points))), self._weight_of_background),
         ]
         if (exemplars := self._learner.exemplars.get(self._learner.types[label - 1])) is not None:
@@ -177,7 +177,7 @@ class _Fit:
         is_known: Tensor,
         nearness: Tensor,
         prior: Callable[[Spans], Tensor],
-    ) -> Rows:
+    ) -> FitRows:
         """The rows at stake, and then the nearest of the others that are known not to be of this class."""
         rows = self._rows
         # A span with two types is no negative of either.
@@ -185,7 +185,9 @@ class _Fit:
         own = (at_stake & counts).nonzero()[:, 0]
         chosen = torch.cat([own, _nearest(nearness, len(own), is_known & counts & ~at_stake)])
         spans = self.kept.where(chosen)
-        return Rows(spans.points, prior(spans), (rows.labels[chosen] == label).float(), self._weights[chosen])
+        return FitRows(
+            spans.points, prior(spans), (rows.labels[chosen] == label).float(), self._weights[chosen]
+        )
 
     def _read(self, vectors: Tensor) -> Spans:
         detector, passes = self._learner.detector, vectors.split(ROWS_PER_PASS)

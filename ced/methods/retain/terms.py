@@ -28,7 +28,7 @@ _PICKED = 0.45  # γ
 _JITTER = 0.02
 
 
-class Rows(NamedTuple):
+class FitRows(NamedTuple):
     points: Tensor
     # The class's log-odds by its prior.
     offsets: Tensor
@@ -64,7 +64,11 @@ class Anchors(NamedTuple):
 
 
 def fit_terms(
-    label: int, anchors: list[Anchors], labelled: Tensor, parts: list[Rows], unlabelled: Rows | None = None
+    label: int,
+    anchors: list[Anchors],
+    labelled: Tensor,
+    parts: list[FitRows],
+    unlabelled: FitRows | None = None,
 ) -> list[KernelTerm]:
     """One for each set of anchors. The first has the linear part.
 
