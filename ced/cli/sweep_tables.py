@@ -27,9 +27,7 @@ def print_trials(summary: Json) -> None:
 
 def print_ranking(summary: Json) -> None:
     if stopped := sum(trial.get("stopped_by") == "asha" for trial in summary["trials"]):
-        print(
-            f"ASHA stopped {stopped} trial(s), whose settings are not ranked. scheduler=none finishes them."
-        )
+        print(f"The race stopped {stopped} trial(s), which are not ranked. scheduler=none finishes them.")
     if stopped := sum(trial.get("stopped_by") == "user" for trial in summary["trials"]):
         print(f"{stopped} trial(s) were stopped in W&B, and are not ranked. The same --out resumes them.")
     _print_outdated(summary)
@@ -69,7 +67,7 @@ def print_status(summary: Json) -> None:
     rows: list[list[str]] = []
     for status in _STATUSES:
         own = [trial for trial in trials if trial["status"] == status]
-        own.sort(key=lambda trial: -trial["dev_f1"][-1] if "dev_f1" in trial else 0)
+        own.sort(key=lambda trial: -trial["dev_f1"][-1] if trial.get("dev_f1") else 0)
         shown = own if status in ("running", "damaged", "failed") else own[:_MAX_ROWS_OF_A_STATUS]
         rows += [[status, trial["name"], _detail(trial)] for trial in shown]
         rows += [[status, f"and {len(own) - len(shown):,} more", ""]] * (len(own) > len(shown))

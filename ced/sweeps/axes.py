@@ -28,6 +28,10 @@ class Choices:
     def entry(self, coordinate: float) -> Entry:
         return self.values[int(coordinate)]
 
+    def quantile(self, share: float) -> float:
+        """The coordinate that lies this share of the way along the axis, for a share in [0, 1)."""
+        return math.floor(share * len(self.values))
+
     def draw(self, rng: random.Random) -> float:
         return rng.randrange(len(self.values))
 
@@ -70,12 +74,18 @@ class Range:
     def entry(self, coordinate: float) -> Entry:
         return replace(self.written, content=repr(coordinate))
 
+    def quantile(self, share: float) -> float:
+        if self.kind == "int":
+            return int(self.low) + math.floor(share * self.size)
+        if self.kind == "uniform":
+            return self.rounded(self.low + (self.high - self.low) * share)
+        low, high = math.log(self.low), math.log(self.high)
+        return self.rounded(math.exp(low + (high - low) * share))
+
     def draw(self, rng: random.Random) -> float:
         if self.kind == "int":
             return rng.randint(int(self.low), int(self.high))
-        if self.kind == "uniform":
-            return self.rounded(rng.uniform(self.low, self.high))
-        return self.rounded(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
+        return self.quantile(rng.random())
 
     def landmarks(self) -> list[float]:
         return [self.low, self.high]

@@ -44,7 +44,8 @@ class _Runner:
         self._planner = Planner(lambda: stored_runs(storage))
         storage.require_usable(MANIFEST)
         restore = partial(with_stored_identities, storage=storage)
-        self._search = Search(spec, self._planner, folder.stored_values(), restore)
+        self._draws = folder.draws()
+        self._search = Search(spec, self._planner, folder.stored_values(), restore, self._draws)
         trials, scheduling = self._search.trials, spec.scheduling
         folder.require_same_sweep(trials)
         self._device = trials[0].plan.settings.train.device
@@ -57,6 +58,8 @@ class _Runner:
             )
         self._outcomes = folder.outcomes(trials)
         outcomes = {trial.identity: outcome for trial, outcome in zip(trials, self._outcomes, strict=True)}
+        if scheduling.scheduler == "asha":
+            outcomes = folder.with_progress(outcomes)
         # After a requeue by Slurm, nobody has asked for the trials that were stopped in W&B to go on.
         is_requeued = restart_count() > 0
         self._scheduler = Scheduler(
@@ -64,8 +67,11 @@ class _Runner:
         )
         count, ended = len(trials) + self._search.unproposed, len(trials) - len(self._scheduler.waiting)
         logger.info("%d trial(s), of which %d ended earlier.", count, ended)
-        if scheduling.scheduler == "asha" and all(t.task_count <= scheduling.asha.first_task for t in trials):
-            logger.warning("ASHA will stop nothing, as no task follows task %d.", scheduling.asha.first_task)
+        if scheduling.scheduler == "asha" and not self._scheduler.is_race:
+            logger.warning(
+                "The race will drop nothing, as each setting has one run, and no task follows task %d.",
+                scheduling.asha.first_task,
+            )
 
     def results(self) -> Json:
         return {"trials": self._outcomes, "unproposed": self._search.unproposed} | summarize(self._outcomes)
@@ -91,8 +97,11 @@ class _Runner:
                 # Ray also counts GPUs that torch has no use for, such as a Mac's.
                 resources = resources.model_copy(update={"gpu": local.gpu})
                 self._encode(local.device(self._device))
+            for trial, dev_f1 in (dropped := self._scheduler.take_dropped()).items():
+                self._folder.record_stop(trial.identity, dev_f1)
             if has_jobs:
                 self._run_jobs(claim, lease, resources)
+            if has_jobs or dropped:
                 self._outcomes = self._folder.outcomes(self._search.trials)
         self._folder.explain_syncing()
 
@@ -105,6 +114,7 @@ class _Runner:
             if isinstance(axis, Range)
         }
         search = {"search": spec.scheduling.search, "ranges": ranges, "unproposed": self._search.unproposed}
+        search |= {"draws": self._draws}
         features = {"feature_version": FEATURE_VERSION, "outdated": self._outdated}
         return {"axes": spec.axes, "names": spec.names, **search, **features}
 

@@ -8,11 +8,17 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ced.files import Json
+from ced.sweeps import tpe
+from ced.sweeps.race import Race
 from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
+
+# A raced search proposes its settings in at least this many waves, so that scores guide the later ones.
+_MIN_WAVES = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,11 +29,20 @@ class Job:
     until: int
 
 
+class _Entry(NamedTuple):
+    """A trial's part in a race, by the indices of its setting and of its repeat."""
+
+    race: Race
+    setting: int
+    repeat: int
+
+
 class Scheduler:
-    """Hands out a search's trials as jobs, and with ASHA stops those that lag.
+    """Hands out a search's trials as jobs. With `scheduler: asha` it races the settings, by `race.py`.
 
     The caller takes a job from `next_job`, and calls `record` after each task. When the job is done,
-    `follow_up` says how it goes on. A trial that is finished, stopped or has failed is passed to `end`.
+    `follow_up` says whether its worker goes on, and if not, the trial is passed to `pause`. One that is
+    finished, has failed or was stopped by the user is passed to `end`. `take_dropped` has the race's losers.
     """
 
     def __init__(
@@ -38,33 +53,44 @@ class Scheduler:
         outdated: Collection[str] = (),
         keeps_user_stops: bool = False,
     ):
-        """`outcomes` are those that the sweep's folder holds, by the trials' identities.
+        """`outcomes` are those that the sweep's folder holds, by identity, with each trial's `dev_f1` so far.
 
         The scores of `outdated` trials are compared with no others. A trial that the user has stopped goes
-        on, unless `keeps_user_stops` is set.
+        on, unless `keeps_user_stops` is set. The race is judged anew, so a setting that it once dropped goes
+        on if it now has a place, as in a sweep that has grown.
         """
         self.search, self._scheduling, self._outdated = search, scheduling, outdated
-        # By order, seed and corpus, and then by identity: the dev F1 after each task so far.
-        self._dev_f1: dict[Hashable, dict[str, Sequence[float]]] = defaultdict(dict)
+        self._dev_f1: dict[str, Sequence[float]] = defaultdict(tuple)
         # The dev F1 of each trial that has ended, or None if it did not finish.
         self._final: dict[str, float | None] = {}
         self._running: set[str] = set()
+        self._settings: list[list[Trial]] = []
+        self._races: dict[Hashable, Race] = {}
+        self._entries: dict[str, _Entry] = {}
+        self._dropped: list[Trial] = []
+        # The most urgent first.
         self.waiting: deque[Trial] = deque()
         for trial in search.trials:
             outcome = outcomes.get(trial.identity, {})
-            is_finished, stopped_by = outcome.get("status") == "finished", outcome.get("stopped_by")
-            if is_finished or (stopped_by == "asha" and self._may_stop(trial)):
-                self.record(trial, outcome["dev_f1"])
-                self.end(trial, outcome["dev_f1"][-1] if is_finished else None)
-            elif stopped_by == "user" and keeps_user_stops:
-                self.end(trial, None)
+            self._dev_f1[trial.identity] = outcome.get("dev_f1", ())
+            if outcome.get("status") == "finished":
+                self._final[trial.identity] = outcome["dev_f1"][-1]
+            elif outcome.get("stopped_by") == "user" and keeps_user_stops:
+                self._final[trial.identity] = None
             else:
                 self.waiting.append(trial)
+        self._enter_new_settings()
+        self._dropped = [t for t in self._dropped if outcomes.get(t.identity, {}).get("stopped_by") != "asha"]
 
     @property
     def has_jobs(self) -> bool:
-        """Whether `next_job` may yet return one."""
-        return bool(self.waiting or self.search.unproposed)
+        """Whether `next_job` may yet return one. A trial of a race may be paused, and then be one again."""
+        return bool(self.waiting or self.search.unproposed or self._running & self._entries.keys())
+
+    @property
+    def is_race(self) -> bool:
+        """Whether there is a rung at which settings are compared."""
+        return bool(self._races)
 
     def at_once(self, slots: int) -> int:
         """How many trials may run at once on nodes that have room for `slots`."""
@@ -73,98 +99,169 @@ class Scheduler:
     def next_job(self, slots: int, on_proposal: Callable[[list[Trial]], object] = len) -> Job | None:
         """The next job, or None if there is none for now. `on_proposal` gets each new setting's trials.
 
-        Planned trials are handed out even if all slots are taken, as an autoscaler sees only queued work. A
-        new setting is proposed only for a free slot, when the most scores are known.
+        Needed work is handed out even if all slots are taken, as an autoscaler sees only queued work. A free
+        slot otherwise gets a new setting, or else the work that the race is the most likely to need.
         """
+        has_needed_work = bool(self.waiting) and not self._doubt(self.waiting[0])
         if len(self._running) >= self.at_once(slots) and (
-            self._scheduling.max_concurrent or not self.waiting
+            self._scheduling.max_concurrent or not has_needed_work
         ):
             return None
-        if not self.waiting and self.search.unproposed:
-            self.waiting.extend(proposed := self.search.propose(self._final, self._outdated))
+        if not has_needed_work and self._should_propose():
+            self.waiting.extend(proposed := self.search.propose(self._merits(), self._outdated))
             on_proposal(proposed)
+            self._enter_new_settings()
         if not self.waiting:
             return None
         trial = self.waiting.popleft()
         self._running.add(trial.identity)
-        return Job((trial,), self._next_rung(trial, 0))
+        return Job((trial,), self._until(trial))
 
     def record(self, trial: Trial, dev_f1: Sequence[float]) -> None:
         """Note a trial's dev F1 after each task so far."""
-        self._rivals(trial)[trial.identity] = dev_f1
+        self._dev_f1[trial.identity] = dev_f1
+        self._tell_race(trial)
 
-    def follow_up(self, job: Job) -> Job | None:
-        """The job with which a done job's worker goes on, or None if its trials are all stopped.
+    def tasks_done(self, trial: Trial) -> int:
+        return len(self._dev_f1[trial.identity])
 
-        Call it only after a task that was just learnt. Comparing a resumed trial at a rung that it has
-        passed could stop it merely because it was killed.
-        """
-        if not (survivors := tuple(trial for trial in job.trials if not self._lags(trial))):
-            return None
-        rungs = (self._next_rung(trial, len(self._rivals(trial)[trial.identity])) for trial in survivors)
-        return Job(survivors, min(rungs))
+    def follow_up(self, job: Job, slots: int) -> Job | None:
+        """The job with which a done job's worker goes on, or None if its trials are to be paused."""
+        going_on = tuple(trial for trial in job.trials if self._goes_on(trial, slots))
+        return Job(going_on, min(map(self._until, going_on))) if going_on else None
+
+    def pause(self, trial: Trial) -> None:
+        """Free the trial's slot. It waits for its turn, unless the race has dropped it."""
+        self._running.discard(trial.identity)
+        self.waiting.appendleft(trial)
+        self._sort_waiting()
 
     def end(self, trial: Trial, final_dev_f1: float | None) -> None:
-        """Free the trial's slot. It has no final score if it was stopped or has failed."""
+        """Free the trial's slot for good. It has no final score if the user stopped it or it has failed."""
         self._running.discard(trial.identity)
         self._final[trial.identity] = final_dev_f1
+        self._tell_race(trial)
 
-    # ASHA (Li et al., MLSys 2020) over tasks. Ray's own would compare orders and seeds with each other, and
-    # would forget all scores when the driver ends.
+    def take_dropped(self) -> dict[Trial, Sequence[float]]:
+        """The trials that the race has stopped since the last call, with their dev F1 so far."""
+        dropped, self._dropped = self._dropped, []
+        return {trial: self._dev_f1[trial.identity] for trial in dropped}
 
-    def _may_stop(self, trial: Trial) -> bool:
-        return self._scheduling.scheduler == "asha" and not trial.is_included
+    def _enter_new_settings(self) -> None:
+        if self._scheduling.scheduler == "none":
+            return
+        for trials in self.search.settings[len(self._settings) :]:
+            setting, key = len(self._settings), tuple(map(_pairing, trials))
+            self._settings.append(trials)
+            race = self._races.get(key) or Race(self._scheduling.asha, len(trials), trials[0].task_count)
+            if race.rungs and not any(trial.identity in self._outdated for trial in trials):
+                self._races[key] = race
+                self._entries |= {t.identity: _Entry(race, setting, n) for n, t in enumerate(trials)}
+                self._record_setting(race, setting)
+        self._judge(*self._races.values())
 
-    def _next_rung(self, trial: Trial, done: int) -> int:
-        """The first of the tasks f, f·r, f·r² ... that follows task `done`, or else the last task."""
-        rung = self._scheduling.asha.first_task if self._may_stop(trial) else trial.task_count
-        while rung <= done:
-            rung *= self._scheduling.asha.reduction
-        return min(rung, trial.task_count)
+    def _tell_race(self, trial: Trial) -> None:
+        if (entry := self._entries.get(trial.identity)) and self._record_setting(entry.race, entry.setting):
+            self._judge(entry.race)
 
-    def _lags(self, trial: Trial) -> bool:
-        """Whether it is at a rung, and outside the best 1/r of those that came that far. A tie goes on."""
-        rivals = self._rivals(trial)
-        done = len(dev_f1 := rivals[trial.identity])
-        if done == trial.task_count or done != self._next_rung(trial, done - 1):
+    def _record_setting(self, race: Race, setting: int) -> bool:
+        identities = [trial.identity for trial in self._settings[setting]]
+        has_ended = [identity in self._final for identity in identities]
+        return race.record(setting, [self._dev_f1[identity] for identity in identities], has_ended)
+
+    def _judge(self, *races: Race) -> None:
+        for race in races:
+            race.judge(self.search.unproposed_settings)
+        self._sort_waiting()
+
+    def _sort_waiting(self) -> None:
+        self._dropped += filter(self._is_dropped, self.waiting)
+        self.waiting = deque(sorted((t for t in self.waiting if not self._is_dropped(t)), key=self._priority))
+
+    def _is_dropped(self, trial: Trial) -> bool:
+        entry = self._entries.get(trial.identity)
+        return entry is not None and entry.race.is_dropped(entry.setting)
+
+    def _priority(self, trial: Trial) -> tuple[float, int]:
+        """Lowest for needed work, and in that for the earliest rung, whose verdicts the others wait for."""
+        if not (entry := self._entries.get(trial.identity)):
+            return 0, 0
+        place = entry.repeat, self.tasks_done(trial)
+        return entry.race.doubt(entry.setting, *place), entry.race.rungs_before(*place)
+
+    def _doubt(self, trial: Trial) -> float:
+        return self._priority(trial)[0]
+
+    def _until(self, trial: Trial) -> int:
+        """Work that may not be needed is handed out a task at a time, so that it can soon make way."""
+        if self._doubt(trial):
+            return min(self.tasks_done(trial) + 1, trial.task_count)
+        entry = self._entries.get(trial.identity)
+        if entry and (rung := entry.race.next_rung(entry.setting)) and rung.repeat == entry.repeat:
+            return rung.task
+        return trial.task_count
+
+    def _goes_on(self, trial: Trial, slots: int) -> bool:
+        if self._is_dropped(trial):
             return False
-        field = [scores[done - 1] for scores in rivals.values() if len(scores) >= done]
-        return sum(score > dev_f1[-1] for score in field) >= math.ceil(
-            len(field) / self._scheduling.asha.reduction
-        )
+        if not (doubt := self._doubt(trial)):
+            return True
+        is_slot_wanted = len(self._running) > self.at_once(slots) or self._should_propose()
+        return not (is_slot_wanted or (self.waiting and self._doubt(self.waiting[0]) < doubt))
 
-    def _rivals(self, trial: Trial) -> dict[str, Sequence[float]]:
-        if trial.is_included or trial.identity in self._outdated:
-            return self._dev_f1[trial.identity]
-        plan, tasks = trial.plan, trial.plan.settings.tasks
-        return self._dev_f1[
-            plan.data_hash, plan.task_types, tasks.first_shots, tasks.shots, plan.settings.seed
-        ]
+    def _should_propose(self) -> bool:
+        if not (left := self.search.unproposed_settings):
+            return False
+        wave = max(tpe.RANDOM_STARTS, (len(self._settings) + left) // _MIN_WAVES)
+        return not self.waiting or sum(race.unscored for race in self._races.values()) < wave
+
+    def _merits(self) -> dict[str, float | None]:
+        """What a search takes for each trial's final score. In a race, that is its setting's merit so far."""
+        merits: dict[str, float | None] = dict(self._final)
+        for race in self._races.values():
+            for setting, merit in race.merits().items():
+                for trial in self._settings[setting]:
+                    has_failed = merit == -math.inf or merits.get(trial.identity, 0) is None
+                    merits[trial.identity] = None if has_failed else merit
+        return merits
+
+
+def _pairing(trial: Trial) -> Hashable:
+    """What two trials must share for their scores to be compared."""
+    plan, tasks = trial.plan, trial.plan.settings.tasks
+    return plan.data_hash, plan.task_types, tasks.first_shots, tasks.shots, plan.settings.seed
 
 
 def replay(
-    scheduler: Scheduler, dev_f1: Callable[[Trial], Sequence[float]], slots: int = 1
+    scheduler: Scheduler,
+    dev_f1: Callable[[Trial], Sequence[float]],
+    slots: int = 1,
+    on_round: Callable[[list[Job]], object] = len,
 ) -> dict[str, Sequence[float]]:
-    """Run a sweep on known scores, with every task taking equally long. `dev_f1` has a trial's for all tasks.
+    """Run a sweep on known scores, in rounds of one task for each slot. `dev_f1` has a trial's for all tasks.
 
     Returns each trial's scores as far as it came, by identity, in the order in which the trials started.
+    `on_round` gets the jobs of each round before they run.
     """
     learnt: dict[str, Sequence[float]] = {}
-    jobs: deque[Job] = deque()
+    jobs: list[Job] = []
     while True:
         while len(jobs) < slots and (job := scheduler.next_job(slots)):
             jobs.append(job)
         if not jobs:
             return learnt
-        job = jobs.popleft()
-        for trial in job.trials:
-            done = len(learnt.get(trial.identity, ())) + 1
-            learnt[trial.identity] = dev_f1(trial)[:done]
-            scheduler.record(trial, learnt[trial.identity])
-        is_finished = done == trial.task_count
-        following = None if is_finished else job if done < job.until else scheduler.follow_up(job)
-        for trial in job.trials:
-            if not (following and trial in following.trials):
-                scheduler.end(trial, learnt[trial.identity][-1] if is_finished else None)
-        if following:
-            jobs.append(following)
+        on_round(jobs)
+        running, jobs = jobs, []
+        for job in running:
+            for trial in job.trials:
+                done = scheduler.tasks_done(trial) + 1
+                learnt[trial.identity] = dev_f1(trial)[:done]
+                scheduler.record(trial, learnt[trial.identity])
+            is_finished = done == trial.task_count
+            following = None if is_finished else job if done < job.until else scheduler.follow_up(job, slots)
+            for trial in job.trials:
+                if is_finished:
+                    scheduler.end(trial, learnt[trial.identity][-1])
+                elif not (following and trial in following.trials):
+                    scheduler.pause(trial)
+            jobs += [following] if following else []

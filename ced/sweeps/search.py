@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps import tpe
-from ced.sweeps.space import Point, SearchSpace, Trial
+from ced.sweeps.space import Draws, Point, SearchSpace, Trial
 from ced.sweeps.spec import SweepSpec
 from ced.training.plan import Planner, RunPlan
 
@@ -37,19 +37,25 @@ class Search:
     """
 
     def __init__(
-        self, spec: SweepSpec, planner: Planner, stored: Mapping[str, Json] = {}, restore: Restore = list
+        self,
+        spec: SweepSpec,
+        planner: Planner,
+        stored: Mapping[str, Json] = {},
+        restore: Restore = list,
+        draws: Draws = "sobol",
     ):
         self._scheduling, self._space = spec.scheduling, SearchSpace(spec, planner)
         self._trials: dict[str, Trial] = {}
         self._settings: list[_Setting] = []
-        self._draws = self._space.draws(self._scheduling.search_seed)
+        self._draws = self._space.draws(self._scheduling.search_seed, draws)
         self._wanted = (self._scheduling.samples or 0) if spec.grid else 0
         self._require_few_enough(len(spec.include))
         probes = self._space.probes()
 
         included = [trial for cell in spec.include for trial in self._space.trials(cell, is_included=True)]
+        self._included = {trial.identity for trial in included}
         if self._scheduling.search != "grid":
-            self._add_stored(stored, restore, {trial.identity for trial in included})
+            self._add_stored(stored, restore)
         if spec.grid:
             self._plan_ahead()
             self._space.refuse_idle_axes([trial.plan for trial in self.trials] + probes)
@@ -62,11 +68,19 @@ class Search:
         return list(self._trials.values())
 
     @property
+    def settings(self) -> list[list[Trial]]:
+        """The trials of each setting that is not also under `include`, with all orders of one seed first."""
+        own = (runs for _, runs in self._settings if self._included.isdisjoint(runs))
+        return [_seed_by_seed([self._trials[run] for run in runs]) for runs in own]
+
+    @property
+    def unproposed_settings(self) -> int:
+        return max(0, self._wanted - len(self._settings)) if self._scheduling.search == "tpe" else 0
+
+    @property
     def unproposed(self) -> int:
         """How many trials the search has yet to choose."""
-        if self._scheduling.search != "tpe":
-            return 0
-        return max(0, self._wanted - len(self._settings)) * len(self._space.repeats)
+        return self.unproposed_settings * len(self._space.repeats)
 
     def corpus_plans(self) -> list[RunPlan]:
         """Plans that between them read every corpus that a trial may need."""
@@ -108,12 +122,12 @@ class Search:
                 "Shorten its axes, or draw fewer settings with 'samples'."
             )
 
-    def _add_stored(self, stored: Mapping[str, Json], restore: Restore, included: set[str]) -> None:
+    def _add_stored(self, stored: Mapping[str, Json], restore: Restore) -> None:
         found = list(self._space.locate(stored.values()))
         restored = iter(restore([trial for _, trials in found for trial in trials]))
         for point, trials in found:
             identities = {next(restored).identity for _ in trials}
-            if identities & stored.keys() and not any(trial.identity in included for trial in trials):
+            if identities & stored.keys() and self._included.isdisjoint(t.identity for t in trials):
                 self._add(point, trials)
         if self._settings:
             logger.info(
@@ -160,3 +174,8 @@ class Search:
         except UserError as error:
             logger.warning("A proposed setting is left out. %s", error)
             return False
+
+
+def _seed_by_seed(trials: list[Trial]) -> list[Trial]:
+    seeds = [trial.plan.settings.seed for trial in trials]
+    return sorted(trials, key=lambda trial: seeds.index(trial.plan.settings.seed))

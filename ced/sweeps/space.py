@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
-from typing import Any
+from itertools import count, product
+from typing import Any, Literal
 
 from ced.config.entries import Entries
 from ced.config.keys import OPTIONS
@@ -21,6 +21,8 @@ from ced.training.plan import Planner, RunPlan
 
 # A coordinate on each axis but those of REPEATS. An axis that the method ignores may have none.
 Point = dict[str, float]
+# How settings are drawn: as scrambled Sobol points, or each axis by itself, as in older stored sweeps.
+Draws = Literal["sobol", "independent"]
 
 # Only these can change which sentences and candidates a run has.
 _CORPUS_KEYS = ("method", "data.path", "data.candidates", "data.unlisted", "data.format", "tasks.groups")
@@ -96,14 +98,26 @@ class SearchSpace:
         changes = ({key: own} for key, axis in self.axes.items() for own in axis.landmarks()[1:])
         return [self.first, *(self.first | change for change in changes)]
 
-    def draws(self, seed: int) -> Iterator[Point]:
-        """Random points from one seeded stream, so that a larger sample begins with a smaller one."""
-        rng, size, drawn = random.Random(seed), self.size, set[tuple[float, ...]]()
+    def draws(self, seed: int, kind: Draws) -> Iterator[Point]:
+        """Points from one seeded stream, so that a larger sample begins with a smaller one."""
+        stream = self._sobol(seed) if kind == "sobol" else self._independent(seed)
+        size, drawn = self.size, set[tuple[float, ...]]()
         while len(drawn) < size:
-            coordinates = tuple(axis.draw(rng) for axis in self.axes.values())
-            if size == math.inf or coordinates not in drawn:
+            if (coordinates := next(stream)) not in drawn or size == math.inf:
                 drawn.add(coordinates)
                 yield dict(zip(self.axes, coordinates, strict=True))
+
+    def _sobol(self, seed: int) -> Iterator[tuple[float, ...]]:
+        from scipy.stats import qmc  # It takes a second to load, and a whole grid draws nothing.
+
+        sequence = qmc.Sobol(len(self.axes), rng=seed)
+        while True:
+            (shares,) = sequence.random().tolist()
+            yield tuple(axis.quantile(share) for axis, share in zip(self.axes.values(), shares, strict=True))
+
+    def _independent(self, seed: int) -> Iterator[tuple[float, ...]]:
+        rng = random.Random(seed)
+        return (tuple(axis.draw(rng) for axis in self.axes.values()) for _ in count())
 
     def cell(self, point: Point) -> Entries:
         return {key: self.axes[key].entry(coordinate) for key, coordinate in point.items()}

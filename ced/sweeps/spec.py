@@ -35,10 +35,11 @@ class Resources(Section):
 
 
 class Asha(Section):
-    first_task: Count = Field(1, description="the first task after which a trial may be stopped, from 1")
+    first_task: Count = Field(3, description="the first task after which a setting may be dropped, from 1")
     reduction: int = Field(
-        2, ge=2, description="a whole number from 2: one trial in this many goes on at each comparison"
+        2, ge=2, description="a whole number from 2: one setting in this many goes on at each comparison"
     )
+    finalists: Count = Field(3, description="the number of settings that run to the end, 1 or more")
 
 
 class Scheduling(Section):
@@ -50,7 +51,7 @@ class Scheduling(Section):
         False, description="true to run the axes' first values, and each single change from them"
     )
     scheduler: Literal["none", "asha"] = Field(
-        "none", description="none, or asha to stop the trials that lag on dev"
+        "none", description="none, or asha to race the settings and drop those that lag on dev"
     )
     asha: Asha = Asha()
     resources: Resources = Resources()

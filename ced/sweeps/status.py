@@ -61,8 +61,9 @@ def place_of(identity: str, news: Json, is_live: bool, is_stored: bool) -> Json:
 
 
 def stop_detail(outcome: Json) -> str:
-    who, scores = "by ASHA" if outcome["stopped_by"] == "asha" else "in W&B", outcome["dev_f1"]
-    return f"{who} after task {len(scores)}, at dev F1 {scores[-1]:.2f}" if scores else f"{who} during task 1"
+    by_race, scores = outcome["stopped_by"] == "asha", outcome["dev_f1"]
+    who, early = ("by the race", "before task 1") if by_race else ("in W&B", "during task 1")
+    return f"{who} after task {len(scores)}, at dev F1 {scores[-1]:.2f}" if scores else f"{who} {early}"
 
 
 class Eta:

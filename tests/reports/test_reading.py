@@ -48,7 +48,7 @@ def test_each_run_without_a_result_is_shown_as_what_it_is(sweep):
     lacking = {row["trial"]: row["detail"] for row in table(sweep, name="unfinished")}
     assert len(lacking) == 6
     assert lacking["sam.rho=0.5 tasks.order=1"] == "loss/ed is nan"
-    assert lacking["sam.rho=0.4 tasks.order=1"] == "by ASHA after task 1, at dev F1 12.50"
+    assert lacking["sam.rho=0.4 tasks.order=1"] == "by the race after task 1, at dev F1 12.50"
     assert "14 runs: 8 finished, 1 unfinished, 1 stopped, 1 failed, 3 queued." in prose(sweep)
 
 

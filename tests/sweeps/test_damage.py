@@ -31,7 +31,7 @@ def damage(file, how="cut off"):
 
 @pytest.fixture
 def sweep(tmp_path):
-    """Three finished trials, and one that ASHA has stopped."""
+    """Three finished trials, and one that the race has stopped."""
     runs = {rho: manifest({"sam.rho": rho}) for rho in (0.1, 0.2, 0.3, 0.4)}
     write_listing(tmp_path, {run["identity"]: {"sam.rho": rho} for rho, run in runs.items()})
     folders = [tmp_path / "trials" / run["identity"] for run in runs.values()]

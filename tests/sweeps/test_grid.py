@@ -85,7 +85,7 @@ def test_a_dry_run_warns_of_what_would_do_nothing_here(sweep_file, caplog):
     cells(
         sweep_file("grid: {seed: [1]}", "scheduler: asha", "asha: {first_task: 3}", "resources: {cpu: 1e4}")
     )
-    assert "ASHA will stop nothing" in caplog.text
+    assert "will drop nothing" in caplog.text
     assert "cannot run a trial of 10000 CPU" in caplog.text
 
 

@@ -23,8 +23,11 @@ def test_one_worker_outlives_a_failed_and_a_stopped_trial(
     lines = [
         "grid: {train.learning_rate: [0.01, 1e-7, 0.0101]}",
         "include: [{sam.rho: 1e30}, {sam.rho: 0.2}]",
+        "scheduler: asha",
+        "asha: {first_task: 2}",
+        "max_concurrent: 1",
     ]
-    file = sweep_file(*lines, "scheduler: asha", "max_concurrent: 1", **{"wandb.mode": "offline"})
+    file = sweep_file(*lines, **{"wandb.mode": "offline"})
     # A folder named ced in the working folder, and a home in which Ray has never run.
     (tmp_path / "ced").mkdir()
     (tmp_path / "ced" / "__init__.py").touch()

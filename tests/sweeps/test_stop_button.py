@@ -21,7 +21,7 @@ def test_a_stopped_trial_is_neither_retried_nor_ranked_and_resumes(sweep_file, t
     monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "0.1")
     monkeypatch.setitem(RunStopChecker.__init__.__kwdefaults__, "poll_interval", 0.1)
     monkeypatch.setattr(Tracker, "mirror", press_stop_once)
-    # ASHA compares no two seeds, so it stops nothing here. But a trial that it had stopped would not resume.
+    # A race of one setting drops nothing, and must not take the user's stop for a verdict of its own.
     out, file = tmp_path / "out", sweep_file("grid: {seed: [1, 2]}", "scheduler: asha", method="sharpseq")
     with logged_in(monkeypatch) as server:
         assert "stopped in W&B" in run_command("sweep", file, "wandb.mode=online", "--out", out)

@@ -59,9 +59,10 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         self._eta, self._progress = Eta(), progress_bar()
         self._eta.expect(scheduler.waiting)
         self._bar = self._progress.add_task("Tasks learnt", total=None)
-        # These four are by Tune's id for a trial.
+        # These five are by Tune's id for a trial.
         self._jobs: dict[str, Job] = {}
         self._running: set[str] = set()
+        self._pausing: set[str] = set()
         self._dev_f1: dict[str, list[float]] = {}
         # What a worker has said that it is about to raise.
         self._announced: dict[str, Failure] = {}
@@ -105,7 +106,9 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
 
     def next_config(self, trial_id: str) -> Any:
         """The config of Tune's next trial, None if Tune should ask again later, or `Searcher.FINISHED`."""
-        if job := self._scheduler.next_job(self._slots(), self._expect):
+        job = self._scheduler.next_job(self._slots(), self._expect)
+        self._store_stops()  # The end of a search settles the race's field.
+        if job:
             self._jobs[trial_id] = job
             (trial,) = job.trials  # A worker trains one trial at a time.
             return {"trial": trial}
@@ -130,13 +133,14 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
             seconds = result["time_this_iter_s"] if is_new else None
             self._eta.advance(trial, result["hostname"], len(dev_f1), seconds)
             self._scheduler.record(trial, dev_f1)
-            if is_new and len(dev_f1) >= job.until:
-                if not (following := self._scheduler.follow_up(job)):
-                    folder.record_stop(trial.identity, dev_f1)
-                    return True
-                self._jobs[trial_id] = following
+            if job.until <= len(dev_f1) < trial.task_count:
+                if following := self._scheduler.follow_up(job, self._slots()):
+                    self._jobs[trial_id] = following
+                else:
+                    self._pausing.add(trial_id)
+        self._store_stops()
         self._show()
-        return False
+        return trial_id in self._pausing
 
     def stop_all(self) -> bool:
         return self._halt is not None or self._lease.is_lost
@@ -182,17 +186,37 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
 
     def _end(self, ended: RayTrial) -> None:
         self._running.discard(ended.trial_id)
-        self._eta.end(trial := ended.config["trial"])
+        trial = ended.config["trial"]
+        if ended.trial_id in self._pausing:
+            self._eta.pause(trial)
+            self._scheduler.pause(trial)
+        else:
+            self._take_outcome(trial)
+        self._store_stops()
+        self._show()
+
+    def _take_outcome(self, trial: Trial) -> None:
+        self._eta.end(trial)
         try:
             outcome = self._context.folder.outcome(trial.identity)
         except OSError:  # Losing one score is better than ending the running trials.
             outcome = {"status": "ended"}
         dev_f1 = outcome["dev_f1"][-1] if outcome["status"] == "finished" else None
+        if dev_f1 is not None:
+            self._scheduler.record(trial, outcome["dev_f1"])
         self._scheduler.end(trial, dev_f1)
-        state = outcome["status"] if dev_f1 is None else f"dev F1 {dev_f1:5.2f}"
+        self._log_end(outcome["status"] if dev_f1 is None else f"dev F1 {dev_f1:5.2f}", trial.name)
+
+    def _store_stops(self) -> None:
+        for trial, dev_f1 in (dropped := self._scheduler.take_dropped()).items():
+            self._context.folder.record_stop(trial.identity, dev_f1)
+            self._eta.end(trial)
+        for setting in dict.fromkeys(trial.setting for trial in dropped):
+            self._log_end("dropped", setting)
+
+    def _log_end(self, state: str, name: str) -> None:
         count = self._eta.trials + self._scheduler.search.unproposed
-        logger.info("[%d/%d] %-12s  %s", self._eta.ended, count, state, trial.name)
-        self._show()
+        logger.info("[%d/%d] %-12s  %s", self._eta.ended, count, state, name)
 
     def _show(self) -> None:
         eta, unproposed = self._eta, self._scheduler.search.unproposed

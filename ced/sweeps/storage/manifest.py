@@ -11,6 +11,7 @@ from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.config.stored import read_settings
 from ced.files import Json
 from ced.manifests import Record
+from ced.sweeps.space import Draws
 
 SWEEP_FORMAT = 1
 MANIFEST = "sweep.json"
@@ -26,6 +27,7 @@ class SweepManifest(Record, BaseModel):
     axes: list[str] = []
     tasks: dict[str, int] = {}
     search: str = "grid"
+    draws: Draws = "independent"
     unproposed: int = 0
     ranges: dict[str, _Range] = {}
     # The fixed baselines that ran beside the search.

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,13 +19,14 @@ from ced.files import Json, absolute, as_path, json_bytes
 from ced.lease import Lease
 from ced.manifests import parse_record
 from ced.models.recipe import FEATURE_VERSION, is_outdated
-from ced.sweeps.space import Trial
+from ced.sweeps.space import Draws, Trial
 from ced.sweeps.storage.base import DRIVERS, Disk, Storage
 from ced.sweeps.storage.manifest import MANIFEST, SWEEP_FORMAT, SweepManifest, rebuilt
 from ced.sweeps.storage.trials import (
     checked_result,
     error_file,
     outcome_of,
+    scores_so_far,
     stop_file,
     stored_identities,
     stored_run,
@@ -144,6 +145,12 @@ class SweepFolder:
         started, listed = self._started(), self.checked_manifest().get("trials", {})
         return {key: values for key, values in listed.items() if key in started}
 
+    def draws(self) -> Draws:
+        """How this sweep draws its settings. One that has begun goes on in the way that it began."""
+        manifest = self.manifest()
+        is_new = "damage" in manifest or not (manifest and self._started())
+        return manifest.get("draws", "sobol" if is_new else "independent")
+
     def shows(self, claim: Claim) -> bool:
         """Whether this node sees the driver's marker. It lists the folder, which refreshes NFS's cache."""
         parent, _, name = claim.marker.partition("/")
@@ -213,6 +220,13 @@ class SweepFolder:
             for trial, outcome in zip(trials, found, strict=True)
         ]
 
+    def with_progress(self, outcomes: Mapping[str, Json]) -> dict[str, Json]:
+        """Add the `dev_f1` so far to the outcome of each trial that was paused or interrupted."""
+        begun = (key for key in self._started() if key in outcomes and "dev_f1" not in outcomes[key])
+        return {**outcomes} | {
+            key: outcomes[key] | {"dev_f1": scores_so_far(self.storage, key)} for key in begun
+        }
+
     def explain_syncing(self) -> None:
         """Say how to upload the W&B runs that were logged offline."""
         if isinstance(self.storage, Disk):
@@ -224,7 +238,7 @@ class SweepFolder:
                 "wandb sync DIR/trials/*/*/wandb/offline-run-*"
             )
 
-    def record_stop(self, identity: str, dev_f1: list[float], by: str = "asha") -> None:
+    def record_stop(self, identity: str, dev_f1: Sequence[float], by: str = "asha") -> None:
         self._note(stop_file(identity), json_bytes({"format": SWEEP_FORMAT, "dev_f1": dev_f1, "by": by}))
 
     def record_error(self, identity: str, report: str) -> None:

@@ -100,5 +100,12 @@ def stored_run(storage: Storage, identity: str) -> Json | None:
     return None
 
 
+def scores_so_far(storage: Storage, identity: str) -> list[float]:
+    """The dev F1 after each task of a trial that has started. It is empty if the trial is damaged."""
+    with suppress(UserError), storage.open_run(identity) as folder:
+        return [task["dev"]["f1"] for task in folder.finished_tasks()]
+    return []
+
+
 def _read_each(storage: Storage, identities: list[str]) -> Iterator[Json]:
     return filter(None, (stored_run(storage, identity) for identity in identities))
