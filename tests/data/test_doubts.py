@@ -225,3 +225,26 @@ def test_a_blind_test_file_is_left_out_and_can_be_predicted_on(tmp_path, suffix,
     assert (report["types"], report["flaws"]) == ({"Quit": {"train": 5, "dev": 1, "test": 1}}, [])
     assert [own["file"] for own in report["readings"] if "no labels" in own["reading"]] == [str(test)]
     assert [document["text"] for document in read_documents(tmp_path)] == ["Men left"]
+
+
+TABLE = "text|trigger|type\nSteam scalded him.|scalded|Injure\nAll was calm.||\n"
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.csv", ","), ("a.md", "\t")])
+@pytest.mark.parametrize(
+    "pasted",
+    ["```tsv\n{}```\n", "{}```", "Here it is:\n~~~\n{} ~~~~||\r\n\n", "```\n{0}```\n\n```csv\n{0}```"],
+)
+def test_a_table_in_markdown_fences_reads_as_the_table(tmp_path, name, separator, pasted):
+    clean, fenced = (
+        saved(tmp_path / folder / name, text.replace("|", separator))
+        for folder, text in (("clean", TABLE), ("fenced", pasted.format(TABLE)))
+    )
+    assert read(fenced) == read(clean)
+    assert list(read_documents(fenced, "text"))[-1] == list(read_documents(clean, "text"))[-1]
+
+
+def test_prose_after_a_fenced_table_is_refused(tmp_path):
+    path = saved(tmp_path / "a.tsv", f"```\n{TABLE}```\n\nTell me if you need more.\n".replace("|", "\t"))
+    with pytest.raises(ced.UserError, match=r"a.tsv:7: .*fence"):
+        read(path)

@@ -27,3 +27,8 @@ def test_records(tmp_path, record, sentences):
 
 def test_a_column_of_ids(tmp_path):
     assert read(saved(tmp_path / "a.conll", "w1 Men O\nw2 hit B-A\n"), version=1)[0] == [("w1 w2", "w2=A")]
+
+
+def test_a_markdown_fence(tmp_path):
+    path = saved(tmp_path / "a.tsv", "text\ttrigger\ttype\nMen hit it\thit\tA\n```\n")
+    assert read(path, version=1)[0] == [("Men hit it", "hit=A"), ("` ` `",)]

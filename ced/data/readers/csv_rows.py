@@ -1,6 +1,7 @@
-"""CSV and TSV as spreadsheets save them: with any usual separator, empty rows, or a title on top."""
+"""CSV and TSV as people save them: with any usual separator, empty rows, a title or Markdown fences."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,8 @@ from ced.data.readers.values import plain_name
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _MAX_LINES_ABOVE_HEADER = 30
+# As in "```" and "```tsv", around a table that was copied from Markdown.
+_FENCE = re.compile(r"(```+|~~~+) ?\w*")
 
 
 class Header(NamedTuple):
@@ -51,7 +54,7 @@ def read_rows(
     with findings.at(path, header.line):
         if twice := [name for name in names if names.count(name) > 1]:
             raise BrokenRecord(f"two columns are called {twice[0]!r:.60}. Rename one.")
-    taken = list[str]()
+    taken, is_past_fence = list[str](), False
     reader = csv.reader(
         _noting(lines, taken), delimiter=header.separator, skipinitialspace=header.is_padded, strict=True
     )
@@ -66,8 +69,15 @@ def read_rows(
                     f"this row has {len(cells)} cells, and the header has {len(names)}. Put double quotes "
                     f"round a cell that holds {_SEPARATORS[header.separator]}."
                 )
-            # Files that were joined repeat their header.
-            if any(map(str.strip, cells)) and not _repeats(cells, plain):
+            if not any(map(str.strip, cells)):
+                continue
+            if findings.options.version > 1 and _FENCE.fullmatch("\n".join(cells).strip()):
+                is_past_fence = True
+            elif _repeats(cells, plain):  # Files that were joined repeat their header.
+                is_past_fence = False
+            elif is_past_fence:
+                raise BrokenRecord("this line follows a Markdown fence. Remove the line, or the fence.")
+            else:
                 row = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
         if row:
             yield line, row
