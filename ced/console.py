@@ -20,8 +20,8 @@ _MAX_FRACTION_TERM = 1000
 
 
 @contextmanager
-def logging_at(level: int) -> Iterator[None]:
-    logger = logging.getLogger("ced")
+def logging_at(level: int, name: str = "ced") -> Iterator[None]:
+    logger = logging.getLogger(name)
     earlier = logger.level
     logger.setLevel(level)
     try:

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 from ced.errors import UserError, is_collection, short_repr
 
 if TYPE_CHECKING:
-    pass
-if TYPE_CHECKING:
     from ced.data.readers.in_memory import StagedCorpora
 
 PathLike = str | os.PathLike[str]

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from ced.data.readers.discovery import corpus_files, has_blind_test, note_unused
 from ced.data.readers.flaws import Findings, location
-from ced.data.readers.reader import (
-    read_sentences,
-)
+from ced.data.readers.reader import read_sentences
 from ced.data.readers.type_names import with_one_spelling
 from ced.data.sentence import Sentence
 from ced.errors import UserError

@@ -3,16 +3,13 @@
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from ced.data.conventions import Conventions
 from ced.errors import UserError
 from ced.files import Json
 from ced.manifests import Record, parse_record, write_checked
-from ced.models.decoding import Confidence
 from ced.training import migrate
 
 EXPORT_MANIFEST = "export.json"
@@ -24,12 +21,13 @@ _CHECKED = (ENCODER, WEIGHTS, HEAD, TOKENIZER)
 FILES = (*_CHECKED, REQUIREMENTS, EXPORT_MANIFEST)
 
 
-class Description(NamedTuple):
+class Description(BaseModel):
     """All that it takes to turn text into candidates, and their logits into events."""
 
     classes: list[str]
     conventions: Conventions
-    confidence: Confidence
+    # The lines of its `Confidence`.
+    confidence: list[tuple[float, float]]
     # The value of data.candidates.
     rule: str
     # The training corpus's `corpus_id`.
@@ -46,15 +44,9 @@ class Framing(BaseModel):
     room: int
 
 
-class _ExportManifest(Record, extra="forbid"):
+class ExportManifest(Description, Record, extra="forbid"):
     format: int
     precision: str
-    classes: list[str]
-    conventions: Conventions
-    confidence: list[tuple[float, float]]
-    rule: str
-    # The training corpus's `corpus_id`.
-    trained_on: str | None
     framing: Framing
     crc32: dict[str, int]
 
@@ -69,42 +61,35 @@ class _ExportManifest(Record, extra="forbid"):
 
 
 def write_manifest(folder: Path, description: Description, framing: Framing, precision: str) -> None:
-    classes, conventions = _without_removed_types(description.classes, description.conventions)
-    manifest = _ExportManifest(
+    manifest = ExportManifest(
         format=EXPORT_FORMAT,
         precision=precision,
-        classes=classes,
-        conventions=conventions,
-        confidence=description.confidence.lines.tolist(),
-        rule=description.rule,
-        trained_on=description.trained_on,
         framing=framing,
         crc32={name: _checksum(folder / name) for name in _CHECKED},
+        **dict(_without_removed_types(description)),
     )
     write_checked(folder / EXPORT_MANIFEST, manifest)
 
 
-def read_manifest(folder: Path) -> tuple[Description, Framing]:
+def read_manifest(folder: Path) -> ExportManifest:
     path = folder / EXPORT_MANIFEST
-    _, manifest = parse_record(path.read_bytes(), path, _ExportManifest, EXPORT_FORMAT)
+    _, manifest = parse_record(path.read_bytes(), path, ExportManifest, EXPORT_FORMAT)
     for name in _CHECKED:
         if not (folder / name).is_file() or manifest.crc32.get(name) != _checksum(folder / name):
             raise UserError(f"{folder / name}: this file is damaged or missing. Copy or export it again.")
-    confidence = Confidence(np.array(manifest.confidence))
-    description = Description(
-        manifest.classes, manifest.conventions, confidence, manifest.rule, manifest.trained_on
-    )
-    return description, manifest.framing
+    return manifest
 
 
-def _without_removed_types(classes: list[str], conventions: Conventions) -> tuple[list[str], Conventions]:
+def _without_removed_types(description: Description) -> Description:
     """Blank the names of removed types' classes, which keep their numbers, and drop the counts."""
+    classes, conventions = description.classes, description.conventions
     numbers = conventions.type_numbers(classes)[1:]
     classes = [name if number else "" for name, number in zip(classes, numbers, strict=True)]
     shown_as = {name: shown for name, shown in conventions.shown_as.items() if shown}
     names = {*classes, *shown_as.values()}
     type_ids = {name: number for name, number in conventions.type_ids.items() if name in names}
-    return classes, replace(conventions, shown_as=shown_as | {"": None}, type_ids=type_ids, mentions={})
+    conventions = replace(conventions, shown_as=shown_as | {"": None}, type_ids=type_ids, mentions={})
+    return description.model_copy(update={"classes": classes, "conventions": conventions})
 
 
 def _checksum(path: Path) -> int:

@@ -15,16 +15,7 @@ from pydantic import Field, model_validator
 from ced.config.keys import flatten
 from ced.config.relevance import is_bookkeeping
 from ced.errors import DamagedFile, UserError, is_disk_full
-from ced.files import (
-    Folder,
-    Json,
-    Store,
-    final_name,
-    guarded,
-    remove_partials,
-    write_bytes,
-    write_json,
-)
+from ced.files import Folder, Json, Store, final_name, guarded, remove_partials, write_bytes, write_json
 from ced.lease import Lease, is_note
 from ced.manifests import Record, parse_record
 from ced.training import migrate

@@ -52,8 +52,7 @@ _SHARD = re.compile(r"-\d+-of-\d+")  # As in Hugging Face's train-00001-of-00002
 
 def export_files(folder: Path) -> list[Path]:
     """List the JSON files and tables of a folder with one for each annotator. A brat folder has none."""
-    files = (file for file in sorted(folder.iterdir()) if file.is_file() and not file.name.startswith("."))
-    exports = [file for file in files if file.suffix.lower() in (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".tsv")]
+    exports = _ending_in(folder, *JSON_SUFFIXES, *TABLE_SUFFIXES, ".tsv")
     return [] if exports and annotation_files(folder) else exports
 
 

@@ -3,7 +3,6 @@
 So records are read just as a file is, with the same checks, and a run stores a path as it always does.
 """
 
-import hashlib
 import json
 import os
 import tempfile
@@ -37,8 +36,7 @@ class StagedCorpora(ExitStack):
             files = {f"{name.lower()}.jsonl": _json_lines(records) for name, records in corpus.items()}
         else:
             files = {"": _json_lines(_rows(corpus) if isinstance(corpus, Mapping) else corpus)}
-        name = hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:16]
-        root = Path(self._folder, f"records-{name}" + ".jsonl" * ("" in files)).resolve()
+        root = Path(self._folder, f"records-{digest(files)}" + ".jsonl" * ("" in files)).resolve()
         for file, lines in files.items():
             (root / file).parent.mkdir(exist_ok=True)
             (root / file).write_text(lines)

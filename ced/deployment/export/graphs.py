@@ -3,13 +3,14 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import cast
 
 import onnx
 import torch
 from torch import Tensor, nn
 
+from ced.console import logging_at
 from ced.errors import UserError, first_line
 from ced.models.detector import SpanDetector
 from ced.models.encoder import Encoder
@@ -104,13 +105,7 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: tuple[int, ...
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter warns of torch's own internals, and of libraries that no encoder needs."""
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+            stack.enter_context(logging_at(logging.ERROR, name))
+        yield

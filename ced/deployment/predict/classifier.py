@@ -1,7 +1,6 @@
 """A model at work: from a stream of sentences with candidates to each candidate's type."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple, Protocol, TypeVar
@@ -12,11 +11,13 @@ from ced.config.entries import Entries
 from ced.data.corpus import NA, Corpus, unlabelled_corpus
 from ced.data.sentence import WordSpan
 from ced.deployment.export_folder import EXPORT_MANIFEST, Description
-from ced.models.decoding import Tagger
+from ced.models.decoding import Confidence, Tagger
 
 T = TypeVar("T")
 # Anything of the caller's, a sentence's words, and its candidates.
 Input = tuple[T, Sequence[str], Sequence[WordSpan]]
+# By span: its sentence, first word and end; its decided and its likeliest type; and their probabilities.
+_Decisions = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # Enough to sort into batches with little padding, and a bound on the memory.
 _WORDS_PER_ROUND = 16384
@@ -66,7 +67,10 @@ class Classifier:
 
     def __init__(self, path: Path, overrides: Entries):
         self._scorer, self._lock = open_scorer(path, overrides), Lock()
-        classes, self.conventions, self._confidence, self.rule, self.trained_on = self._scorer.description
+        about = self._scorer.description
+        classes, self.conventions = about.classes, about.conventions
+        self.rule, self.trained_on = about.rule, about.trained_on
+        self._confidence = Confidence(np.array(about.confidence))
         # A batch of text that keeps the hardware busy, and is soon done.
         self.batch_characters = _CHARACTERS_PER_THREAD * self._scorer.parallelism
         labels = self.conventions.labels_by_type(classes)
@@ -86,53 +90,45 @@ class Classifier:
     def read(self, sentences: Iterable[tuple[T, Sequence[str]]]) -> Iterator[tuple[T, list[Prediction]]]:
         """Find and classify the spans of sentences that list no candidates, as in raw text."""
         inputs = ((tag, words, self.conventions.candidates(words)) for tag, words in sentences)
-        if not self.conventions.tagged:
-            return self.classify(inputs)
-        return (answer for chunk in _rounds(inputs) for answer in self._tag(chunk))
+        return self._in_rounds(inputs, self._tag if self.conventions.tagged else self._classify)
 
     def classify(self, inputs: Iterable[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
+        return self._in_rounds(inputs, self._classify)
+
+    def _in_rounds(
+        self, inputs: Iterable[Input[T]], decide: Callable[[Corpus], _Decisions]
+    ) -> Iterator[tuple[T, list[Prediction]]]:
         names = [None, *self.types]
         for chunk in _rounds(inputs):
-            answers = iter(self._answers(chunk))
-            for tag, _, spans in chunk:
-                own = zip(spans, islice(answers, len(spans)), strict=True)
-                yield tag, [Prediction(s, names[int(a[0])], a[1], names[int(a[2])], a[3]) for s, a in own]
+            corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
+            found: list[list[Prediction]] = [[] for _ in chunk]
+            if len(corpus.spans):
+                spans, types, chances = decide(corpus)
+                scores = self._confidence(chances, self._first_class[types])
+                rows = zip(spans.tolist(), types.tolist(), scores.tolist(), strict=True)
+                for (number, *span), (own, best), (score, chance) in rows:
+                    found[number].append(Prediction(WordSpan(*span), names[own], score, names[best], chance))
+            yield from zip((tag for tag, *_ in chunk), found, strict=True)
 
-    def _tag(self, chunk: list[Input[T]]) -> Iterator[tuple[T, list[Prediction]]]:
-        """Tag the words and join them into triggers. A trigger's score is that of its least certain word."""
-        corpus, tagger = unlabelled_corpus([(words, spans) for _, words, spans in chunk]), self._tagger
-        found: list[list[Prediction]] = [[] for _ in chunk]
-        if rows := len(corpus.spans):
-            logits, preferences = self._score(corpus)
-            chances = _summed(logits, tagger.tag_of_class)
-            deciding = chances if preferences is None else _summed(preferences, tagger.tag_of_class)
-            tags = tagger.decode(deciding, corpus.spans[:, :2])
-            first = np.flatnonzero(tags < tagger.openings)
-            likeliest = np.where(tags == NA, 1 + chances[:, 1 : tagger.openings].argmax(axis=1), tags)
-            columns = np.stack([tags, likeliest], axis=1)
-            least = np.minimum.reduceat(np.take_along_axis(chances, columns, axis=1), first)
-            scores = self._confidence(least, self._first_class[types := columns[first]])
-            names, lengths = [None, *self.types], np.diff(first, append=rows)
-            parts = (corpus.spans[first], lengths, types, scores)
-            for (number, start, _), length, (own, best), (score, chance) in zip(
-                *(part.tolist() for part in parts), strict=True
-            ):
-                found[number].append(
-                    Prediction(WordSpan(start, start + length), names[own], score, names[best], chance)
-                )
-        return zip((tag for tag, *_ in chunk), found, strict=True)
-
-    def _answers(self, chunk: list[Input[T]]) -> list[list[float]]:
-        """For each candidate, its class and its most probable type, each followed by its probability."""
-        corpus = unlabelled_corpus([(words, spans) for _, words, spans in chunk])
-        if not len(corpus.spans):
-            return []
+    def _classify(self, corpus: Corpus) -> _Decisions:
         logits, preferences = self._score(corpus)
         by_type = _summed(logits, self._type_of)
         decided = by_type.argmax(axis=1) if preferences is None else self._type_of[preferences.argmax(axis=1)]
         types = np.stack([decided, 1 + by_type[:, 1:].argmax(axis=1)], axis=1)
-        scores = self._confidence(np.take_along_axis(by_type, types, axis=1), self._first_class[types])
-        return np.stack([types, scores], axis=2).reshape(-1, 4).tolist()
+        return corpus.spans, types, np.take_along_axis(by_type, types, axis=1)
+
+    def _tag(self, corpus: Corpus) -> _Decisions:
+        """Tag the words and join them into triggers. A trigger's score is that of its least certain word."""
+        (logits, preferences), tagger = self._score(corpus), self._tagger
+        chances = _summed(logits, tagger.tag_of_class)
+        deciding = chances if preferences is None else _summed(preferences, tagger.tag_of_class)
+        tags = tagger.decode(deciding, corpus.spans[:, :2])
+        first = np.flatnonzero(tags < tagger.openings)
+        likeliest = np.where(tags == NA, 1 + chances[:, 1 : tagger.openings].argmax(axis=1), tags)
+        types = np.stack([tags, likeliest], axis=1)
+        spans = corpus.spans[first]
+        spans[:, 2] = spans[:, 1] + np.diff(first, append=len(tags))
+        return spans, types[first], np.minimum.reduceat(np.take_along_axis(chances, types, axis=1), first)
 
     def _score(self, corpus: Corpus) -> tuple[np.ndarray, np.ndarray | None]:
         with self._lock:  # A tokenizer takes one caller at a time, and a tuned encoder is lent its weights.

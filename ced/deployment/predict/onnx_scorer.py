@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from ced.config.entries import Entries
 from ced.data.corpus import Corpus
-from ced.deployment.export_folder import ENCODER, HEAD, TOKENIZER, read_manifest
+from ced.deployment.export_folder import ENCODER, HEAD, TOKENIZER, Description, read_manifest
 from ced.errors import UserError
 from ced.host import thread_count
 from ced.models.pieces import sentence_pieces, windows
@@ -29,7 +29,9 @@ class OnnxScorer:
         for key, entry in overrides.items():
             if (key, str(entry)) not in (("train.device", "cpu"), ("train.device", "auto")):
                 raise UserError(f"{entry.origin}: an exported model runs on the CPU, and takes no settings.")
-        self.description, self._framing = read_manifest(folder)
+        manifest = read_manifest(folder)
+        self.description: Description = manifest
+        self._framing = manifest.framing
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         self._tokenizer.encode_special_tokens = True  # So that "[SEP]" in a sentence stays text.
         self._encoder, self._head = _session(folder / ENCODER), _session(folder / HEAD)

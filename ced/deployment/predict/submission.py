@@ -1,6 +1,5 @@
 """MAVEN's leaderboard file: a zipped results.jsonl with a type's number for each listed candidate."""
 
-import io
 import json
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
@@ -11,7 +10,7 @@ from ced.data.readers.json_records import read_records
 from ced.data.readers.research import MavenTest, parse_maven_test
 from ced.deployment.predict.classifier import Classifier
 from ced.errors import UserError
-from ced.files import write_bytes
+from ced.files import replacing
 
 _NO_EVENT = 0
 
@@ -47,7 +46,5 @@ def write_submission(classifier: Classifier, documents: list[MavenTest], out: Pa
     lines = (
         {"id": document.id, "predictions": own} for document, own in zip(documents, predictions, strict=True)
     )
-    content = io.BytesIO()
-    with ZipFile(content, "w", ZIP_DEFLATED) as archive:
+    with replacing(out) as partial, ZipFile(partial, "w", ZIP_DEFLATED) as archive:
         archive.writestr("results.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
-    write_bytes(out, content.getvalue())

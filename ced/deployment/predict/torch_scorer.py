@@ -47,4 +47,10 @@ def describe(learner: Learner, settings: Settings) -> Description:
     if rule not in ("auto", "tags"):
         conventions = replace(conventions, rule=rule)
     trained_on = corpus_id(settings.data.path) if settings.data.path else None
-    return Description(list(learner.types), conventions, confidence_of(learner), rule, trained_on)
+    return Description(
+        classes=list(learner.types),
+        conventions=conventions,
+        confidence=confidence_of(learner).lines.tolist(),
+        rule=rule,
+        trained_on=trained_on,
+    )
