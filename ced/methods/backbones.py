@@ -18,10 +18,9 @@ from ced.methods.sentence_samplers import GroupedSpanSampler, SentenceSampler
 from ced.models.detector import SpanDetector
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import EncoderSpec
-from ced.models.features import cached_features, row_width, table_type
+from ced.models.features import CacheEntry, row_width, table_type
 from ced.models.prompt_detector import PromptDetector
-from ced.models.sentence_source import SentenceSource
-from ced.models.source import Source, VectorSource, vector_source
+from ced.models.source import SentenceSource, Source, VectorSource, vector_source
 from ced.models.tuned_detector import TunedDetector
 from ced.models.tuning import TunedWeights, first_weights, make_tunable
 
@@ -95,7 +94,7 @@ class CachedFeatures(Backbone):
     tuned: TunedWeights | None = None
 
     def new_detector(self, settings: Settings) -> SpanDetector:
-        return SpanDetector.of(self._width, settings.head)
+        return SpanDetector(self._width, settings.head)
 
     def source(self, learner: Learner) -> Source:
         return self._source
@@ -135,7 +134,7 @@ class CachedFeatures(Backbone):
     @cached_property
     def _table(self) -> np.ndarray:
         layers, precision = self._settings.layers, self._settings.precision
-        table = cached_features(
+        table = CacheEntry(
             self.corpus,
             self.spec,
             layers,
@@ -144,7 +143,7 @@ class CachedFeatures(Backbone):
             self._corpus_name,
             self.tuned,
             self._neighbours,
-        )
+        ).table()
         return cast(np.ndarray, table)  # A source only indexes it, and asks for its shape, type and size.
 
     @cached_property

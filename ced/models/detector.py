@@ -75,31 +75,20 @@ class SpanDetector(nn.Module):
     # The classes that are never predicted.
     silenced: Tensor | None
 
-    def __init__(
-        self,
-        inputs: int,
-        width: int,
-        dropout: float,
-        depth: int = 2,
-        input_dropout: float = 0,
-        pooling: str = "join",
-    ):
+    def __init__(self, inputs: int, head: HeadSettings):
         super().__init__()
-        self.vector_width, self._averages = inputs, pooling == "mean"
-        self.input_dropout = Dropout(input_dropout) if input_dropout else nn.Identity()
-        self.trunk = layers([inputs // 2 if self._averages else inputs] + [width] * depth, dropout)
+        self.vector_width, self._averages = inputs, head.pooling == "mean"
+        self.input_dropout = Dropout(head.input_dropout) if head.input_dropout else nn.Identity()
+        sizes = [inputs // 2 if self._averages else inputs] + [head.width] * head.depth
+        self.trunk = layers(sizes, head.dropout)
         # The trunk's dropout lies between its layers, so a trunk of one has it here.
-        self.last_dropout = Dropout(dropout) if depth == 1 and dropout else nn.Identity()
-        self.classifier = nn.Parameter(torch.zeros(0, width))
+        self.last_dropout = Dropout(head.dropout) if head.depth == 1 and head.dropout else nn.Identity()
+        self.classifier = nn.Parameter(torch.zeros(0, head.width))
         self.register_buffer("class_means", None)
         self.register_buffer("correction", None)
         self.register_buffer("standardisation", None)
         self.register_buffer("silenced", None)
         self.register_module("kernel", None)
-
-    @staticmethod
-    def of(inputs: int, head: HeadSettings) -> "SpanDetector":
-        return SpanDetector(inputs, head.width, head.dropout, head.depth, head.input_dropout, head.pooling)
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
         """Score a batch. With `is_vectors`, it holds span vectors, whatever this detector otherwise reads."""

@@ -143,9 +143,6 @@ class Encoder:
             self.model.gradient_checkpointing_enable(options)
         self.model.disable_input_require_grads()  # The prompts already make the input need a gradient.
 
-    def pieces(self, corpus: Corpus) -> Iterator[tuple[list[int], range, np.ndarray]]:
-        return sentence_pieces(corpus, self.word_pieces)
-
     def word_pieces(self, words: set[str]) -> dict[str, list[int]]:
         """Tokenise each word. One that the tokenizer erases, such as a zero-width space, becomes unknown."""
         texts = [[word and self.recipe.word_prefix + word] for word in words]
@@ -160,7 +157,7 @@ class Encoder:
 
     def _windows(self, corpus: Corpus) -> Iterator[_Window]:
         """One window per sentence, or several equal ones for a sentence that the encoder cannot hold."""
-        for pieces, own_rows, span_ends in self.pieces(corpus):
+        for pieces, own_rows, span_ends in sentence_pieces(corpus, self.word_pieces):
             for start, end in windows(len(pieces), self.room):
                 rows, halves = np.nonzero((start <= span_ends) & (span_ends < end))
                 sequence = [self.recipe.start, *pieces[start:end], self.recipe.end]

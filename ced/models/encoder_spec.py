@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from ced.errors import UserError
+from ced.errors import UserError, first_line
 from ced.files import digest
 from ced.models.recipe import FAMILIES, FEATURE_VERSION, FETCHING_CODE
 
@@ -123,10 +123,9 @@ def cannot_load(name: str, error: Exception) -> UserError:
 
     if advice := hub_advice(name, error):
         return UserError(f"the encoder '{name}' cannot be loaded: {advice}")
-    reason = str(error).strip().partition("\n")[0].rstrip(".")
     return UserError(
-        f"the encoder '{name}' cannot be loaded: {reason}. Set encoder.name to a BERT-like model on the "
-        "Hugging Face hub, or to a folder with its config, weights and tokenizer."
+        f"the encoder '{name}' cannot be loaded: {first_line(error)}. Set encoder.name to a BERT-like model "
+        "on the Hugging Face hub, or to a folder with its config, weights and tokenizer."
     )
 
 

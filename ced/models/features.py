@@ -15,6 +15,7 @@ from ced.data.corpus import Corpus
 from ced.errors import UserError
 from ced.files import digest, remove_partials, replacing
 from ced.models.cache import note_use, table_path, writers_lock
+from ced.models.encoder import Encoder
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
 from ced.models.table_file import CheckedTable, DamagedTable, TableFile, new_table
@@ -31,52 +32,38 @@ def row_width(spec: EncoderSpec, layers: tuple[int, ...], neighbours: bool) -> i
     return 2 * (len(layers) + 2 * neighbours) * spec.width
 
 
-def cached_features(
-    corpus: Corpus,
-    spec: EncoderSpec,
-    layers: tuple[int, ...],
-    precision: str,
-    device: torch.device,
-    corpus_name: str | None = None,
-    tuned: TunedWeights | None = None,
-    neighbours: bool = False,
-) -> CheckedTable:
-    """A read-only table with one vector for each of the corpus's rows. `ced cache` shows `corpus_name`."""
-    computed_in = "bfloat16" if uses_bfloat16(precision, device) else "float32"
-    entry = _Entry(
-        corpus,
-        corpus_name,
-        spec,
-        layers,
-        computed_in,
-        np.dtype(table_type(precision)),
-        device,
-        tuned,
-        neighbours,
-    )
-    try:
-        file = entry.open(entry.path)
-    except FileNotFoundError:
-        file = entry.make()
-    except DamagedTable as damage:
-        file = entry.repair(damage)
-    note_use(file.path)
-    return CheckedTable(file, entry.repair)
-
-
 @dataclass(frozen=True)
-class _Entry:
+class CacheEntry:
     """One table of the cache, and all that it takes to encode it."""
 
     corpus: Corpus
-    corpus_name: str | None
     spec: EncoderSpec
     layers: tuple[int, ...]
-    computed_in: str
-    stored_in: np.dtype
+    precision: str
     device: torch.device
-    tuned: TunedWeights | None
-    neighbours: bool
+    # What `ced cache` shows for the corpus.
+    corpus_name: str | None = None
+    tuned: TunedWeights | None = None
+    neighbours: bool = False
+
+    def table(self) -> CheckedTable:
+        """A read-only table with one vector for each of the corpus's rows."""
+        try:
+            file = self._open(self.path)
+        except FileNotFoundError:
+            file = self._make()
+        except DamagedTable as damage:
+            file = self._repair(damage)
+        note_use(file.path)
+        return CheckedTable(file, self._repair)
+
+    @cached_property
+    def computed_in(self) -> str:
+        return "bfloat16" if uses_bfloat16(self.precision, self.device) else "float32"
+
+    @property
+    def stored_in(self) -> np.dtype:
+        return np.dtype(table_type(self.precision))
 
     @cached_property
     def path(self) -> Path:
@@ -86,19 +73,19 @@ class _Entry:
         precision = [self.computed_in, self.stored_in.name]
         return table_path(digest([self.corpus.text_hash, encoder, precision]))
 
-    def open(self, path: Path) -> TableFile:
+    def _open(self, path: Path) -> TableFile:
         file = TableFile(path)
         if file.description["key"] != self.path.stem:
             raise DamagedTable("it holds another table")
         return file
 
-    def repair(self, damage: DamagedTable) -> TableFile:
+    def _repair(self, damage: DamagedTable) -> TableFile:
         logger.warning(
             "The cached features in %s are damaged: %s. They are encoded again.", self.path, damage
         )
-        return self.make()
+        return self._make()
 
-    def make(self) -> TableFile:
+    def _make(self) -> TableFile:
         """Return the table with every row checked. Of processes that ask at once, the first encodes it."""
         held = ExitStack()
         try:
@@ -125,7 +112,7 @@ class _Entry:
             return self._encode_into(Path(folder, self.path.name))
 
     def _open_whole(self, path: Path) -> TableFile:
-        file = self.open(path)
+        file = self._open(path)
         for block in range(file.blocks):
             file.check(block)
         return file
@@ -143,8 +130,6 @@ class _Entry:
             ) from None
 
     def _write(self, path: Path) -> None:
-        from ced.models.encoder import Encoder  # Transformers takes seconds to import, and a hit needs none.
-
         encoder = Encoder(self.spec, self.layers, self.computed_in, self.device)
         if self.tuned:
             self.tuned.load_into(encoder)

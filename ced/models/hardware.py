@@ -64,8 +64,7 @@ def gpu_count() -> int:
 
 def cuda_fault(cards: int | None = None) -> str | None:
     """Explain why torch cannot use the first `cards`, by default all. Returns None if it can."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # torch warns of the same faults, without a fix.
+    with warnings.catch_warnings(action="ignore"):  # torch warns of the same faults, without a fix.
         return _missing_kernels(cards) if torch.cuda.is_available() else _why_unavailable()
 
 

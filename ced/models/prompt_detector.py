@@ -27,9 +27,7 @@ class PromptDetector(SpanDetector):
     """
 
     def __init__(self, encoder: Encoder, head: HeadSettings, settings: PromptSettings):
-        super().__init__(
-            2 * encoder.width, head.width, head.dropout, head.depth + 1, head.input_dropout, head.pooling
-        )
+        super().__init__(2 * encoder.width, head.model_copy(update={"depth": head.depth + 1}))
         self.encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)
         separator = self._embed([encoder.recipe.end]).cpu()

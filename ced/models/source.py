@@ -9,13 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ced.data.corpus import Corpus
 from ced.models.detector import Output, SpanDetector
+from ced.models.encoder import Encoder
 from ced.models.hardware import send
+from ced.models.pieces import pack, sentence_pieces
 
 ROWS_PER_PASS = 1024
 # The rest is for the teacher's logits, the replay pools and other trials.
 _MAX_SHARE_OF_FREE_MEMORY = 0.5
 _ROWS_PER_UPLOAD = 16384
+# Every stored exemplar has this many columns at most, however long a text the encoder could take.
+_MAX_PIECES = 510
 
 
 class Source(ABC):
@@ -69,6 +74,26 @@ def vector_source(table: np.ndarray, device: torch.device) -> VectorSource:
         with suppress(torch.OutOfMemoryError):  # Another trial on the card may have been quicker.
             return ResidentSource.of(table, device)
     return VectorSource(table, device)
+
+
+class SentenceSource(Source):
+    """Serves word pieces to a detector that runs the encoder itself, so that no vector can be cached."""
+
+    def __init__(self, corpus: Corpus, encoder: Encoder):
+        self.device, self._encoder = encoder.device, encoder
+        sentences, rows, span_ends = zip(*sentence_pieces(corpus, encoder.word_pieces), strict=True)
+        lengths, spans = np.array([len(pieces) for pieces in sentences]), [len(own) for own in rows]
+        self._text, self._span_ends = np.concatenate(sentences), np.concatenate(span_ends)
+        self._starts = (lengths.cumsum() - lengths).repeat(spans)
+        self._sentence_of, self._lengths = corpus.spans[:, 0], lengths.repeat(spans)
+
+    def inputs(self, rows: np.ndarray) -> Tensor:
+        room = min(self._encoder.room, _MAX_PIECES)
+        packed = pack(self._text, self._starts[rows], self._lengths[rows], self._span_ends[rows], room)
+        return torch.from_numpy(packed).to(self.device)
+
+    def sentences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._sentence_of[rows], self._lengths[rows]
 
 
 @torch.no_grad()

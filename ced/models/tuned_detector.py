@@ -21,9 +21,7 @@ class TunedDetector(SpanDetector):
     """
 
     def __init__(self, encoder: Encoder, head: HeadSettings, weights: Mapping[str, Tensor]):
-        super().__init__(
-            2 * encoder.width, head.width, head.dropout, head.depth, head.input_dropout, head.pooling
-        )
+        super().__init__(2 * encoder.width, head)
         self._encoder, self._head = encoder, head
         # A parameter's own name may hold no dot.
         self.encoder = nn.ParameterDict({name.replace(".", "/"): weight for name, weight in weights.items()})
@@ -38,7 +36,7 @@ class TunedDetector(SpanDetector):
     def head_alone(self) -> SpanDetector:
         """A detector with this one's head, for span vectors that are cached."""
         with torch.random.fork_rng(devices=[]):
-            head = SpanDetector.of(2 * self._encoder.width, self._head).to(self.classifier.device)
+            head = SpanDetector(2 * self._encoder.width, self._head).to(self.classifier.device)
         own = set(self.parameter_groups().encoder)
         head.restore({name: weight for name, weight in self.state_dict().items() if name not in own})
         return head

@@ -5,27 +5,24 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from ced.config import schema
-
-if TYPE_CHECKING:
-    from ced.models.encoder import Encoder
+from ced.config.schema import EncoderSettings
+from ced.models.encoder import Encoder
 
 _LEARNING_RATES = {"lora": 3e-4, "full": 2e-5}
 # It serves sentence classification, and no span vector passes through it.
 _POOLER = "pooler."
 
 
-def learning_rate(settings: schema.EncoderSettings) -> float:
+def learning_rate(settings: EncoderSettings) -> float:
     return settings.learning_rate or _LEARNING_RATES[settings.tuning]
 
 
-def make_tunable(encoder: "Encoder", settings: schema.EncoderSettings) -> None:
+def make_tunable(encoder: Encoder, settings: EncoderSettings) -> None:
     """With LoRA, put an adapter on every linear layer. At rest, adapters change no output."""
     if settings.tuning != "lora":
         return
@@ -40,7 +37,7 @@ def make_tunable(encoder: "Encoder", settings: schema.EncoderSettings) -> None:
         inject_adapter_in_model(config, encoder.model).requires_grad_(False)
 
 
-def first_weights(encoder: "Encoder", settings: schema.EncoderSettings) -> dict[str, Tensor]:
+def first_weights(encoder: Encoder, settings: EncoderSettings) -> dict[str, Tensor]:
     """What training starts from, in float32 on the CPU. The encoder itself is never changed."""
     weights = {
         name: weight for name, weight in encoder.model.named_parameters() if not name.startswith(_POOLER)
@@ -58,14 +55,14 @@ def first_weights(encoder: "Encoder", settings: schema.EncoderSettings) -> dict[
 class TunedWeights:
     """What an encoder learnt before it was frozen again."""
 
-    settings: schema.EncoderSettings
+    settings: EncoderSettings
     weights: Mapping[str, Tensor]
 
     @cached_property
     def hash(self) -> str:
         return hashlib.sha256(save(dict(self.weights))).hexdigest()
 
-    def load_into(self, encoder: "Encoder") -> None:
+    def load_into(self, encoder: Encoder) -> None:
         make_tunable(encoder, self.settings)
         for name, weight in self.weights.items():
             encoder.model.get_parameter(name).copy_(weight)

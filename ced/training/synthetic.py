@@ -56,7 +56,7 @@ class GivenVectors(CachedFeatures):
         return None
 
     def new_detector(self, settings: Settings) -> SpanDetector:
-        return SpanDetector.of(self._given.table.shape[1], settings.head)
+        return SpanDetector(self._given.table.shape[1], settings.head)
 
 
 def authors_settings(**overrides: Any) -> Settings:

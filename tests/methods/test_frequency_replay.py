@@ -6,7 +6,7 @@ import torch
 
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
-from ced.config.schema import TrainSettings
+from ced.config.schema import HeadSettings, TrainSettings
 from ced.data.tasks import Examples
 from ced.methods.contract import NEW, REPLAY
 from ced.methods.learner import Learner
@@ -21,7 +21,9 @@ from ced.randomness import Randomness
 
 def old_learner(variance=0.0):
     """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
-    learner = Learner(SpanDetector(2, 4, 0.5), [("A", "B", "C")], mentions={"A": 118, "C": 2})
+    learner = Learner(
+        SpanDetector(2, HeadSettings(width=4, dropout=0.5)), [("A", "B", "C")], mentions={"A": 118, "C": 2}
+    )
     learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 2), 1.0), "C": torch.full((20, 2), 3.0)}
     mixture = Mixture(torch.ones(1), -torch.ones(1, 2), torch.full((1, 2), variance))
@@ -93,7 +95,7 @@ def test_the_teacher_stays_as_it_was_asked_and_has_no_dropout():
     replay = replay_of(learner)
     replay.ask_teacher(with_hidden=False)
     replay.begin_epoch(1)
-    before = SpanDetector(2, 4, 0)
+    before = SpanDetector(2, HeadSettings(width=4, dropout=0))
     before.restore({name: weight.clone() for name, weight in learner.detector.state_dict().items()})
     learner.detector.grow(torch.randn(2, 4))
     learner.detector.trunk[0].weight.data += 1

@@ -2,13 +2,14 @@ import pytest
 import torch
 from torch.nn import functional
 
+from ced.config.schema import HeadSettings
 from ced.methods.replay.selection import fuse, influence, lowest_of_each_cluster
 from ced.models.detector import SpanDetector
 
 
 def test_one_forward_mode_pass_equals_a_gradient_per_example():
     torch.manual_seed(0)
-    detector = SpanDetector(5, 8, dropout=0.5)
+    detector = SpanDetector(5, HeadSettings(width=8, dropout=0.5))
     detector.grow(torch.randn(3, 8))
     candidates, held = ((torch.randn(rows, 5), torch.randint(4, (rows,))) for rows in (6, 9))
 

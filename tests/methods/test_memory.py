@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
+from ced.config.schema import HeadSettings
 from ced.methods.learner import Learner
 from ced.methods.registry import GENERATORS
 from ced.methods.replay.gmm import GaussianMixtures, Mixture, fit_mixture
@@ -70,7 +71,7 @@ def test_every_slot_is_drawn_before_any_comes_again(size, count):
 
 def replay_of(**overrides):
     """Exemplars hold their class, and generated rows its negative. B has no mention, and C no mixture."""
-    learner = Learner(SpanDetector(1, 4, 0.5), [("A", "B", "C")])
+    learner = Learner(SpanDetector(1, HeadSettings(width=4, dropout=0.5)), [("A", "B", "C")])
     learner.detector.grow(torch.randn(3, 4))
     learner.exemplars = {"A": torch.full((20, 1), 1.0), "C": torch.full((20, 1), 3.0)}
     mixtures = GaussianMixtures(state=learner.state.setdefault("mixtures", {}))

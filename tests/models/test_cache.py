@@ -40,7 +40,7 @@ def table(corpus, encoder):
     corpus, spec = load_corpus(corpus), find_encoder(str(encoder))
 
     def open_table(precision="float32", layers=(2,), **changes):
-        return features.cached_features(corpus, replace(spec, **changes), layers, precision, CPU)
+        return features.CacheEntry(corpus, replace(spec, **changes), layers, precision, CPU).table()
 
     return open_table
 

@@ -15,7 +15,7 @@ from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
 from ced.models.prompt_detector import PromptDetector
 from ced.models.recipe import FAMILIES
-from ced.models.sentence_source import SentenceSource
+from ced.models.source import SentenceSource
 from tests import mini
 from tests.models import tiny_encoders
 from tests.models.tiny_encoders import write_family

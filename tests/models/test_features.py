@@ -14,7 +14,7 @@ from ced.data.loading import load_corpus
 from ced.models.cache import cache_folder
 from ced.models.encoder import Encoder
 from ced.models.encoder_spec import find_encoder
-from ced.models.features import cached_features
+from ced.models.features import CacheEntry
 from tests.mini import FILLERS, window, write_encoder, write_lines
 
 CPU = torch.device("cpu")
@@ -32,7 +32,7 @@ def corpus_of(folder, *records):
 
 
 def features(corpus, encoder, layers=(2,), precision="float32"):
-    return cached_features(corpus, find_encoder(str(encoder)), layers, precision, CPU)
+    return CacheEntry(corpus, find_encoder(str(encoder)), layers, precision, CPU).table()
 
 
 def plain_vector(encoder, words, start, end, layers):
@@ -103,7 +103,7 @@ def test_parallel_trials_encode_once(corpus, encoder, monkeypatch):
     corpus, spec, calls, encode = load_corpus(corpus), find_encoder(str(encoder)), [], Encoder.encode
     monkeypatch.setattr(Encoder, "encode", lambda *given, **options: calls.append(encode(*given, **options)))
     with ThreadPoolExecutor(4) as pool:
-        tables = list(pool.map(lambda _: cached_features(corpus, spec, (2,), "float32", CPU), range(4)))
+        tables = list(pool.map(lambda _: CacheEntry(corpus, spec, (2,), "float32", CPU).table(), range(4)))
     assert len(calls) == 1
     assert all(np.abs(table).sum(axis=1).all() for table in tables)
 

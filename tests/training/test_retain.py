@@ -8,6 +8,7 @@ import torch
 from ced.config.entries import read_overrides
 from ced.config.relevance import ignored_keys
 from ced.config.resolve import resolve
+from ced.config.schema import HeadSettings
 from ced.data.tasks import Examples, labelled_split, oracle_task
 from ced.models.detector import SpanDetector
 from ced.models.encoder_spec import EncoderSpec
@@ -52,7 +53,7 @@ def test_a_share_of_the_depth_suits_any_encoder(depth, layers):
 def test_standardisation_gives_the_rows_mean_0_and_variance_1_and_spares_a_constant_dimension():
     rows = torch.randn(50, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([2, 5, 0]) + 7
     rows[:10, 0] += 20
-    detector = SpanDetector(3, 4, 0)
+    detector = SpanDetector(3, HeadSettings(width=4, dropout=0))
     detector.standardise_by(rows.split(16))
     detector.trunk = torch.nn.Sequential()
     variances, means = torch.var_mean(detector.represent(rows), dim=0, correction=0)
