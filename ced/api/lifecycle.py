@@ -21,6 +21,7 @@ from ced.config.entries import Overrides, read_overrides
 from ced.files import absolute
 
 if TYPE_CHECKING:
+    from ced.deployment.predict.classifier import Classifier
     from ced.deployment.predict.documents import Documents
 
 _FORMATS = ("jsonl", "label-studio")
@@ -30,11 +31,7 @@ class Detector:
     """A loaded model, as `ced.load` returns it. Several threads may call it at once."""
 
     def __init__(self, model: PathLike, overrides: Overrides = ()):
-        self._folder, entries = absolute(model), read_overrides(overrides)
-
-        from ced.deployment.predict.classifier import Classifier
-
-        self._classifier = Classifier(self._folder, entries)
+        self._folder, self._classifier = absolute(model), _classifier(model, overrides)
 
     @property
     def types(self) -> list[str]:
@@ -103,15 +100,12 @@ def predict(
     """
     require_probability(threshold)
     require_among("format", format, _FORMATS)
-    from ced.deployment.predict.inputs import read_documents
-
-    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
-
-    from ced.deployment.predict.classifier import Classifier
     from ced.deployment.predict.events import find_events
+    from ced.deployment.predict.inputs import read_documents
     from ced.deployment.predict.label_studio import task_of_document
 
-    found = find_events(Classifier(folder, read_overrides(overrides)), documents, threshold)
+    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
+    found = find_events(_classifier(folder, overrides), documents, threshold)
     return found if format == "jsonl" else (task_of_document(own, folder.name) for own in found)
 
 
@@ -120,12 +114,9 @@ def write_submission(
 ) -> None:
     """Classify the candidates of MAVEN's unlabelled test file, into the zip that its leaderboard takes."""
     from ced.deployment.predict import submission
-    from ced.deployment.predict.classifier import Classifier
 
     documents = submission.read_test_file(absolute(test_file), absolute(out))
-    submission.write_submission(
-        Classifier(absolute(model), read_overrides(overrides)), documents, absolute(out)
-    )
+    submission.write_submission(_classifier(model, overrides), documents, absolute(out))
 
 
 def evaluate(
@@ -250,14 +241,11 @@ def suggest(
         require_string("type", type)
     require_among("format", format, _FORMATS)
     from ced.deployment.predict.inputs import read_documents
-
-    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
-
-    from ced.deployment.predict.classifier import Classifier
     from ced.deployment.predict.label_studio import task_of_suggestion
     from ced.deployment.update import suggestion
 
-    picked = suggestion.suggest(Classifier(folder, read_overrides(overrides)), documents, count, type)
+    documents, folder = read_documents(source, text_field, paragraphs), absolute(model)
+    picked = suggestion.suggest(_classifier(folder, overrides), documents, count, type)
     return picked if format == "jsonl" else [task_of_suggestion(own, folder.name) for own in picked]
 
 
@@ -298,14 +286,17 @@ def serve(
     require_count("port", port, least=0)
     require_count("limit on bytes", max_bytes)
     require_count("limit on the queue", max_queue)
-    folder, entries = absolute(model), read_overrides(overrides)
-
-    from ced.deployment.predict.classifier import Classifier
     from ced.deployment.server import app, listener
 
-    classifier = Classifier(folder, entries)
+    classifier = _classifier(model, overrides)
     with listener.listen(host, port) as socket:
         listener.serve(app.new_app(classifier, max_bytes, max_queue), socket)
+
+
+def _classifier(model: PathLike, overrides: Overrides) -> "Classifier":
+    from ced.deployment.predict.classifier import Classifier
+
+    return Classifier(absolute(model), read_overrides(overrides))
 
 
 def _documents(source: PathLike | Source | None) -> "Documents | None":

@@ -46,14 +46,13 @@ def predict(
 ) -> None:
     """Find the events in lines of text, a table, a folder or a corpus. Writes a JSON line for each."""
     file, overrides = _file_and_overrides(arguments)
-    with explaining():
-        if submission:
-            if threshold is not None:
-                raise ced.UserError("--submission gives the model's own decisions. Leave out --threshold.")
-            ced.write_submission(model, file or "-", overrides, out=submission)
-            return
-        options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
-        _write(ced.predict(model, _source(file), overrides, threshold=threshold, **options), format)
+    if submission:
+        if threshold is not None:
+            raise ced.UserError("--submission gives the model's own decisions. Leave out --threshold.")
+        ced.write_submission(model, file or "-", overrides, out=submission)
+        return
+    options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
+    _write(ced.predict(model, _source(file), overrides, threshold=threshold, **options), format)
 
 
 def evaluate(
@@ -68,9 +67,8 @@ def evaluate(
     errors: Annotated[bool, typer.Option("--errors", help="List each wrong span in its sentence.")] = False,
 ) -> None:
     """Score a model by type, on a corpus's candidates or end to end from its text."""
-    with explaining():
-        result = ced.evaluate(model, corpus, overrides or [], mode=mode, threshold=threshold, errors=errors)
-        model_tables.print_evaluation(result)
+    result = ced.evaluate(model, corpus, overrides or [], mode=mode, threshold=threshold, errors=errors)
+    model_tables.print_evaluation(result)
 
 
 def learn(
@@ -92,18 +90,17 @@ def learn(
 ) -> None:
     """Teach a model new types, more of those it knows, and corrections. It needs none of the old data."""
     corpus, overrides = _file_and_overrides(arguments)
-    with explaining():
-        learnt = ced.learn(
-            model,
-            corpus,
-            overrides,
-            out=out,
-            check=check,
-            background=background,
-            fully_labelled=fully_labelled,
-            force=force,
-        )
-        model_tables.print_learnt(learnt)
+    learnt = ced.learn(
+        model,
+        corpus,
+        overrides,
+        out=out,
+        check=check,
+        background=background,
+        fully_labelled=fully_labelled,
+        force=force,
+    )
+    model_tables.print_learnt(learnt)
 
 
 def types(
@@ -119,12 +116,11 @@ def types(
     ] = None,
 ) -> None:
     """List a model's types with their counts; or rename, merge and remove types, into a new model."""
-    with explaining():
-        known = list(ced.types(model, overrides or [])["types"]) if rename or merge else []
-        renamed, merged = _pairs("--rename", rename or [], known), _pairs("--merge", merge or [], known)
-        model_tables.print_types(
-            ced.types(model, overrides or [], rename=renamed, merge=merged, remove=remove or [], out=out)
-        )
+    known = list(ced.types(model, overrides or [])["types"]) if rename or merge else []
+    renamed, merged = _pairs("--rename", rename or [], known), _pairs("--merge", merge or [], known)
+    model_tables.print_types(
+        ced.types(model, overrides or [], rename=renamed, merge=merged, remove=remove or [], out=out)
+    )
 
 
 def suggest(
@@ -140,9 +136,8 @@ def suggest(
 ) -> None:
     """Pick the sentences of a text that are most worth labelling. Writes a JSON line for each."""
     file, overrides = _file_and_overrides(arguments)
-    with explaining():
-        options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
-        _write(ced.suggest(model, _source(file), overrides, count=count, type=type, **options), format)
+    options: Json = {"text_field": text_field, "paragraphs": paragraphs, "format": format}
+    _write(ced.suggest(model, _source(file), overrides, count=count, type=type, **options), format)
 
 
 def _write(records: Iterable[Json], format: str) -> None:
@@ -202,10 +197,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a model as ONNX, which predicts faster and needs no torch."""
-    with explaining():
-        model_tables.print_export(
-            ced.export(model, overrides or [], out=out, precision=precision, check=check)
-        )
+    model_tables.print_export(ced.export(model, overrides or [], out=out, precision=precision, check=check))
 
 
 def serve(
@@ -217,8 +209,7 @@ def serve(
     max_queue: Annotated[int, typer.Option(metavar="N", help="The most requests that may wait.")] = 256,
 ) -> None:
     """Answer HTTP: POST /predict, GET /health, and a page about them at /docs."""
-    with explaining():
-        ced.serve(model, overrides or [], host=host, port=port, max_bytes=max_bytes, max_queue=max_queue)
+    ced.serve(model, overrides or [], host=host, port=port, max_bytes=max_bytes, max_queue=max_queue)
 
 
-COMMANDS = (predict, evaluate, learn, types, suggest, export, serve)
+COMMANDS = [explaining()(command) for command in (predict, evaluate, learn, types, suggest, export, serve)]

@@ -17,7 +17,7 @@ from ced.config.schema import DataSettings, Settings
 from ced.config.validation import require_within_limits
 from ced.console import logging_at
 from ced.data.conventions import Conventions
-from ced.data.corpus import DEMO_PATH, unlabelled_corpus
+from ced.data.corpus import DEMO_PATH, Corpus, unlabelled_corpus
 from ced.data.readers.flaws import Findings, ReadOptions
 from ced.data.sentence import Sentence
 from ced.data.splits import read_splits
@@ -26,7 +26,7 @@ from ced.errors import UserError
 from ced.methods.backbones import Backbone, new_backbone
 from ced.methods.learner import Learner
 from ced.models.encoder_spec import EncoderSpec, find_encoder
-from ced.training.model_folder import FILES, MANIFEST, load_model, read_manifest
+from ced.training.model_folder import FILES, MANIFEST, ModelManifest, load_model, read_manifest
 from ced.training.run_folder import contents, locked
 
 _DRAFT = "draft"
@@ -37,10 +37,11 @@ class StoredModel:
     folder: Path
     settings: Settings
     encoder: EncoderSpec
+    manifest: ModelManifest
 
-    def load(self, device: torch.device) -> tuple[Learner, Backbone]:
-        """Load the learner, and build a backbone for it that has no corpus."""
-        backbone = new_backbone(self.encoder, self.settings, device, unlabelled_corpus([]))
+    def load(self, device: torch.device, corpus: Corpus | None = None) -> tuple[Learner, Backbone]:
+        """Load the learner, and build a backbone for it on the corpus, if there is one."""
+        backbone = new_backbone(self.encoder, self.settings, device, corpus or unlabelled_corpus([]))
         learner = load_model(self.folder, backbone.stored_detector(self.settings))
         learner.detector.to(device)
         return learner, backbone
@@ -72,7 +73,7 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     require_within_limits(overrides, settings)
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()
-    return StoredModel(folder, settings, encoder)
+    return StoredModel(folder, settings, encoder, manifest)
 
 
 def require_same_reading(conventions: Conventions, settings: Settings) -> None:

@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from ced.config.entries import Entries
 from ced.config.keys import is_custom, names_file
 from ced.config.schema import Settings
-from ced.data.corpus import NA, Corpus, name_some, unlabelled_corpus
+from ced.data.corpus import NA, Corpus, name_some
 from ced.data.sentence import Sentence
 from ced.deployment.predict.documents import Documents
 from ced.deployment.stored_model import StoredModel, new_folder, open_model, own_split, require_new
@@ -21,14 +21,14 @@ from ced.deployment.update.regression import Drift, RegressionCheck
 from ced.deployment.update.update_data import UpdateData, read_update_data
 from ced.errors import TrainingError, UserError
 from ced.files import Json
-from ced.methods.backbones import Backbone, new_backbone
+from ced.methods.backbones import Backbone
 from ced.methods.confidence import calibrate
 from ced.methods.custom.definition import MethodDefinition, find_method, from_preset
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import Change, OwnLabelsCheck
 from ced.training.accelerator import accelerated
 from ced.training.loop import learn_task
-from ced.training.model_folder import load_model, read_manifest, save_model
+from ced.training.model_folder import save_model
 from ced.training.totals import Metrics, show_losses
 
 logger = logging.getLogger(__name__)
@@ -45,16 +45,16 @@ def learn(
     corpus_path: Path | None,
     overrides: Entries,
     out: Path,
-    check: Path | None = None,
-    background: Documents | None = None,
-    fully_labelled: bool = False,
-    force: bool = False,
+    check: Path | None,
+    background: Documents | None,
+    fully_labelled: bool,
+    force: bool,
 ) -> Json:
     stored = open_model(model, overrides, _CHANGEABLE)
     require_new(out, stored.folder)
     if not (corpus_path or background):
         raise UserError("there is nothing to learn from. Give a corpus, or --background with a text.")
-    manifest, method = read_manifest(stored.folder), _own_method(stored, overrides)
+    manifest, method = stored.manifest, _own_method(stored, overrides)
     # A task that follows a run's protocol is learnt as the method would learn it there.
     is_update = bool(corpus_path) and "tasks.groups" not in overrides
 
@@ -76,12 +76,8 @@ def learn(
     with new_folder(out, stored.folder) as draft, accelerated(settings.train) as accelerator:
         if accelerator.num_processes > 1:
             raise UserError("`ced learn` uses one device. Start one process.")
-        corpus = data.corpus if data else unlabelled_corpus([])
-        backbone = new_backbone(
-            stored.encoder, settings.replace({"data.path": corpus_path}), accelerator.device, corpus
-        )
-        learner = load_model(stored.folder, backbone.stored_detector(settings))
-        learner.detector.to(backbone.device)
+        on_corpus = replace(stored, settings=settings.replace({"data.path": corpus_path}))
+        learner, backbone = on_corpus.load(accelerator.device, data.corpus if data else None)
         known = len(learner.conventions.labels_by_type(learner.types))
         if text:
             give_background(learner, backbone, text, settings)
