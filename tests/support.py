@@ -45,7 +45,8 @@ def assert_flips_are_refused(file, read):
     """One bit of each byte is flipped in turn. `read` takes the file's folder."""
     content = file.read_bytes()
     for place, byte in enumerate(content):
-        file.write_bytes(content[:place] + bytes([byte ^ 1 << place % 8]) + content[place + 1 :])
+        with file.open("r+b") as opened:  # Emptying it first would make each turn wait for the disk.
+            opened.write(content[:place] + bytes([byte ^ 1 << place % 8]) + content[place + 1 :])
         with suppress(ced.UserError):
             read(file.parent)
             assert read_json(file) == json.loads(content)  # Such as a float's seventeenth digit.

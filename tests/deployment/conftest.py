@@ -1,6 +1,7 @@
 import copy
 import shutil
 from functools import cache
+from importlib import import_module
 from unittest import mock
 
 import pytest
@@ -52,9 +53,17 @@ def updated(trained, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def export_updated(updated, tmp_path_factory):
-    """Export that model. Its graphs take seconds to trace, so only the first export does that."""
+def one_registry():
+    """For each graph, torch's exporter spends a third of a second listing the same operators."""
     pytest.importorskip("onnxscript")
+    registry = import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+    with mock.patch.object(registry, "from_torchlib", staticmethod(cache(registry.from_torchlib))):
+        yield
+
+
+@pytest.fixture(scope="session")
+def export_updated(one_registry, updated, tmp_path_factory):
+    """Export that model. Its graphs take seconds to trace, so only the first export does that."""
     from ced.deployment.export import writer
 
     traced, trace = [], writer.graphs

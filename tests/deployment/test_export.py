@@ -1,9 +1,6 @@
 import json
 import shutil
-from functools import cache
-from importlib import import_module
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,16 +18,9 @@ from tests.support import assert_flips_are_refused, python
 
 pytest.importorskip("onnxscript")
 onnx = pytest.importorskip("onnx")
+pytestmark = pytest.mark.usefixtures("one_registry")
 
 TEXTS = ["town bombed rain.", "crews shut down roads. nurse paid [SEP] crews.", "", "rain town bombed " * 100]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_registry():
-    """For each graph, torch's exporter spends a third of a second listing the same operators."""
-    registry = import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
-    with mock.patch.object(registry, "from_torchlib", staticmethod(cache(registry.from_torchlib))):
-        yield
 
 
 @pytest.fixture(scope="module")

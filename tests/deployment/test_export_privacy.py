@@ -18,6 +18,7 @@ from tests.support import ROOT, read_lines
 
 pytest.importorskip("onnxscript")
 onnx = pytest.importorskip("onnx")
+pytestmark = pytest.mark.usefixtures("one_registry")
 
 # These words stand for names. Only the first is in any text.
 NAME, *UNSEEN = TRIGGERS["Travel"]
