@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from ced.methods.retain.terms import Anchors, Rows, fit_terms
+from ced.methods.retain.terms import Anchors, FitRows, fit_terms
 from ced.models.kernel import from_bytes, similarity
 
 CENTRES = torch.randn(3, 32, generator=torch.Generator().manual_seed(0))
@@ -15,7 +15,7 @@ def cluster(number, count, seed=1):
 
 
 def rows(points, target, offset=0.0, weight=1.0):
-    return Rows(points, *(torch.full([len(points)], value) for value in (offset, target, weight)))
+    return FitRows(points, *(torch.full([len(points)], value) for value in (offset, target, weight)))
 
 
 def added(term, number):
