@@ -35,9 +35,8 @@ def identities(tmp_path, monkeypatch):
     def of(case):
         if not case.endswith(".yaml"):
             return planner.plan(corpus | read_overrides(reference_losses.settings_of(case))).identity
-        return " ".join(
-            trial.plan.identity for trial in Search(read_sweep(ROOT / case, corpus), planner).trials
-        )
+        search = Search(read_sweep(ROOT / case, corpus), planner, draws="independent")
+        return " ".join(trial.plan.identity for trial in search.trials)
 
     return of
 

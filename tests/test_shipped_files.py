@@ -73,6 +73,7 @@ def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
     joint = sum(len(plan.task_types) == 1 for plan in plans)
     assert orders == dict.fromkeys(range(5), ROWS[path.stem] - joint)
     assert {plan.settings.tasks.groups for plan in plans} == {path.parent.name}
+    assert ("scheduler" in read_file(path)) == path.stem.startswith("six-axes")  # A table needs every row.
 
 
 def test_both_corpora_have_every_sweep():
@@ -91,7 +92,7 @@ def test_both_corpora_have_every_sweep():
     ],
 )
 def test_all_six_axes_vary(name, stand_ins):
-    trials = plan_trials(ROOT / name, stand_ins)
+    trials = plan_trials(ROOT / name, stand_ins | {"encoder.layers": 1})
     assert all(
         len({trial.values[key] for trial in trials if not trial.is_included}) > 1 for key in SIX_AXES.split()
     )

@@ -1,4 +1,5 @@
-# All six axes on the demo corpus: 64 settings and two baselines, small enough for two CPU cores.
+# All six axes on the demo corpus: 64 settings race through three orders, beside two baselines.
+# It is small enough for two CPU cores.
 base:
   method: esco-sharpseq
   head.width: 128
@@ -6,6 +7,8 @@ base:
   train.batch_size: 256
   train.learning_rate: 5e-3
   wandb.mode: offline
+scheduler: asha
+asha: {first_task: 2}  # This cuts earlier than the default, to keep the demo short.
 grid:
   separation.margin: [-0.1, 0.5]
   separation.weight: [0.1, 1]
@@ -13,6 +16,7 @@ grid:
   loss.nu: [4/5, 20/21]
   generator.ratio: [2, 10]
   generator.components: [2, 4]
+  tasks.order: [0, 1, 2]
 include:  # These learn more slowly, so they get more epochs.
   - {method: finetune, train.epochs: 12}
   - {method: joint, train.epochs: 12}

@@ -9,8 +9,9 @@ from typing import Any
 
 from ced.api import arguments
 from ced.api.arguments import Corpus, PathLike, require_flag, staging
-from ced.config.entries import Config, Entries, Overrides, read_config, read_overrides
+from ced.config.entries import Config, Entries, Overrides, read_overrides
 from ced.config.keys import CLASS_PREFIX
+from ced.config.reuse import read_config_or_run
 from ced.errors import UserError, is_collection
 from ced.files import absolute, as_path
 from ced.methods.custom.method import Method
@@ -31,18 +32,19 @@ def train(
 ) -> dict[str, Any]:
     """Train one run in this process, and return the content of its result.json.
 
-    `config` is a YAML file or a dict. `overrides` is a list of "key=value" strings or a dict, and wins over
-    it. In a dict, `data.path` may be the corpus itself. The same `out` again resumes; without one, the run
-    gets a new folder under runs/. `final_model` is a new folder for a second model, which is trained on the
-    labels of all three splits. Raises `UserError` for bad input, and `TrainingError` if a loss stops being
-    finite. A dry run checks the input, trains and writes nothing, and returns the content of run.json.
+    `config` is a YAML file, a run's run.json or a dict. `overrides` is a list of "key=value" strings or a
+    dict, and wins over it. In a dict, `data.path` may be the corpus itself. The same `out` again resumes;
+    without one, the run gets a new folder under runs/. `final_model` is a new folder for a second model,
+    which is trained on the labels of all three splits. Raises `UserError` for bad input, and `TrainingError`
+    if a loss stops being finite. A dry run checks the input, trains and writes nothing, and returns the
+    content of run.json.
     """
     require_flag("dry_run", dry_run)
     with staging() as stage:
         entries = (
             {}
             if config is None or (isinstance(config, str) and not config)
-            else read_config(stage.settings(config))
+            else read_config_or_run(stage.settings(config))
         )
         entries |= read_overrides(stage.settings(overrides))
         return _train(entries, _stem(config), out, final_model, dry_run)
@@ -90,10 +92,16 @@ def _train(
 
 
 def sweep(
-    file: Config, overrides: Overrides = (), *, out: PathLike | None = None, dry_run: bool = False
+    file: Config,
+    overrides: Overrides = (),
+    *,
+    out: PathLike | None = None,
+    dry_run: bool = False,
+    top: int | None = None,
 ) -> dict[str, Any]:
     """Run the trials of a sweep file, or of such a dict, that `out` does not yet hold.
 
+    With `top`, `file` is an earlier sweep's folder, and that many of its best settings run on new seeds.
     `out` is a folder or s3://BUCKET/FOLDER. A failed trial raises nothing. Raises `UserError` for bad input
     or an unfit cluster, and `TrainingError` if a trial fills the disk. The returned summary has:
 
@@ -110,17 +118,29 @@ def sweep(
       Their trials have `outdated` set.
     - `unproposed`: how many trials a search has yet to choose.
     - `best_model`: the model of the best setting's run with the highest dev F1, or None.
+    - `best_config`: the sweep's best.yaml, which trains that model again. None if it was not written.
     - `resources`, in a dry run: a trial's `cpu`, `gpu` and `ranks`, and how many run `at_once`. None stands
       for what only a cluster can tell.
     """
     require_flag("dry_run", dry_run)
+    if top is not None:
+        arguments.require_count("number of best settings", top)
+    from ced.sweeps.best import top_sweep
     from ced.sweeps.runner import run_sweep
     from ced.sweeps.spec import read_sweep
     from ced.sweeps.storage.sweep_folder import SweepFolder
 
     with staging() as stage:
-        content = read_sweep(stage.settings(file), read_overrides(stage.settings(overrides)))
+        entries = read_overrides(stage.settings(overrides))
+        if top is not None:
+            content = top_sweep(source := SweepFolder.at(file), top, entries)  # type: ignore[arg-type]
+        elif isinstance(file, str | os.PathLike) and as_path(file).is_dir():
+            raise UserError(f"{file} is a folder. Give a sweep file, or --top N to rerun its best settings.")
+        else:
+            content = read_sweep(stage.settings(file), entries)
         folder = SweepFolder.at(_new_folder(_stem(file) or "sweep") if out is None else out)
+        if top is not None and str(folder) == str(source):
+            raise UserError(f"the best settings of {source} are rerun as a new sweep. Give another --out.")
         return run_sweep(content, folder, dry_run)
 
 

@@ -86,13 +86,18 @@ def sweep(
     overrides: Overrides = None,
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Given a sweep's folder for the file, rerun its N best on new seeds."),
+    ] = None,
     slurm: Slurm = False,
 ) -> None:
     """Run a grid or a search with Ray Tune, and rank them by dev F1."""
     if slurm:
-        _run_as_slurm_job("sweep", out, *["--dry-run"] * dry_run, "--", str(file), *overrides or [])
+        options = ["--dry-run"] * dry_run + [f"--top={top}"] * (top is not None)
+        _run_as_slurm_job("sweep", out, *options, "--", str(file), *overrides or [])
     with explaining(resumes=True):
-        summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run)
+        summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run, top=top)
     from ced.cli import sweep_tables
 
     if dry_run:

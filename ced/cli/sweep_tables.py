@@ -60,6 +60,8 @@ def print_ranking(summary: Json) -> None:
     print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
     print("\n".join(f"  {printable(folder)}" for folder in best["folders"]))
     print(f"Its best model on dev is {printable(summary['best_model'])}")
+    if summary["best_config"]:
+        print(f"Its settings are in {printable(summary['best_config'])}, which `ced train` takes.")
 
 
 def print_status(summary: Json) -> None:

@@ -13,6 +13,7 @@ from ced.lease import Lease
 from ced.models.recipe import FAMILIES, FEATURE_VERSION
 from ced.sweeps.analysis import summarize
 from ced.sweeps.axes import Range
+from ced.sweeps.best import write_best_config
 from ced.sweeps.cluster.ray_session import joins_cluster, ray_session
 from ced.sweeps.cluster.resources import Node, Request, gpu_refusal, per_trial, require_room
 from ced.sweeps.cluster.slurm_job import restart_count
@@ -34,8 +35,7 @@ def run_sweep(spec: SweepSpec, folder: SweepFolder, dry_run: bool) -> Json:
     runner, summary = _Runner(spec, folder), {"folder": str(folder), "axes": spec.axes}
     if dry_run:
         return summary | {"resources": runner.foreseen_resources()} | runner.results()
-    runner.run()
-    return summary | runner.results()
+    return summary | runner.run()
 
 
 class _Runner:
@@ -74,7 +74,8 @@ class _Runner:
             )
 
     def results(self) -> Json:
-        return {"trials": self._outcomes, "unproposed": self._search.unproposed} | summarize(self._outcomes)
+        known = {"trials": self._outcomes, "unproposed": self._search.unproposed, "best_config": None}
+        return known | summarize(self._outcomes)
 
     def foreseen_resources(self) -> Json:
         """What each trial would take, and how many would run at once. None where only a cluster can tell."""
@@ -87,7 +88,7 @@ class _Runner:
             logger.warning("This machine cannot run a trial of %s.", request)
         return asdict(request) | {"at_once": slots and self._scheduler.at_once(slots)}
 
-    def run(self) -> None:
+    def run(self) -> Json:
         has_jobs, resources = self._scheduler.has_jobs, self._spec.scheduling.resources
         # A cluster's nodes encode for themselves, as its head may have no GPU.
         local = _fit_locally(resources, self._device) if has_jobs and not joins_cluster() else None
@@ -103,7 +104,10 @@ class _Runner:
                 self._run_jobs(claim, lease, resources)
             if has_jobs or dropped:
                 self._outcomes = self._folder.outcomes(self._search.trials)
+            results = self.results()
+            results["best_config"] = write_best_config(self._folder, results)
         self._folder.explain_syncing()
+        return results
 
     def _about(self) -> Json:
         """What sweep.json says of the sweep, besides its trials."""

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
-from itertools import chain
+from itertools import chain, product
 from statistics import fmean
 from typing import NamedTuple
 
+from ced.config.entries import Entries
 from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps import tpe
@@ -49,15 +50,15 @@ class Search:
         self._settings: list[_Setting] = []
         self._draws = self._space.draws(self._scheduling.search_seed, draws)
         self._wanted = (self._scheduling.samples or 0) if spec.grid else 0
-        self._require_few_enough(len(spec.include))
+        self._require_few_enough(len(spec.include), len(spec.chosen) or 1)
         probes = self._space.probes()
 
         included = [trial for cell in spec.include for trial in self._space.trials(cell, is_included=True)]
         self._included = {trial.identity for trial in included}
         if self._scheduling.search != "grid":
             self._add_stored(stored, restore)
-        if spec.grid:
-            self._plan_ahead()
+        if spec.grid or spec.chosen:
+            self._plan_ahead(spec.chosen)
             self._space.refuse_idle_axes([trial.plan for trial in self.trials] + probes)
         # The baselines run first, so that a report on the running sweep has them.
         self._trials = {trial.identity: trial for trial in included} | self._trials
@@ -113,10 +114,12 @@ class Search:
         self._fill(chain(proposals, self._draws), len(self._settings) + 1, self._add_if_valid)
         return self.trials[count:]
 
-    def _require_few_enough(self, included: int) -> None:
+    def _require_few_enough(self, included: int, copies: int) -> None:
         space = self._space
         count = len(space.single_changes()) if self._scheduling.one_at_a_time else space.size
-        if (cells := (min(count, self._wanted or count) + included) * len(space.repeats)) > MAX_TRIALS:
+        if (
+            cells := (min(count, self._wanted or count) * copies + included) * len(space.repeats)
+        ) > MAX_TRIALS:
             raise UserError(
                 f"the grid has {cells:,} cells, and the limit is {MAX_TRIALS:,}. "
                 "Shorten its axes, or draw fewer settings with 'samples'."
@@ -135,10 +138,13 @@ class Search:
                 *(len(self._settings), self._wanted),
             )
 
-    def _plan_ahead(self) -> None:
+    def _plan_ahead(self, chosen: list[Entries]) -> None:
         """Add the settings that are known before any score is."""
         space, scheduling = self._space, self._scheduling
-        if scheduling.search == "tpe":
+        if chosen:
+            for cell, point in product(chosen, space.every_point()):
+                self._add(point, space.trials(cell | space.cell(point)))
+        elif scheduling.search == "tpe":
             self._fill(self._draws, min(self._wanted, tpe.RANDOM_STARTS), self._add)
         elif scheduling.search == "random" or (
             0 < self._wanted < space.size and not scheduling.one_at_a_time

@@ -77,7 +77,7 @@ class SearchSpace:
         self._spec, self._planner = spec, planner
         self.axes = {key: axis for key, axis in spec.grid.items() if key not in REPEATS}
         self.repeats = _every_cell(spec, (key for key in spec.grid if key in REPEATS))
-        methods = [*_every_cell(spec, ["method"]), *spec.include]
+        methods = [*_every_cell(spec, ["method"]), *spec.include, *spec.chosen]
         self._options = {key for cell in methods for key in self._options_of(spec.base | cell)}
         self._stored_values = cache(self._as_stored)
 
@@ -143,7 +143,8 @@ class SearchSpace:
 
     def probes(self) -> list[RunPlan]:
         """Plan each listed value and each end of a range, so that a mistake shows even if not drawn."""
-        first, axes = self.cell(self.first) | self.repeats[0], self._spec.grid
+        axes, chosen = self._spec.grid, next(iter(self._spec.chosen), {})
+        first = chosen | self.cell(self.first) | self.repeats[0]
         cells = ({key: axis.entry(own)} for key, axis in axes.items() for own in axis.landmarks())
         plans = [self.plan(first | cell) for cell in cells]
         for key, axis in self.axes.items():

@@ -2,16 +2,17 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from ced.config.entries import Config, Entries, Entry, blaming, read_config, read_file, under
+from ced.config.entries import Config, Entries, Entry, blaming, under
 from ced.config.keys import OPTIONS, Count, Number, Section, describe, nest
 from ced.config.relevance import is_bookkeeping
 from ced.config.resolve import require_known
+from ced.config.reuse import read_config_or_run
 from ced.config.schema import DESCRIPTIONS
 from ced.errors import UserError, suggestion
 from ced.files import Json, absolute
@@ -61,6 +62,8 @@ _SCHEDULING_KEYS = describe(Scheduling)
 # These may be left empty.
 _OPTIONAL = ("resources", "scheduler", "asha", "include", "names")
 _SECTIONS = ("base", "grid", "include", "names")
+# A list is one value of these keys. As an override of any other, it makes an axis.
+_TAKE_LISTS = ("tasks.groups", "tasks.order", "encoder.layers")
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,13 @@ class SweepSpec:
     # A report's label for the rows with the given values, as typed.
     names: dict[str, Json]
     scheduling: Scheduling
+    # The settings that `--top` reruns, each a change to the base. Each runs at every point of the grid.
+    chosen: list[Entries] = field(default_factory=list)
 
     @property
     def axes(self) -> list[str]:
         """The keys in which trials may differ."""
-        fixed = [key for cell in self.include for key in cell if key not in self.grid]
+        fixed = [key for cell in (*self.include, *self.chosen) for key in cell if key not in self.grid]
         return list(dict.fromkeys([*fixed, *self.grid]))
 
 
@@ -86,21 +91,33 @@ def without_repeats(values: Json) -> Json:
 
 
 def read_sweep(sweep: Config, overrides: Entries) -> SweepSpec:
-    entries, path = read_config(sweep), "the sweep" if isinstance(sweep, Mapping) else sweep
+    """`sweep` may also be a plain config or a run.json, if the overrides give the axes."""
+    entries, path = read_config_or_run(sweep), "the sweep" if isinstance(sweep, Mapping) else str(sweep)
+    is_plain = not any(key.partition(".")[0] in _SECTIONS or key in _SCHEDULING_KEYS for key in entries)
+    if is_plain and _split(overrides)[0]:
+        entries = {f"base.{key}": entry for key, entry in entries.items()}
+    return build_sweep(entries, overrides, path)
+
+
+def build_sweep(entries: Entries, overrides: Entries, path: str, chosen: Sequence[Entries] = ()) -> SweepSpec:
     entries = {key: entry for key, entry in entries.items() if key not in _OPTIONAL or entry.content}
     for key, entry in entries.items():
         _require_entry(key, entry)
+    new_axes, overrides = _split(overrides)
     for key, entry in overrides.items():
         if key not in (*DESCRIPTIONS, *_SCHEDULING_KEYS) and not key.startswith(OPTIONS):
             hint = suggestion(key, [*DESCRIPTIONS, *_SCHEDULING_KEYS])
             if any(f"'{known}'" in hint for known in _SCHEDULING_KEYS):
                 raise UserError(f"{entry.origin}: a sweep has no entry '{key}'.{hint}")
 
-    grid, include = _axes(under(entries, "grid")), _included(under(entries, "include"))
+    grid, include = _axes(under(entries, "grid")) | new_axes, _included(under(entries, "include"))
     if not (grid or include):
         raise UserError(f"{path}: there is no grid. Under 'grid', give each key a list of values.")
     scheduling = _scheduling(entries | overrides, [own for own in grid.values() if isinstance(own, Range)])
-    include += [{}] * (bool(grid) and grid.keys() <= overrides.keys())  # The base is then the one setting.
+    if chosen and (scheduling.samples or scheduling.one_at_a_time):
+        raise UserError("--top reruns whole settings. Remove 'samples' and 'one_at_a_time'.")
+    if grid and grid.keys() <= overrides.keys() and not chosen:
+        include.append({})  # The base is then the one setting.
     for key in [key for key in grid if key in overrides]:
         logger.info("%s is fixed at %s by an override, and is not swept.", key, overrides[key])
         del grid[key]
@@ -109,7 +126,19 @@ def read_sweep(sweep: Config, overrides: Entries) -> SweepSpec:
 
     base = _named_base(entries) | under(entries, "base")
     base |= {key: entry for key, entry in overrides.items() if key not in _SCHEDULING_KEYS}
-    return SweepSpec(base, grid, include, _names(under(entries, "names")), scheduling)
+    cells = [{key: own[key] for key in own if key not in overrides and key not in grid} for own in chosen]
+    return SweepSpec(base, grid, include, _names(under(entries, "names")), scheduling, cells)
+
+
+def _split(overrides: Entries) -> tuple[dict[str, Axis], Entries]:
+    """The axes that the overrides make, by a list or under `grid.`, and the other overrides."""
+    listed, others = under(overrides, "grid"), {}
+    for key, entry in overrides.items():
+        if key.startswith("grid."):
+            continue
+        is_axis = isinstance(entry.content, list) and key not in (*_TAKE_LISTS, *_SCHEDULING_KEYS)
+        (listed if is_axis else others)[key] = entry
+    return _axes(listed), others
 
 
 def _require_entry(key: str, entry: Entry) -> None:
@@ -193,7 +222,7 @@ def _named_base(entries: Entries) -> Entries:
     if not isinstance(base.content, str):
         raise UserError(f"{base.origin}: 'base' is a list. Give it a config's path, or settings.")
     with blaming(entries, "base"):
-        return read_file(absolute(base.content, base.folder))
+        return read_config_or_run(absolute(base.content, base.folder))
 
 
 def _scheduling(entries: Entries, ranges: list[Range]) -> Scheduling:

@@ -1,8 +1,9 @@
-# A search of all six axes on MAVEN: 24 settings, each in the five published orders, beside three baselines.
+# A search of all six axes on MAVEN: 24 settings race through the five published orders, beside three baselines.
 # The ranges span the values of six-axes.yaml, and reach further where the papers give no grid.
 base: ../../configs/maven.yaml
 search: tpe
 samples: 24
+scheduler: asha
 grid:
   method: [esco-sharpseq]
   separation.margin: {uniform: [-0.3, 0.6]}

@@ -1,8 +1,9 @@
-# All six axes on MAVEN: 32 sampled settings, each in the five published orders.
+# All six axes on MAVEN: 32 sampled settings, which race through the five published orders.
 # ν, the generation ratio, the components and the epochs take SharpSeq's own grids. Neither paper has one
 # for the margin, λ or ρ, nor this combination of their methods.
 base: ../../configs/maven.yaml
 samples: 32
+scheduler: asha
 grid:
   method: [esco-sharpseq]
   separation.margin: [-0.3, -0.1, 0.1, 0.3, 0.6]

@@ -202,6 +202,13 @@ class SweepFolder:
             if run and run.get("feature_version", 1) != FEATURE_VERSION
         }
 
+    def run_at(self, location: str) -> Json:
+        """The run.json of the finished trial whose outcome has this `folder`."""
+        identity = location.removeprefix(self.storage.location("trials")).split("/")[1]
+        if (run := stored_run(self.storage, identity)) is None:
+            raise DamagedFile(f"{location}: this trial is damaged. Run its sweep again.")
+        return run
+
     def is_finished(self, identity: str) -> bool:
         """Whether the trial has a result. Raises `DamagedFile` if it is damaged."""
         return checked_result(self.storage, self.storage.sizes(f"trials/{identity}")) is not None
