@@ -1,7 +1,7 @@
 """The one way to learn: from a learner and a task to the learner's next state."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,8 +43,12 @@ def learn_task(
     accelerator: Accelerator,
     on_epoch: Callable[[Metrics], None],
     own_method: type[Method] | None = None,
+    epochs: "Epochs | None" = None,
 ) -> None:
-    """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
+    """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task.
+
+    `epochs` takes the place of `train_epochs`, as when a task is cut short to be timed.
+    """
     learner.detector.to(accelerator.device)
     randomness = Randomness(settings.seed, len(learner.tasks) + 1)
     with randomness.as_default("method", accelerator.device):
@@ -60,8 +64,8 @@ def learn_task(
             strategy.prepare_to_predict()
             return
         state = begin_stage(context, strategy, stage, accelerator, purpose, stops_early, epochs_done)
-        while not state.is_finished:
-            on_epoch(train_epoch(state))
+        for metrics in (epochs or train_epochs)(state):
+            on_epoch(metrics)
         end_stage(state)
         epochs_done += state.epoch
 
@@ -134,6 +138,14 @@ def begin_stage(
         stops_early,
         earlier_epochs,
     )
+
+
+Epochs = Callable[[TrainingState], Iterator[Metrics]]
+
+
+def train_epochs(state: TrainingState) -> Iterator[Metrics]:
+    while not state.is_finished:
+        yield train_epoch(state)
 
 
 def train_epoch(state: TrainingState) -> Metrics:

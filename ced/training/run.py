@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -23,7 +24,7 @@ from ced.methods.confidence import calibrate
 from ced.models.source import Source
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
-from ced.training.loop import learn_task, new_learner
+from ced.training.loop import Epochs, learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.opening import open_backbone
 from ced.training.plan import RunPlan, as_begun
@@ -55,6 +56,7 @@ def task_by_task(
     name: str,
     setting: str | None = None,
     open_backbone: Callable[[RunPlan, Corpus, torch.device], Backbone] = open_backbone,
+    epochs: Epochs | None = None,
 ) -> Generator[list[float], None, Json]:
     """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
@@ -75,7 +77,7 @@ def task_by_task(
             return result
         tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting)
         with tracker if ranks.is_main else nullcontext():
-            run = _Run(plan, corpus, backbone, folder, ranks, tracker)
+            run = _Run(plan, corpus, backbone, folder, ranks, tracker, epochs)
             while len(run.tasks) < len(plan.task_types):
                 run.next_task()
                 if len(run.tasks) < len(plan.task_types):
@@ -94,7 +96,9 @@ class _Run:
         folder: RunFolder,
         ranks: Ranks,
         tracker: Tracker,
+        epochs: Epochs | None,
     ):
+        self._learn_task = partial(learn_task, epochs=epochs)
         self.plan, self.corpus, self.backbone, self.folder = plan, corpus, backbone, folder
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
@@ -126,7 +130,9 @@ class _Run:
         started = time.perf_counter()
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self.plan.task(self.corpus, learner.types, number), self.plan.settings
-        learn_task(learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method)
+        self._learn_task(
+            learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method
+        )
         learner.conventions = learner.conventions.after(self.corpus, task)
 
         test = evaluate(learner.detector, self.source, labelled_split(self.corpus, "test", learner.types))
@@ -188,7 +194,7 @@ class _Run:
         settings, method = self.plan.settings, self.plan.method
         learner, own_method = new_learner(self.backbone, settings), method.load() if method else None
         task = alone(self.corpus, task)
-        learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
+        self._learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
         return evaluate(learner.detector, self.backbone.source(learner), test).score.as_dict()
 
