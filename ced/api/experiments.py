@@ -97,6 +97,7 @@ def sweep(
     *,
     out: PathLike | None = None,
     dry_run: bool = False,
+    estimate: bool = False,
     top: int | None = None,
 ) -> dict[str, Any]:
     """Run the trials of a sweep file, or of such a dict, that `out` does not yet hold.
@@ -121,12 +122,15 @@ def sweep(
     - `best_config`: the sweep's best.yaml, which trains that model again. None if it was not written.
     - `resources`, in a dry run: a trial's `cpu`, `gpu` and `ranks`, and how many run `at_once`. None stands
       for what only a cluster can tell.
+    - `estimate`, if that is asked for, in which case no trial runs: the `tasks`, `trial_hours`, `hours` and
+      `bytes` that the unfinished trials take if run `whole`, and if `raced`, which is None if they cannot be.
     """
     require_flag("dry_run", dry_run)
+    require_flag("estimate", estimate)
     if top is not None:
         arguments.require_count("number of best settings", top)
     from ced.sweeps.best import top_sweep
-    from ced.sweeps.runner import run_sweep
+    from ced.sweeps.runner import estimate_sweep, run_sweep
     from ced.sweeps.spec import read_sweep
     from ced.sweeps.storage.sweep_folder import SweepFolder
 
@@ -138,10 +142,12 @@ def sweep(
             raise UserError(f"{file} is a folder. Give a sweep file, or --top N to rerun its best settings.")
         else:
             content = read_sweep(stage.settings(file), entries)
-        folder = SweepFolder.at(_new_folder(_stem(file) or "sweep") if out is None else out)
+        if out is None:
+            out = _new_folder(_stem(file) or "sweep", is_announced=not (dry_run or estimate))
+        folder = SweepFolder.at(out)
         if top is not None and str(folder) == str(source):
             raise UserError(f"the best settings of {source} are rerun as a new sweep. Give another --out.")
-        return run_sweep(content, folder, dry_run)
+        return estimate_sweep(content, folder) if estimate else run_sweep(content, folder, dry_run)
 
 
 def report(
@@ -329,7 +335,8 @@ def _stem(config: Config | None) -> str | None:
     return None if config is None or isinstance(config, Mapping) else Path(config).stem
 
 
-def _new_folder(stem: str) -> Path:
+def _new_folder(stem: str, is_announced: bool = True) -> Path:
     folder = Path("runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-    logger.info("The output folder is %s. To resume, give it as --out.", folder)
+    if is_announced:
+        logger.info("The output folder is %s. To resume, give it as --out.", folder)
     return folder

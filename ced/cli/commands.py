@@ -86,6 +86,9 @@ def sweep(
     overrides: Overrides = None,
     out: Out = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials, and start nothing.")] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Time a few steps, and print the hours and disk it will take.")
+    ] = False,
     top: Annotated[
         int | None,
         typer.Option(metavar="N", help="Given a sweep's folder for the file, rerun its N best on new seeds."),
@@ -94,14 +97,14 @@ def sweep(
 ) -> None:
     """Run a grid or a search with Ray Tune, and rank them by dev F1."""
     if slurm:
-        options = ["--dry-run"] * dry_run + [f"--top={top}"] * (top is not None)
+        options = ["--dry-run"] * dry_run + ["--estimate"] * estimate + [f"--top={top}"] * (top is not None)
         _run_as_slurm_job("sweep", out, *options, "--", str(file), *overrides or [])
     with explaining(resumes=True):
-        summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run, top=top)
+        summary = ced.sweep(file, overrides or [], out=out, dry_run=dry_run, estimate=estimate, top=top)
     from ced.cli import sweep_tables
 
-    if dry_run:
-        sweep_tables.print_trials(summary)
+    if estimate or dry_run:
+        (sweep_tables.print_estimate if estimate else sweep_tables.print_trials)(summary)
         return
     sweep_tables.print_ranking(summary)
     if unfinished := [

@@ -25,6 +25,27 @@ def print_trials(summary: Json) -> None:
     print(f"Each trial takes {resources['cpu']:g} CPU and {gpus}, in {ranks} process(es).{room}")
 
 
+def print_estimate(summary: Json) -> None:
+    rows = [
+        [
+            f"scheduler={name}" + " (this sweep)" * (name == summary["scheduler"]),
+            f"{own['tasks']:,}",
+            f"{own['trial_hours']:,.2f}",
+            f"{own['hours']:,.2f}",
+            f"{own['bytes'] / 1e9:,.2f}",
+        ]
+        for name, own in (("none", summary["estimate"]["whole"]), ("asha", summary["estimate"]["raced"]))
+        if own
+    ]
+    print_table(["", "tasks", "trial\nhours", "hours\nin all", "disk,\nGB"], rows, left=(0,))
+    resources = summary["resources"]
+    print(f"That is for {resources['at_once']} trial(s) at once, if no task stops before its last epoch.")
+    if resources["ranks"] > 1:
+        print("One rank was timed, so a trial of several may be faster.")
+    elif 0 < resources["gpu"] < 1:
+        print("A trial was timed alone on its GPU, so trials that share one may be slower.")
+
+
 def print_ranking(summary: Json) -> None:
     if stopped := sum(trial.get("stopped_by") == "asha" for trial in summary["trials"]):
         print(f"The race stopped {stopped} trial(s), which are not ranked. scheduler=none finishes them.")

@@ -104,6 +104,8 @@ class Race:
         self._scores: dict[int, list[float]] = {}
         self._standings: dict[int, Standing] = {}
         self._quotas: list[int] = []
+        # For each rung, the share of those still in doubt that will pass it.
+        self._odds: list[float] = []
 
     @property
     def unscored(self) -> int:
@@ -120,6 +122,12 @@ class Race:
         earlier, self._standings = self._standings, standings(self._scores, self._quotas, unproposed)
         for setting, standing in earlier.items():
             self._standings[setting].is_dropped |= standing.is_dropped
+        passed = [standing.passed for standing in self._standings.values() if not standing.is_dropped]
+        self._odds = []
+        for rung, quota in enumerate(self._quotas):
+            in_doubt = sum(count <= rung for count in passed)
+            places = quota - sum(standing.passed > rung for standing in self._standings.values())
+            self._odds.append(min(1, max(0, places) / max(1, in_doubt + unproposed)))
 
     def is_dropped(self, setting: int) -> bool:
         return self._standings[setting].is_dropped
@@ -140,6 +148,11 @@ class Race:
             return 0
         place = len(self._scores) / 2 if standing.place is None else standing.place
         return (place + 1) / self._quotas[count - 1]
+
+    def chance(self, setting: int, repeat: int, done: int) -> float:
+        """The chance that this repeat's next task is needed, if all settings in doubt are equally good."""
+        count = self.rungs_before(repeat, done)
+        return 1 if count <= self._standings[setting].passed else self._odds[count - 1]
 
     def merits(self) -> dict[int, float]:
         """Scores that rank the settings as the race does, for a search: the first rung's, dealt out anew."""

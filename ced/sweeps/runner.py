@@ -1,11 +1,9 @@
 """A sweep from start to end: check it, encode once, run what is not yet finished, and rank."""
 
 import logging
-import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
-from ced.errors import UserError
 from ced.files import Json
 from ced.host import visible_card_count
 from ced.isolation import call_in_new_process
@@ -15,8 +13,9 @@ from ced.sweeps.analysis import summarize
 from ced.sweeps.axes import Range
 from ced.sweeps.best import write_best_config
 from ced.sweeps.cluster.ray_session import joins_cluster, ray_session
-from ced.sweeps.cluster.resources import Node, Request, gpu_refusal, per_trial, require_room
+from ced.sweeps.cluster.resources import fit_locally, per_trial, this_machine
 from ced.sweeps.cluster.slurm_job import restart_count
+from ced.sweeps.estimate import estimate
 from ced.sweeps.scheduler import Scheduler
 from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
@@ -33,9 +32,19 @@ logger = logging.getLogger(__name__)
 def run_sweep(spec: SweepSpec, folder: SweepFolder, dry_run: bool) -> Json:
     """Returns the summary that `ced.sweep` describes."""
     runner, summary = _Runner(spec, folder), {"folder": str(folder), "axes": spec.axes}
+    runner.warn_of_an_idle_race()
     if dry_run:
         return summary | {"resources": runner.foreseen_resources()} | runner.results()
     return summary | runner.run()
+
+
+def estimate_sweep(spec: SweepSpec, folder: SweepFolder) -> Json:
+    """Returns the summary of a dry run, with the `estimate` that `ced.sweep` describes."""
+    # Drawn settings stand in for those that TPE has yet to propose.
+    changes = {"scheduler": "asha"} | ({"search": "random"} if spec.scheduling.search == "tpe" else {})
+    runner = _Runner(replace(spec, scheduling=spec.scheduling.model_copy(update=changes)), folder)
+    summary = {"folder": str(folder), "axes": spec.axes, "scheduler": spec.scheduling.scheduler}
+    return summary | runner.estimate() | runner.results()
 
 
 class _Runner:
@@ -62,12 +71,15 @@ class _Runner:
             outcomes = folder.with_progress(outcomes)
         # After a requeue by Slurm, nobody has asked for the trials that were stopped in W&B to go on.
         is_requeued = restart_count() > 0
-        self._scheduler = Scheduler(
-            self._search, scheduling, outcomes, outdated, keeps_user_stops=is_requeued
+        self._new_scheduler = partial(
+            Scheduler, self._search, outcomes=outcomes, outdated=outdated, keeps_user_stops=is_requeued
         )
+        self._scheduler = self._new_scheduler(scheduling)
         count, ended = len(trials) + self._search.unproposed, len(trials) - len(self._scheduler.waiting)
         logger.info("%d trial(s), of which %d ended earlier.", count, ended)
-        if scheduling.scheduler == "asha" and not self._scheduler.is_race:
+
+    def warn_of_an_idle_race(self) -> None:
+        if (scheduling := self._spec.scheduling).scheduler == "asha" and not self._scheduler.is_race:
             logger.warning(
                 "The race will drop nothing, as each setting has one run, and no task follows task %d.",
                 scheduling.asha.first_task,
@@ -83,15 +95,20 @@ class _Runner:
         if joins_cluster():
             with_gpus, without = (per_trial(resources, self._device, [{"GPU": count}]) for count in (1, 0))
             return asdict(without) | {"gpu": without.gpu if with_gpus == without else None, "at_once": None}
-        request = per_trial(resources, self._device, nodes := [_this_machine(visible_card_count())])
+        request = per_trial(resources, self._device, nodes := [this_machine(visible_card_count())])
         if not (slots := request.slots(nodes)):  # No error, as the sweep may be meant for a cluster.
             logger.warning("This machine cannot run a trial of %s.", request)
         return asdict(request) | {"at_once": slots and self._scheduler.at_once(slots)}
 
+    def estimate(self) -> Json:
+        scheduling = self._spec.scheduling
+        whole = self._new_scheduler(scheduling.model_copy(update={"scheduler": "none"}))
+        return estimate(whole, self._scheduler, self._planner, scheduling.resources)
+
     def run(self) -> Json:
         has_jobs, resources = self._scheduler.has_jobs, self._spec.scheduling.resources
         # A cluster's nodes encode for themselves, as its head may have no GPU.
-        local = _fit_locally(resources, self._device) if has_jobs and not joins_cluster() else None
+        local = fit_locally(resources, self._device) if has_jobs and not joins_cluster() else None
         self._folder = SweepFolder(self._folder.storage.patient())
         with self._folder.claimed(self._search.trials, self._about()) as (claim, lease):
             if local:
@@ -170,16 +187,3 @@ class _Runner:
             context, slots = WorkerContext(corpora, request, preflight), slot_counter(request, on_cluster)
             callback = SweepCallback(self._scheduler, context, lease, slots, store_proposal)
             callback.run(through_actor if on_cluster else through_file)
-
-
-def _this_machine(gpus: int) -> Node:
-    return {"CPU": os.cpu_count() or 1, "GPU": gpus}
-
-
-def _fit_locally(resources: Resources, device: str) -> Request:
-    from ced.models.hardware import gpu_count
-
-    require_room(request := per_trial(resources, device, nodes := [_this_machine(gpu_count())]), nodes)
-    if request.device(device) == "cuda" and (refusal := gpu_refusal()):
-        raise UserError(refusal)
-    return request

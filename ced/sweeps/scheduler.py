@@ -147,6 +147,21 @@ class Scheduler:
         dropped, self._dropped = self._dropped, []
         return {trial: self._dev_f1[trial.identity] for trial in dropped}
 
+    def chances(self, trial: Trial) -> dict[int, float]:
+        """The numbers of the tasks that a trial has left, each with the chance that it is needed."""
+        left, entry = range(self.tasks_done(trial), trial.task_count), self._entries.get(trial.identity)
+        return {
+            done + 1: entry.race.chance(entry.setting, entry.repeat, done) if entry else 1 for done in left
+        }
+
+    def spared(self) -> dict[int, float]:
+        """By a task's number, how many of the waiting trials the race is expected to spare it."""
+        counts: dict[int, float] = defaultdict(float)
+        for trial in self.waiting if self.is_race else ():
+            for task, chance in self.chances(trial).items():
+                counts[task] += 1 - chance
+        return counts
+
     def _enter_new_settings(self) -> None:
         if self._scheduling.scheduler == "none":
             return

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from ced.files import Json
 from ced.sweeps.analysis import summarize
@@ -76,10 +76,11 @@ class Eta:
         # By a task's number, as later tasks take longer.
         self._left, self._timed, self._seconds = Counter[int](), Counter[int](), dict[int, float]()
 
-    def expect(self, trials: Iterable[Trial]) -> None:
-        for count in (trial.task_count for trial in trials):
-            self.trials, self.tasks = self.trials + 1, self.tasks + count
-            self._left.update(range(1, count + 1))
+    def expect(self, trials: Iterable[Trial], tasks_done: Callable[[Trial], int] = lambda _: 0) -> None:
+        for trial in trials:
+            self.trials, self.tasks = self.trials + 1, self.tasks + trial.task_count
+            self._left.update(range(1, trial.task_count + 1))
+            self._count(trial, tasks_done(trial))
 
     def advance(self, trial: Trial, node: str, done: int, seconds: float | None = None) -> None:
         """The trial has learnt `done` tasks, the last of them in `seconds`."""
@@ -98,9 +99,13 @@ class Eta:
         self._count(trial, trial.task_count)
         self.ended += 1
 
-    def news(self, slots: int, unproposed: int) -> Json:
-        """What the driver adds to its lease's note. `ends` is None until a task has been timed."""
-        return {"running": dict(self._running), "ends": self._end(slots, unproposed) if self._timed else None}
+    def news(self, slots: int, unproposed: int, spared: Mapping[int, float] = {}) -> Json:
+        """What the driver adds to its lease's note. `ends` is None until a task has been timed.
+
+        `spared` says, by a task's number, in how many trials a race is expected to leave it out.
+        """
+        ends = self._end(slots, unproposed, spared) if self._timed else None
+        return {"running": dict(self._running), "ends": ends}
 
     def _count(self, trial: Trial, done: int) -> None:
         before = self._done[trial.identity]
@@ -108,9 +113,11 @@ class Eta:
         self.tasks_done += max(0, done - before)
         self._done[trial.identity] = max(before, done)
 
-    def _end(self, slots: int, unproposed: int) -> float:
+    def _end(self, slots: int, unproposed: int, spared: Mapping[int, float]) -> float:
         now = time.time()
-        work = sum((self._left[task] + unproposed) * self._mean(task) for task in self._left)
+        work = sum(
+            (self._left[task] + unproposed - spared.get(task, 0)) * self._mean(task) for task in self._left
+        )
         work -= sum(min(now - own["since"], self._mean(own["task"])) for own in self._running.values())
         return now + max(0, work) / max(1, min(slots, self.trials + unproposed - self.ended))
 

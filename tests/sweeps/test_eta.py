@@ -17,4 +17,5 @@ def test_the_time_left_counts_each_task_at_its_own_mean(monkeypatch):
     own.end(trials[0])
     assert own.news(2, 0) == {"running": {}, "ends": 1040}
     assert own.news(2, unproposed=2)["ends"] == 1080
+    assert own.news(2, 0, spared={2: 1})["ends"] == 1025
     assert own.news(8, 0)["ends"] == 1040

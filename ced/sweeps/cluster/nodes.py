@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import ray
 import yaml
@@ -58,6 +59,15 @@ def slot_counter(request: Request, may_grow: bool) -> Callable[[], int]:
         return request.slots([*present, *launchable[len(present) - 1 :]])
 
     return lambda: slots(time.monotonic() // _SECONDS_BETWEEN_COUNTS)
+
+
+def call_on_a_node(request: Request, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function in a new process that has a trial's resources."""
+    task = ray.remote(num_cpus=request.cpu, num_gpus=request.gpu, max_calls=1, max_retries=0)(function)
+    try:
+        return ray.get(task.remote(*arguments))
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
 
 
 def _present() -> list[Node]:

@@ -1,6 +1,7 @@
 """What each trial asks of Ray, and whether any node can give it."""
 
 import math
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,6 +60,19 @@ def require_room(request: Request, nodes: Sequence[Node]) -> None:
             f"a trial needs {request} on one node, but {has} {', or '.join(sizes)}. "
             f"Lower resources.cpu or resources.gpu{', or set train.device=auto' * bool(request.gpu)}."
         )
+
+
+def this_machine(gpus: int) -> Node:
+    return {"CPU": os.cpu_count() or 1, "GPU": gpus}
+
+
+def fit_locally(resources: Resources, device: str) -> Request:
+    from ced.models.hardware import gpu_count
+
+    require_room(request := per_trial(resources, device, nodes := [this_machine(gpu_count())]), nodes)
+    if request.device(device) == "cuda" and (refusal := gpu_refusal()):
+        raise UserError(refusal)
+    return request
 
 
 def gpu_refusal() -> str | None:

@@ -57,7 +57,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         self._scheduler, self._context, self._lease = scheduler, context, lease
         self._slots, self._on_proposal = slots, on_proposal
         self._eta, self._progress = Eta(), progress_bar()
-        self._eta.expect(scheduler.waiting)
+        self._eta.expect(scheduler.waiting, scheduler.tasks_done)
         self._bar = self._progress.add_task("Tasks learnt", total=None)
         # These five are by Tune's id for a trial.
         self._jobs: dict[str, Job] = {}
@@ -222,7 +222,9 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         eta, unproposed = self._eta, self._scheduler.search.unproposed
         total = eta.tasks + unproposed * eta.tasks // eta.trials
         self._progress.update(self._bar, completed=eta.tasks_done, total=total)
-        self._lease.tell(eta.news(self._scheduler.at_once(self._slots()), unproposed))
+        self._lease.tell(
+            eta.news(self._scheduler.at_once(self._slots()), unproposed, self._scheduler.spared())
+        )
 
 
 class _JobSearcher(_NotPickled, Searcher):
