@@ -11,7 +11,6 @@ from ced.config.entries import Entries, Entry, blaming
 from ced.config.keys import OPTIONS, Number, is_custom, names_file, nest
 from ced.config.presets import CODE, DEMO, PRESETS
 from ced.config.schema import DESCRIPTIONS, Option, Settings
-from ced.config.stored import with_plain_noise
 from ced.config.validation import require_compatible
 from ced.errors import UserError, suggestion
 from ced.files import absolute
@@ -53,7 +52,7 @@ def resolve(entries: Entries, defaults: Mapping[str, Any] | None = None) -> Sett
         elif has_code:  # `ignored_keys` tells of an option that was given to any other method.
             values[key] = _option(key, entry, defaults)
     try:
-        settings = Settings.model_validate(nest(with_plain_noise(values)))
+        settings = Settings.model_validate(nest(values))
     except ValidationError as error:
         location = [str(part) for part in error.errors()[0]["loc"]]
         key = location[0] if location[0] in entries else ".".join(location[:2])

@@ -339,8 +339,10 @@ class GeneratorSettings(Section):
     components: Annotated[Count, ActsIf(_MIXTURES)] = Field(
         4, description="the GMM components per type, 1 or more"
     )
-    noise: Annotated[Literal["independent", "shared"], ActsIf(LATER_TASKS, _MIXTURES)] = Field(
-        "independent", description="the noise in a sample's two halves: independent or shared"
+    noise: Annotated[Literal["auto", "shared", "independent"], ActsIf(LATER_TASKS, _MIXTURES)] = Field(
+        "auto",
+        description="the noise in a sample's two halves: shared, independent, or auto (shared with "
+        "memory.draw=frequency)",
     )
     epochs: Annotated[Count, ActsIf(_AUTOENCODERS)] = Field(
         100, description="the epochs that a VAE or cVAE trains for, 1 or more"

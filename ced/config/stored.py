@@ -17,20 +17,16 @@ from ced.config.schema import Settings
 from ced.files import Json
 
 _RELEASED = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
-_IMPLIED = flatten(_RELEASED["settings"])
+# The value of each key that a stored config lacks.
+IMPLIED = flatten(_RELEASED["settings"])
 
 
 def upgrade_settings(config: Any) -> Any:
     """A stored `config` of any release, in today's keys and values. Validation reports any damage."""
     try:
-        return nest(with_plain_noise(_IMPLIED | flatten(config)))
+        return nest(IMPLIED | flatten(config))
     except (AttributeError, TypeError):
         return config
-
-
-def implied_values(values: Json) -> Json:
-    """For a config with these values, what each key would come to if the stored config lacked it."""
-    return _IMPLIED | {"generator.noise": _automatic_noise(values)}
 
 
 StoredSettings = Annotated[Settings, BeforeValidator(upgrade_settings)]
@@ -65,7 +61,7 @@ class StoredRuns:
     def default_method(self) -> str:
         """The method of a config that names none."""
         for run in self.runs:
-            return (_IMPLIED | _recorded_defaults(run))["method"]
+            return (IMPLIED | _recorded_defaults(run))["method"]
         return Settings().method
 
     def defaults(self, method: str, base: str, changes: Json, is_demo: bool) -> Json:
@@ -74,7 +70,7 @@ class StoredRuns:
         `method` is a preset's name or the hash of a user's code, which makes `changes` to the preset `base`.
         """
         if (run := next(filter(_is_released, self.runs), None)) is not None and base in _RELEASED["presets"]:
-            values = _IMPLIED | {"encoder.neighbours": "auto"} | _RELEASED["presets"][base]
+            values = IMPLIED | {"encoder.neighbours": "auto"} | _RELEASED["presets"][base]
             if run.get("preset_version", 1) == 1:
                 values |= {"background.size": 0, "data.unlisted": "content_words"}
             return values | changes | (_RELEASED["demo"] if is_demo else {})
@@ -84,19 +80,6 @@ class StoredRuns:
         """The hash that an earlier release gave this class. It was one of bytecode, so today's differs."""
         runs = (run for run in self.runs if _is_released(run) and _config(run).get("method") == name)
         return next((run.get("method_hash") for run in runs if name.startswith(CLASS_PREFIX)), None)
-
-
-def with_plain_noise(values: Json) -> Json:
-    """Write out the released default generator.noise=auto, whose meaning depends on the other settings."""
-    return (
-        values | {"generator.noise": _automatic_noise(values)}
-        if values["generator.noise"] == "auto"
-        else values
-    )
-
-
-def _automatic_noise(values: Json) -> str:
-    return "shared" if values.get("memory.draw") == "frequency" else "independent"
 
 
 def _is_released(run: Json) -> bool:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.config.schema import Settings
-from ced.config.stored import implied_values, read_settings
+from ced.config.stored import IMPLIED, read_settings
 from ced.files import Json, digest
 
 # The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
@@ -19,11 +19,10 @@ def fingerprint(settings: Settings, content: Json) -> str:
     """A hash of all that the user can change the result with. `content` is as in run.json."""
     values, ignored = settings.flat(), ignored_keys(settings)
     # Without the values that older configs imply, so that a new setting changes no run's identity.
-    implied = implied_values(values)
     decisive = {
         key: value
         for key, value in values.items()
-        if value != implied.get(key)
+        if value != IMPLIED.get(key)
         and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
     }
     if "method_hash" in content:

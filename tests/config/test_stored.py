@@ -129,21 +129,13 @@ def test_a_class_that_an_earlier_release_knew_by_its_bytecode_resumes(train, tmp
     assert (len(tasks), tasks[0]) == (3, first_task)
 
 
-@pytest.mark.parametrize(
-    ("generator", "draw", "noise"),
-    [
-        ({}, "frequency", "shared"),
-        ({"noise": "auto"}, "frequency", "shared"),
-        ({"noise": "auto"}, 2, "independent"),
-        ({"noise": "independent"}, "frequency", "independent"),
-    ],
-)
-def test_a_stored_automatic_noise_is_written_out(generator, draw, noise):
-    assert stored.read_settings({"generator": generator, "memory": {"draw": draw}}).generator.noise == noise
+def test_a_method_may_set_automatic_noise(plan, method_file):
+    planned = plan({"method": method_file("base = 'retain'", "settings = {'generator.noise': 'auto'}")})
+    assert planned["config"]["generator"]["noise"] == "auto"
 
 
 def test_stored_yaml_says_what_each_setting_is_where_a_stored_config_lacks_it():
-    assert stored.implied_values({}).keys() == schema.FIELDS.keys()
+    assert stored.IMPLIED.keys() == schema.FIELDS.keys()
     assert stored.read_settings({}).encoder.neighbours is False
 
 

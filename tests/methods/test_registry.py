@@ -27,7 +27,7 @@ def test_a_generator_keeps_its_tensors_in_the_state_that_it_was_given():
     assert state["variances/A"].tolist() == [pytest.approx([8 / 3, 0], abs=1e-5)]
 
 
-@pytest.mark.parametrize(("noise", "variance"), [("independent", 0.5), ("shared", 1)])
+@pytest.mark.parametrize(("noise", "variance"), [("auto", 0.5), ("independent", 0.5), ("shared", 1)])
 def test_the_variance_of_a_pooled_samples_mean_half(noise, variance):
     generator = GaussianMixtures(GeneratorSettings(noise=noise))
     generator.keep("A", Mixture(torch.ones(1), torch.zeros(1, 2), torch.ones(1, 2)))

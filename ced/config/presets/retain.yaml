@@ -20,5 +20,4 @@ retain:
   memory.draw: frequency
   generator.kind: gmm
   generator.mix: even
-  generator.noise: shared
   background.size: 8192

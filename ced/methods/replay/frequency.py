@@ -39,7 +39,7 @@ class FrequencyReplay:
         ordinary: OrdinaryRows | None = None,
     ):
         mixtures = generator if isinstance(generator, GaussianMixtures) else GaussianMixtures()
-        self._noises = 1 if mixtures.shares_noise else 2
+        self._noises = 2 if mixtures.settings.noise == "independent" else 1
         gaussians = list(_gaussians(learner, mixtures, settings.generator, held_out))
         if ordinary and len(ordinary.vectors):
             gaussians.append((NA, _as_points(ordinary.vectors, ordinary.per_epoch)))

@@ -31,15 +31,11 @@ class Mixture(NamedTuple):
 class GaussianMixtures(BaseGenerator):
     stored_as = "mixtures"
 
-    @property
-    def shares_noise(self) -> bool:
-        return self.settings.noise == "shared"
-
     def fit_generator(self, name: str, vectors: Tensor) -> None:
         self.keep(name, fit_mixture(vectors, self.settings.components))
 
     def generate(self, name: str, count: int, rng: torch.Generator) -> Tensor:
-        return self.mixture(name).sample(count, rng, self.shares_noise)
+        return self.mixture(name).sample(count, rng, shares_noise=self.settings.noise == "shared")
 
     def knows(self, name: str) -> bool:
         return f"means/{name}" in self.state
