@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import yaml
 from pydantic import BeforeValidator, ValidationError
 
-from ced.config.keys import CLASS_PREFIX, flatten, nest
+from ced.config.keys import flatten, nest
 from ced.config.schema import Settings
 from ced.files import Json
 
@@ -75,11 +75,6 @@ class StoredRuns:
                 values |= {"background.size": 0, "data.unlisted": "content_words"}
             return values | changes | (_RELEASED["demo"] if is_demo else {})
         return next((_recorded_defaults(run) for run in self.runs if _kind(run) == (method, is_demo)), {})
-
-    def released_class_hash(self, name: str) -> str | None:
-        """The hash that an earlier release gave this class. It was one of bytecode, so today's differs."""
-        runs = (run for run in self.runs if _is_released(run) and _config(run).get("method") == name)
-        return next((run.get("method_hash") for run in runs if name.startswith(CLASS_PREFIX)), None)
 
 
 def _is_released(run: Json) -> bool:

@@ -131,11 +131,6 @@ class Planner:
 
     def method(self, entries: Entries) -> MethodDefinition | None:
         method = find_method(entries, self._read_method)
-        if method and (stored_hash := self._stored.released_class_hash(method.name)):
-            logger.warning(
-                "An earlier release began this run, so a change to %s cannot be noticed.", method.name
-            )
-            method = replace(method, hash=stored_hash)
         if method and method.mistake:
             with blaming(entries, "method"):
                 self._check_mistake(method.mistake, method.hash)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -118,13 +119,16 @@ def test_an_earlier_releases_run_keeps_its_defaults_too(plan, next_release, tmp_
     )
 
 
-def test_a_class_that_an_earlier_release_knew_by_its_bytecode_resumes(train, tmp_path):
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the fixture's hash is of Python 3.11's bytecode")
+def test_an_earlier_releases_run_of_a_class_resumes_unless_the_class_has_changed(train, tmp_path):
     class Calm(ced.Method):
         def losses(self, rows):
             return {"calm": rows.logits.square().mean() / 999}
 
     run = shutil.copytree(FIXTURES / "methods" / "unfinished-class", tmp_path / "run")
     (first_task,) = read_json(run / "progress.json")["tasks"]
+    with pytest.raises(ced.UserError, match="other code"):
+        train(type("Calm", (ced.Method,), {}), HERE | {"head.width": 8}, out=run)
     tasks = read_json(train(Calm, HERE | {"head.width": 8}, out=run) / "result.json")["tasks"]
     assert (len(tasks), tasks[0]) == (3, first_task)
 

@@ -1,11 +1,10 @@
-import itertools
 import re
 
 import pytest
 from safetensors.torch import load_file
 
 import ced
-from ced.methods.custom.class_source import class_source
+from ced.methods.custom.class_code import ClassCode
 from tests.mini import GROUPS
 from tests.support import ROOT, read_json, read_lines, same_weights
 
@@ -167,7 +166,6 @@ def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file,
     assert "Did you mean 'losses'" in caplog.text
 
 
-@pytest.mark.parametrize("has_source", [True, False])
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -177,26 +175,40 @@ def test_a_run_that_began_with_a_misspelt_hook_still_resumes(train, method_file,
         ("class X:\n def f(self): return 1", "class X:\n def f(self): return 2"),
         ("@torch.no_grad()\ndef X(a=1): return a", "@torch.no_grad()\ndef X(a=2): return a"),
         ("X = functools.partial(max, 1)", "X = functools.partial(max, 2)"),
+        (
+            "def f(a): return a\nX = functools.partial(f, 1)",
+            "def f(a): return -a\nX = functools.partial(f, 1)",
+        ),
+        ("class C: pass\nX = C(); X.weight = 1", "class C: pass\nX = C(); X.weight = 2"),
         ("X = lambda: [Y for _ in 'a']\nY = 1", "X = lambda: [Y for _ in 'a']\nY = 2"),
         ("Y = {'a', 'b'}; X = [lambda: Y]", "Y = {'a', 'c'}; X = [lambda: Y]"),
     ],
 )
-def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after, has_source, tmp_path):
-    cells = itertools.count()
-
-    def hash_with(cell):
-        notebook = {"__name__": "notebook"}
-        method = "class Mine(ced.Method):\n def losses(self, rows): return X"
-        source, file = (
-            f"import argparse, functools, torch, ced\n{cell}\n{method}",
-            tmp_path / f"{next(cells)}.py",
-        )
-        if has_source:
-            file.write_text(source)
-        exec(compile(source, file, "exec"), notebook)
-        return class_source(notebook["Mine"])
-
+def test_a_classs_hash_covers_what_it_reads_from_its_notebook(before, after):
     assert hash_with(before) == hash_with(before) != hash_with(after)
+
+
+def test_a_classs_hash_leaves_out_a_notebooks_variable_with_the_name_of_a_local_one():
+    assert hash_with("X = 0; rows = 1") == hash_with("X = 0; rows = 2")
+
+
+def hash_with(cell):
+    notebook = {"__name__": "notebook"}
+    method = "class Mine(ced.Method):\n def losses(self, rows): return X"
+    exec(f"import argparse, functools, torch, ced\n{cell}\n{method}", notebook)
+    return ClassCode(notebook["Mine"]).hash
+
+
+def test_a_copy_of_an_earlier_releases_file_runs_with_its_imports(train, tmp_path):
+    lines = [
+        "from ced.errors import UserError",
+        "from ced.extension import Method, Rows, Selection, Span, Task, objective",
+        "from ced.lazy import functional, torch",
+        "class Mine(Method):",
+        "    def losses(self, rows): return {'x': functional.relu(torch.tensor(2.0))}",
+    ]
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    assert read_lines(train(tmp_path / "mine.py") / "history.jsonl")[0]["loss/x"] == 2
 
 
 def test_a_changed_copy_of_a_presets_file_is_a_method(train, tmp_path):

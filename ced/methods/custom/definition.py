@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import logging
-import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -22,27 +21,32 @@ from ced.config.resolve import OPTION_KINDS, preset_name, value_of
 from ced.config.schema import DESCRIPTIONS, Settings
 from ced.errors import UserError, suggestion
 from ced.files import digest, read_text
-from ced.methods.custom.class_source import class_source
+from ced.methods.custom.class_code import ClassCode
 from ced.methods.custom.method import HOOKS, PARTS, Method, hooks_of, objectives_of
 
 logger = logging.getLogger(__name__)
 
 _DECLARATIONS = ("base", "settings", "options")
 _BUILT_IN_OBJECTIVES = ("ed", "kt", "r", "d")
+# A copy of an earlier release's ledot.py or hanet.py has these. If it were edited, its runs could not resume.
+_MOVED_IMPORTS = {
+    "from ced.extension import": "from ced import",
+    "from ced.lazy import functional, torch": "import torch; from torch.nn import functional",
+}
 
 
 @dataclass(frozen=True)
 class MethodDefinition:
     # The file's path, or the name of the class or preset.
     name: str
-    # What a run's identity knows a user's method by. A preset is known by its name.
+    # The hash of a user's code, which is part of a run's identity. None for a preset.
     hash: str | None
-    # Gives the class. A file travels to workers as text and is run anew, so no run sees another's globals.
+    # Returns the class. A file travels to workers as text and is run anew, so no run sees another's globals.
     load: Callable[[], type[Method]]
     base: str
     # The settings and options that it sets on top of its base, by dotted key.
     changes: dict[str, Any]
-    # A misspelt hook. It bars a new run, but stored work must be able to go on with the code that began it.
+    # The message for a misspelt hook. It is an error in a new run, and a warning in one that resumes.
     mistake: str | None = None
 
     @property
@@ -62,13 +66,15 @@ def from_file(path: Path) -> MethodDefinition:
     source = read_text(path)
     # Without blank lines and trailing spaces, which editors change unasked.
     lines = [line.rstrip() for line in source.splitlines() if line.strip()]
-    return _checked(str(path), lines, partial(_method_in, source, path))
+    for old, new in _MOVED_IMPORTS.items():
+        source = source.replace(old, new)
+    return _checked(str(path), digest(lines), partial(_method_in, source, path))
 
 
 def from_class(method: type) -> MethodDefinition:
     if not issubclass(method, Method):
         raise UserError(f"the class {method.__name__} is no method. Let it inherit ced.Method.")
-    return _checked(CLASS_PREFIX + method.__name__, class_source(method), lambda: method)
+    return _checked(CLASS_PREFIX + method.__name__, ClassCode(method).hash, lambda: method)
 
 
 def from_preset(name: str) -> MethodDefinition | None:
@@ -92,9 +98,9 @@ def _built_in(code: str) -> type[Method]:
     return METHODS[code]
 
 
-def _checked(name: str, source: list[str], load: Callable[[], type[Method]]) -> MethodDefinition:
+def _checked(name: str, code_hash: str, load: Callable[[], type[Method]]) -> MethodDefinition:
     method = load()
-    mistake = _misnamed_hook(method, name, "\n".join(source))
+    mistake = _misnamed_hook(method, name)
     if inspect.isabstract(method):
         raise UserError(f"{name}: the class lacks {' and '.join(sorted(hooks_of(method)))}.")
     for taken in objectives_of(method).keys() & {*_BUILT_IN_OBJECTIVES, *HOOKS}:
@@ -106,7 +112,7 @@ def _checked(name: str, source: list[str], load: Callable[[], type[Method]]) -> 
             f"{name}: its base '{base}' has code of its own. "
             "Change a copy of its file, and keep the class's name."
         )
-    return MethodDefinition(name, digest(source), load, base, _changes(method, name), mistake)
+    return MethodDefinition(name, code_hash, load, base, _changes(method, name), mistake)
 
 
 def _changes(method: type[Method], name: str) -> dict[str, Any]:
@@ -132,14 +138,17 @@ def _changes(method: type[Method], name: str) -> dict[str, Any]:
     return changes
 
 
-def _misnamed_hook(method: type[Method], name: str, source: str) -> str | None:
+def _misnamed_hook(method: type[Method], name: str) -> str | None:
     """A message for an unused member that is surely meant as a hook. Any other unused function is logged."""
     own = [base for base in method.__mro__ if base not in (Method, *PARTS)]
     members = {key: value for base in reversed(own) for key, value in vars(base).items() if key[0] != "_"}
     part_of = {hook: part for part in PARTS for hook in hooks_of(part)}
     used = {*HOOKS, *_DECLARATIONS, *objectives_of(method)}
     used |= {hook for hook, part in part_of.items() if issubclass(method, part)}
-    used |= set(re.findall(r"""[.'"](\w+)""" if "getattr" in source else r"\.(\w+)", source))
+    codes = ClassCode(method).codes
+    used |= {word for code in codes for word in code.co_names}
+    if "getattr" in used:
+        used |= {text for code in codes for text in code.co_consts if isinstance(text, str)}
     undefined = [known for known in (*HOOKS, *_DECLARATIONS, *part_of) if known not in members]
 
     for key, member in members.items():
