@@ -49,7 +49,8 @@ class GradientFunction:
         def at(point: Weights, objectives: Sequence[Objective], summed: bool) -> dict[str, Gradient]:
             losses, values = self._losses(point, objectives, batches, scales or {})
             terms.update(values)
-            return self._ranks.summed(_differentiate(losses, point, summed))
+            gradients = _differentiate(losses, point, summed)
+            return self._ranks.summed({name: self._writable(g, point) for name, g in gradients.items()})
 
         theta, perturb = self._points(weights, hyperparameters.rho)
         objectives = [objective for objective in self._stage.objectives if objective.batch in batches]
@@ -94,6 +95,19 @@ class GradientFunction:
                     scaled.append(mean if factor == 1 else factor * mean)
             losses[objective.name] = sum(scaled[1:], start=scaled[0])
         return losses, values
+
+    def _writable(self, gradient: Gradient, point: Weights) -> Gradient:
+        """Copy each part that the step could not write over, or that the fused optimizer would misread.
+
+        The gradient of `x.sum()` is one number that is broadcast, that of `x.T` may be transposed, and
+        `x + y` gives one tensor to both. The optimizer takes a gradient to be laid out as its weight is.
+        """
+        return [
+            torch.empty_like(weight).copy_(part)
+            if name in self._stage.parameters or part.stride() != weight.stride()
+            else part
+            for (name, weight), part in zip(point.items(), gradient, strict=True)
+        ]
 
     def _log_key(self, term: str, objective: Objective) -> str:
         """If two objectives have a term of one name, the second one's gets a suffix."""

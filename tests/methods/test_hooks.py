@@ -196,3 +196,28 @@ def test_a_model_of_a_class_learns_further_once_the_class_is_named_again(train, 
         ced.learn(run, corpus, out=tmp_path / "model")
     ced.learn(run, corpus, {"method": Counting}, out=tmp_path / "model")
     assert state_of(tmp_path)["own/state/tasks"] == 3
+
+
+@pytest.mark.parametrize("base", ["finetune", "sharpseq"])
+def test_parameters_train_rightly_whatever_the_layout_of_their_gradients(train, base):
+    signs = torch.tensor([[1.0, 1, 1], [-1, -1, 1]])
+
+    class Seeking(ced.Method):
+        def begin_task(self, task):
+            for name in ("summed", "transposed", "left", "right"):
+                self.state.setdefault(name, torch.nn.Parameter(torch.zeros(2, 3)))
+
+        def losses(self, rows):
+            return {
+                "summed": -self.state["summed"].sum(),
+                "transposed": -(self.state["transposed"].T * signs.T.contiguous()).sum(),
+                "shared": -((self.state["left"] + self.state["right"]) * signs).sum(),
+            }
+
+    Seeking.base = base
+    state = state_of(train(Seeking, SHORT))
+    distance = state["own/parameter/summed"].mean()
+    assert distance > 0
+    for name in ("summed", "transposed", "left", "right"):
+        direction = signs.abs() if name == "summed" else signs
+        torch.testing.assert_close(state[f"own/parameter/{name}"], distance * direction)
