@@ -10,7 +10,7 @@ class Need:
     """A condition on the settings."""
 
     is_met: Callable[[Any], bool]
-    # What is the case when it is not met. {s} stands for the settings.
+    # The reason to give when it is not met, such as "memory.size is 0". {s} stands for the settings.
     otherwise: str
     # For a conflict's message: what is needed, how to get it, and the keys that may be to blame.
     what: str = ""

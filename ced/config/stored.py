@@ -49,7 +49,7 @@ class StoredRuns:
 
     @cached_property
     def runs(self) -> list[Json]:
-        """One of each kind, as a sweep may have thousands that differ in nothing that matters here."""
+        """One run for each method, encoder and set of versions. A sweep may have thousands of runs."""
         kinds: dict[str, Json] = {}
         for run in self._read():
             versions = [run.get(f"{kind}_version") for kind in ("preset", "reader", "feature")]
@@ -87,13 +87,13 @@ def _config(run: Json) -> Json:
 
 
 def _kind(run: Json) -> tuple[str | None, bool]:
-    """What its defaults depend on: its method, and whether it is on the demo corpus."""
+    """What a run's defaults depend on: its method, and whether it is on the demo corpus."""
     config = _config(run)
     return run.get("method_hash") or config.get("method"), config.get("data.path") is None
 
 
 def _recorded_defaults(run: Json) -> Json:
-    """Empty if they cannot be read. Such a run is then reported as different, or as damaged."""
+    """The defaults that a run began with. If they cannot be read, it is reported as different or damaged."""
     try:
         return read_settings(nest(_config(run) | run["replaced_defaults"])).flat()
     except (KeyError, TypeError, ValidationError):

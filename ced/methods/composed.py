@@ -1,4 +1,4 @@
-"""The strategy that the settings compose from the registry's parts. Every preset builds on this one."""
+"""Puts a task's training together from the parts that the settings choose. Every preset builds on this."""
 
 import math
 from functools import partial
@@ -26,9 +26,9 @@ from ced.methods.teacher import overrule, record_targets
 
 
 class ComposedStrategy:
-    def __init__(self, context: TaskContext, shows_everything: bool = False):
-        """`shows_everything` gives every batch the teacher's logits and its rows' numbers, for hooks."""
-        self._context, self._shows_everything = context, shows_everything
+    def __init__(self, context: TaskContext, for_hooks: bool = False):
+        """`for_hooks` gives every batch the teacher's logits and its rows' numbers, which hooks may read."""
+        self._context, self._for_hooks = context, for_hooks
         settings, learner, task = context.settings, context.learner, context.task
         self._distillation = DISTILLATIONS[settings.loss.distillation]
         self._memory = Memory(context, _selection(context), _generator(context))
@@ -89,7 +89,7 @@ class ComposedStrategy:
             )
             if self._distillation.relabels_na:
                 overrule(targets, examples, context.task.certain)
-        return NewRows(context.source, examples, targets, self._shows_everything)
+        return NewRows(context.source, examples, targets, self._for_hooks)
 
     def _replay(self, ordinary: OrdinaryRows | None) -> AnyReplay | None:
         context, generator = self._context, self._memory.generator
@@ -107,7 +107,7 @@ class ComposedStrategy:
         return replay
 
     def _needs_teacher(self, batch: str) -> bool:
-        return self._shows_everything or batch in self._distillation.logits_for
+        return self._for_hooks or batch in self._distillation.logits_for
 
     def _first_weights(self) -> Tensor:
         context, rng = self._context, self._context.randomness.rng("new types")

@@ -121,7 +121,7 @@ def begin_stage(
     stops_early: bool = False,
     earlier_epochs: int = 0,
 ) -> TrainingState:
-    """`purpose` names the stage's random streams."""
+    """Build the stage's optimizer and step. `purpose` is a prefix for the names of its random streams."""
     learner, settings, ranks = context.learner, context.settings, Ranks(accelerator)
     optimizer = accelerator.prepare(
         build_optimizer(learner.detector, settings, learner.moments, stage.parameters.values())

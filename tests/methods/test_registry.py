@@ -1,14 +1,16 @@
 import pytest
 import torch
+import yaml
 
 import ced
 from ced.config import choices
 from ced.config.keys import OWN
-from ced.config.presets import CODE
+from ced.config.presets import CODE, PRESETS
 from ced.config.schema import GeneratorSettings
 from ced.methods import registry
 from ced.methods.registry import SELECTIONS
 from ced.methods.replay.gmm import GaussianMixtures, Mixture
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("name", ["DISTILLATIONS", "SELECTIONS", "GENERATORS", "REBALANCERS", "COMBINERS"])
@@ -18,6 +20,21 @@ def test_every_value_of_a_key_has_its_class(name):
 
 def test_every_presets_code_has_its_class():
     assert set(CODE.values()) == registry.METHODS.keys()
+    for name, method in registry.METHODS.items():
+        assert method.__name__ == name
+        assert method.settings == method.options == {}, (
+            f"These have no effect in {name}. Put them in its preset."
+        )
+
+
+def test_no_two_presets_have_one_name():
+    files = (ROOT / "ced" / "config" / "presets").glob("*.yaml")
+    names = [key.value for file in files for key, _ in yaml.compose(file.read_bytes()).value]
+    assert sorted(names) == sorted(PRESETS)
+
+
+def test_a_preset_may_write_a_number_with_an_exponent_and_no_point():
+    assert PRESETS["sharpseq"]["train.epsilon"] == 1e-8
 
 
 def test_a_generator_keeps_its_tensors_in_the_state_that_it_was_given():

@@ -4,15 +4,25 @@ A preset gives values to dotted keys, so an ablation is one override. Two of its
 names the preset that it starts from, and `code` names its class of hooks in `methods.registry.METHODS`.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+
+class _PresetLoader(yaml.SafeLoader):
+    """Reads 1e-3 as a number. YAML 1.1 takes it for text, which would make an option's type text too."""
+
+
+_PresetLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"-?[\d.]+e[-+]?\d+$"), "-0123456789"
+)
+
 _WRITTEN: dict[str, dict[str, Any]] = {
     name: values
     for file in sorted(Path(__file__).parent.glob("*.yaml"))
-    for name, values in yaml.safe_load(file.read_bytes()).items()
+    for name, values in yaml.load(file.read_bytes(), _PresetLoader).items()
 }
 
 

@@ -5,7 +5,7 @@ nash-mtl:
   memory.draw: 2
   loss.reweight: true
   combiner.kind: nash
-  train.epsilon: 1.0e-8
+  train.epsilon: 1e-8
   train.keep_optimizer: false
 
 sharpseq-g:

@@ -1,4 +1,4 @@
-"""What a method is written against, be it built in or a user's own. This is public, and imports no torch."""
+"""The classes that a method with hooks is written with. `ced` exports them, and they import no torch."""
 
 from ced.methods.custom.method import Combiner, Generator, Method, Selection, objective
 from ced.methods.custom.views import Rows, Span, Task

@@ -29,7 +29,7 @@ class CustomStrategy:
         if on_replay and not context.settings.replays:
             raise method.error(f"it has {on_replay[0]}, but memory.size is 0. Keep some exemplars.")
         self._call("begin_task")
-        self._base = ComposedStrategy(context, shows_everything=True)
+        self._base = ComposedStrategy(context, for_hooks=True)
         self._parameters = method.parameters()
 
         stage = self._base.stage
