@@ -86,6 +86,8 @@ class Table:
     # The caption and the label that the user gave, for LaTeX.
     caption: str | None = None
     label: str | None = None
+    # What CSV's `table` column says, if not the title. Programs select by it, so it never changes.
+    csv_title: str | None = None
 
     @property
     def explanation(self) -> list[str]:

@@ -57,6 +57,7 @@ def scores(comparison: Comparison) -> Iterator[Table]:
         "Test micro-F1 after each task",
         rows,
         notes,
+        csv_title="Test F1 after each task",
         best=comparison.ranked[0].row - 1 if len(ranked) > 1 else None,
         column_notes=column_notes,
         remarks=list(_remarks(comparison, rows)),
@@ -123,6 +124,7 @@ def orders(comparison: Comparison) -> Iterator[Table]:
             "95% low": "Low and high are the ends of the mean's 95% confidence interval (Student's t)."
         },
         working=["row"],
+        csv_title="Final test F1 by order",
     )
     yield _with_names(table, comparison, settings)
 
@@ -156,7 +158,8 @@ def tests(comparison: Comparison) -> Iterator[Table]:
         "All runs share one test set, so the tests cover the variation between orders and seeds only.",
     ]
     column_notes = {"95% low": "Low and high are the ends of the uncorrected 95% confidence interval."}
-    table = Table(title, rows, notes, column_notes=column_notes, working=["row"])
+    csv_title = f"Paired tests against row {best.row}, {best.name}"
+    table = Table(title, rows, notes, column_notes=column_notes, working=["row"], csv_title=csv_title)
     yield _with_names(table, comparison, others)
 
 

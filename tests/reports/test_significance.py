@@ -46,3 +46,13 @@ def test_what_cannot_be_tested_says_why(add, runs):
         ("5", "", "no spread to test"),
         ("0", "", "too few runs to tell"),
     ]
+
+
+def test_csv_names_each_table_as_the_programs_that_select_by_it_expect(add, runs):
+    add("kt", 50, [40, 41, 43, 42, 44])
+    add("finetune", 20, [20, 22, 21, 25, 23])
+    assert [table(runs, name=name)[0]["table"] for name in ("scores", "orders", "tests")] == [
+        "Test F1 after each task",
+        "Final test F1 by order",
+        "Paired tests against row 1, kt",
+    ]
