@@ -50,7 +50,7 @@ def resolve(entries: Entries, defaults: Mapping[str, Any] | None = None) -> Sett
         if not key.startswith(OPTIONS):
             values[key] = value_of(key, entry)
         elif has_code:  # `ignored_keys` tells of an option that was given to any other method.
-            values[key] = _option(key, entry, defaults)
+            values[key] = _option(key, entry, defaults, method)
     try:
         settings = Settings.model_validate(nest(values))
     except ValidationError as error:
@@ -120,11 +120,11 @@ def value_of(key: str, entry: Entry) -> Any:
     return entry.content if is_hub_name else str(path)
 
 
-def _option(key: str, entry: Entry, defaults: Mapping[str, Any]) -> Option:
+def _option(key: str, entry: Entry, defaults: Mapping[str, Any], method: str) -> Option:
     if key not in defaults:
         name, known = key.removeprefix(OPTIONS), list(nest(defaults).get("options", ()))
         hint = suggestion(name, known) or f" Its options are: {', '.join(known) or 'none'}."
-        raise UserError(f"{entry.origin}: the method has no option '{name}'.{hint}")
+        raise UserError(f"{entry.origin}: {method} has no option '{name}'.{hint}")
     kind, described = OPTION_KINDS[type(defaults[key])]
     try:
         return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(entry.value)

@@ -110,7 +110,7 @@ def test_a_mistake_in_the_file_is_named(train, method_file, line, message):
 
 @pytest.mark.parametrize(
     ("option", "message"),
-    [({"options.wieght": 1}, "Did you mean 'weight'"), ({"options.weight": "x"}, "a number")],
+    [({"options.wieght": 1}, "dark_replay.py.*Did you mean 'weight'"), ({"options.weight": "x"}, "a number")],
 )
 def test_a_mistake_in_an_option_is_named(train, option, message):
     with pytest.raises(ced.UserError, match=message):
