@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,44 @@ def test_an_unfinished_search_of_an_earlier_release_is_reported_and_goes_on(swee
     assert list(map(snapshot, ended)) == before
     resumed, *later = RunFolder(interrupted).finished_tasks()
     assert (resumed, bool(later)) == (first_task, True)
+
+
+RACE = (
+    "samples: 4",
+    "scheduler: asha",
+    "asha: {first_task: 2, finalists: 1}",
+    "grid: {train.learning_rate: {loguniform: [1e-4, 0.1]}, seed: [1, 2]}",
+)
+
+
+def test_an_unfinished_race_goes_on_with_its_settings_and_its_verdicts(sweep_file, tmp_path):
+    """It was interrupted once two settings were dropped and one trial had finished."""
+    out = shutil.copytree(FIXTURES / "unfinished-race", tmp_path / "out")
+    status = ced.status(out)
+    statuses = Counter((trial["status"], len(trial.get("dev_f1", ()))) for trial in status["trials"])
+    assert statuses == {
+        ("stopped", 2): 2,
+        ("stopped", 0): 2,
+        ("finished", 3): 1,
+        ("interrupted", 0): 1,
+        ("queued", 0): 2,
+    }
+    assert ced.report(out)
+    begun = {path: RunFolder(path).finished_tasks() for path in out.glob("trials/*")}
+
+    summary = ced.sweep(sweep_file(*RACE, **SMALL), out=out)
+    assert [trial["values"] for trial in summary["trials"]] == [trial["values"] for trial in status["trials"]]
+    assert (ced.status(out)["state"], len(summary["ranking"])) == ("ended", 1)
+    for path, tasks in begun.items():
+        assert RunFolder(path).finished_tasks()[: len(tasks)] == tasks
+    assert sum(len(RunFolder(path).finished_tasks()) for path in out.glob("trials/*")) == 2 + 2 + 3 + 6
+
+
+@pytest.mark.parametrize("search", ["grid", "random"])
+def test_a_sample_of_an_earlier_release_keeps_the_settings_that_had_not_begun(sweep_file, tmp_path, search):
+    out = shutil.copytree(FIXTURES / "finished-sweep", tmp_path / "out")
+    file = sweep_file(f"search: {search}", "samples: 5", f"grid: {{memory.size: {[*range(1, 9)]}}}", **SMALL)
+    sizes = [trial["values"]["memory.size"] for trial in ced.sweep(file, out=out, dry_run=True)["trials"]]
+    assert (
+        sizes == {"grid": [7, 1, 5, 8, 6], "random": [1, 3, 7, 5, 8]}[search]
+    )  # As that release lists them.
