@@ -112,7 +112,13 @@ def sweep(
       `error`. A "stopped" one has `dev_f1`, and `stopped_by`: "asha" or "user". The rest are "pending".
     - `ranking`: the finished settings, best first, with their `values`, mean final `dev_f1` and `test_f1`,
       `folders`, and `candidates`, which is "tags" for scores from raw text. The means are over the `runs`
-      in the orders and seeds that all the settings share.
+      in the orders and seeds that all the settings share. `tied` says whether dev cannot tell the setting
+      from the best, and is None with under three runs. `test_interval` is the 95% interval over orders,
+      seeds and documents. `covers_documents` is False for runs without counts `by_document`, which get no
+      such interval. `unlearnt_tasks` are those whose new types a run scored below 5 F1 on.
+    - `effects`: for each `method` and `axis`, the `change` in dev F1 across the axis, its 95% `interval`,
+      whether it `is_visible`, the `best` value and its `region`, the `edge` ("low" or "high") at which that
+      lies, and the axes that it is `confounded_with`.
     - `bounds`: the same for the settings that learn all types as one task. They are in the `ranking` only if
       every setting does so.
     - `outdated`: the same for the settings whose features, of an earlier version, differ from the others'.

@@ -6,6 +6,8 @@ from datetime import timedelta
 from ced.console import print_table, printable, show_value, stacked
 from ced.data.candidates import scoring_note
 from ced.files import Json
+from ced.sweeps.analysis import tie_note
+from ced.sweeps.effects import Effect
 from ced.sweeps.space import name_of
 from ced.sweeps.status import stop_detail
 
@@ -64,11 +66,12 @@ def print_ranking(summary: Json) -> None:
             *_cells(setting, axes),
             setting["runs"],
             f"{setting['dev_f1']:.2f}",
+            "tied" if setting["tied"] and isinstance(rank, int) and rank > 1 else "",
             f"{setting['test_f1']:.2f}",
         ]
         for rank, setting in places
     )
-    print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "test\nF1"], rows)
+    print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "", "test\nF1"], rows)
     if not ranking:
         return
     if any(setting["runs"] < len(setting["folders"]) for setting in ranking):
@@ -77,12 +80,51 @@ def print_ranking(summary: Json) -> None:
     for rule in rules:
         ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]
         print(f"Rank {', '.join(ranks)}: " * (len(rules) > 1) + scoring_note(rule))
+    _print_effects(summary["effects"])
     best = ranking[0]
-    print(f"Best on dev after the last task: dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}, in")
+    interval = (
+        " (95% interval {:.2f} to {:.2f})".format(*best["test_interval"]) if best["test_interval"] else ""
+    )
+    scores = f"dev F1 {best['dev_f1']:.2f}, test F1 {best['test_f1']:.2f}{interval}"
+    print(f"Best on dev after the last task: {scores}, in")
     print("\n".join(f"  {printable(folder)}" for folder in best["folders"]))
     print(f"Its best model on dev is {printable(summary['best_model'])}")
-    if summary["best_config"]:
+    if summary.get("best_config"):
         print(f"Its settings are in {printable(summary['best_config'])}, which `ced train` takes.")
+    _print_caveats(ranking)
+
+
+def _print_caveats(ranking: list[Json]) -> None:
+    rivals = [
+        setting
+        for setting in ranking
+        if (setting["candidates"] == "tags") == (ranking[0]["candidates"] == "tags")
+    ]
+    if note := tie_note([setting["tied"] for setting in rivals], ranking[0]["covers_documents"]):
+        print(note)
+    if ranks := [str(rank) for rank, setting in enumerate(ranking, start=1) if setting["unlearnt_tasks"]]:
+        print(f"Warning: a run left a task unlearnt at rank {', '.join(ranks)}. `ced report` shows which.")
+
+
+def _print_effects(effects: list[Json]) -> None:
+    has_methods, rows = len({own["method"] for own in effects}) > 1, []
+    for own in effects:
+        effect = Effect(**{key: value for key, value in own.items() if key != "method"})
+        change = (
+            "{:.2f} ({:.2f} to {:.2f})".format(own["change"], *effect.interval) if effect.interval else "-"
+        )
+        rows.append(
+            [
+                f"{own['method']}: " * has_methods + effect.axis,
+                change,
+                effect.shown_region or "-",
+                effect.finding,
+            ]
+        )
+    if any(own["interval"] for own in effects):
+        print()
+        print_table(["axis", "change in dev F1\n(95% interval)", "best region", ""], rows, left=(0, 2, 3))
+        print()
 
 
 def print_status(summary: Json) -> None:
@@ -104,6 +146,8 @@ def print_status(summary: Json) -> None:
         best = summary["ranking"][0]
         name = name_of(best["values"])
         print(printable(f"Best so far: {name or 'the one setting'}, with dev F1 {best['dev_f1']:.2f}."))
+        _print_caveats(summary["ranking"])
+        _print_effects(summary["effects"])
     print(printable(_state(summary)))
 
 

@@ -28,20 +28,32 @@ def print_plan(manifest: Json) -> None:
 
 
 def print_run(result: Json) -> None:
+    from ced.training.run_folder import UNLEARNT_F1, StoredResult  # Not for `ced --help`.
+
+    stored = StoredResult.model_validate(result)
+
     def row(task: Json) -> list[object]:
         dev, test = Score.of(task["dev"]), Score.of(task["test"])
         shares = (
             f"{share:.2f}" if test.gold >= MIN_MENTIONS else "-" for share in (test.precision, test.recall)
         )
-        return [task["task"], len(task["types"]), task["epochs"], dev.shown, *shares, test.shown]
+        parts = (
+            f"{s.f1:.2f}" if s.gold >= MIN_MENTIONS else "-" for s in stored.new_and_old(task["task"] - 1)
+        )
+        return [task["task"], len(task["types"]), task["epochs"], dev.shown, *shares, test.shown, *parts]
 
-    print_table(
-        ["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1"], map(row, result["tasks"])
-    )
+    headings = ["task", "new types", "epochs", "dev F1", "test P", "test R", "test F1", "on new", "on old"]
+    print_table(headings, map(row, result["tasks"]))
+    if tasks := stored.unlearnt_tasks:
+        print(
+            f"Warning: task {', '.join(map(str, tasks))} was not learnt, as test F1 on its new types was "
+            f"below {UNLEARNT_F1}. That inflates backward transfer. Try more train.epochs or a higher "
+            "train.learning_rate."
+        )
     if result["tasks"][-1]["test"]["gold"] < MIN_MENTIONS:
         print(f"A score needs {MIN_MENTIONS} mentions in its split. Label more text to get one.")
         return
-    print("Each F1 comes with its 95% interval.")
+    print("In brackets is each F1's 95% interval. The last columns are test F1 on the new and the old types.")
     for key in ("backward_transfer", "forward_transfer"):
         if result[key] is not None:
             print(f"{key.replace('_', ' ').capitalize()}: {result[key]:+.2f}")

@@ -1,12 +1,17 @@
 """Precision, recall and F1, with the counts behind them."""
 
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from typing import Any
 
 # A score on fewer gold mentions says next to nothing, and is not printed.
 MIN_MENTIONS = 20
 _Z = 1.96
+# Documents are counted in this many random groups, so a result's size does not grow with its corpus.
+DOCUMENT_GROUPS = 100
+# For each group: its correct predictions, and its predictions plus its gold mentions.
+ByDocument = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,13 @@ class Score:
 
     def as_dict(self) -> dict[str, float]:
         return {"f1": self.f1, "precision": self.precision, "recall": self.recall, **asdict(self)}
+
+
+def by_document(spans: Iterable[tuple[str, Any, Any]]) -> ByDocument:
+    """Count spans, each given as its document, its predicted type and its gold type. No event is falsy."""
+    correct, total = [0] * DOCUMENT_GROUPS, [0] * DOCUMENT_GROUPS
+    for document, predicted, gold in spans:
+        group = zlib.crc32(document.encode(errors="backslashreplace")) % DOCUMENT_GROUPS
+        correct[group] += bool(gold) and predicted == gold
+        total[group] += bool(predicted) + bool(gold)
+    return [correct, total]

@@ -10,8 +10,10 @@ from ced.console import show_value
 from ced.errors import UserError
 from ced.reports.row_labels import Label, labels_of
 from ced.reports.row_names import Namer, Values, distinguishing_keys, short_names
+from ced.reports.run_files import final_test_f1
 from ced.reports.run_info import FinishedRun, Repeat, Run, RunManifest, RunResult, Sweep
 from ced.sweeps.analysis import Ranking
+from ced.sweeps.intervals import Estimate, Measurement, estimate
 
 logger = logging.getLogger(__name__)
 
@@ -37,10 +39,26 @@ class RunGroup:
     def results(self) -> list[RunResult]:
         return [run.result for run in self.finished.values()]
 
+    @cached_property
+    def finals(self) -> dict[Repeat, Measurement]:
+        return {repeat: final_test_f1(run) for repeat, run in self.finished.items()}
+
+    @property
+    def test_f1(self) -> Estimate:
+        return estimate(list(self.finals.values()))
+
+    @property
+    def unlearnt_tasks(self) -> list[int]:
+        return sorted({task for result in self.results for task in result.unlearnt_tasks})
+
     @property
     def family(self) -> str:
         """The name that it shares with the other settings of its label, or else of its method."""
         return self.label.text if self.label else self.method
+
+    @property
+    def is_baseline(self) -> bool:
+        return all(run.is_baseline for run in self.runs)
 
     def fits(self, label: Label) -> bool:
         in_reach = label.sweep is None or any(label.sweep in run.sweeps for run in self.runs)

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from ced.errors import UserError
-from ced.reports import case_study, score_tables, summary
+from ced.reports import case_study, score_tables, search_tables, summary
 from ced.reports.comparison import Comparison, compare, without_copies
 from ced.reports.document import Figure, ReportSection, Table, counted
-from ced.reports.figures import diagnostics, hyperparameters, progress, searches
+from ced.reports.figures import diagnostics, hyperparameters, parallel, progress, searches
 from ced.reports.published import published
 from ced.reports.row_labels import Label
 from ced.reports.run_info import Run
@@ -18,10 +18,15 @@ Builder = Callable[[Comparison], Iterator[Table | Figure]]
 
 # In the order shown.
 _PARTS: Mapping[str, Builder] = {
+    "ranking": score_tables.ranking,
+    "effects": search_tables.effects,
+    "parallel": parallel.coordinates,
     "f1-by-task": progress.f1_by_task,
     "scores": score_tables.scores,
     "orders": score_tables.orders,
+    "new-and-old": score_tables.new_and_old,
     "tests": score_tables.tests,
+    "hyperparameters": search_tables.hyperparameters,
     "published": published,
     "forgetting": progress.forgetting,
     "search": searches.curve,
@@ -34,7 +39,18 @@ _PARTS: Mapping[str, Builder] = {
     "disagreements": case_study.disagreements,
     "confusions": case_study.confusions,
 }
-FIGURES = ("f1-by-task", "forgetting", "search", "importance", "axes", "pairs", "losses", "types", "features")
+FIGURES = (
+    "parallel",
+    "f1-by-task",
+    "forgetting",
+    "search",
+    "importance",
+    "axes",
+    "pairs",
+    "losses",
+    "types",
+    "features",
+)
 TABLES = (*(name for name in _PARTS if name not in FIGURES), "unfinished")
 
 
@@ -47,7 +63,7 @@ def sections(
     found = [
         ReportSection(
             (f"{number}. " if len(comparisons) > 1 else "") + summary.title(comparison),
-            [summary.description(comparison), summary.verdict(comparison)],
+            [summary.verdict(comparison), *summary.warnings(comparison), summary.description(comparison)],
             summary.protocol(comparison),
             [(name, part) for name in _PARTS if name in names for part in _build(name, comparison)],
         )

@@ -83,6 +83,8 @@ class Table:
     is_named: bool = False
     # Where the names are too long to show, the users' labels, which go beside the columns of `keys`.
     labels: Sequence[str] = ()
+    # Figures about the whole table, which the notes tell in words. CSV has no notes, and gives them columns.
+    totals: Row = field(default_factory=dict)
     # The caption and the label that the user gave, for LaTeX.
     caption: str | None = None
     label: str | None = None

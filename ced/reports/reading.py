@@ -90,7 +90,7 @@ def _read_trial(sweep: SweepFolder, identity: str, news: Json | None) -> Run:
     if outcome["status"] == "failed":
         return replace(run, status="failed", detail=outcome["error"])
     if outcome["status"] == "stopped":
-        return replace(run, status="stopped", detail=stop_detail(outcome))
+        return replace(run, status="stopped", detail=stop_detail(outcome), dev_f1=outcome["dev_f1"])
     match place_of(identity, news or {}, news is not None, is_stored=run.status != "missing"):
         case {"status": "running", "task": task, "node": node}:
             return replace(run, status="running", detail=f"it is learning task {task} on {node}")
@@ -104,12 +104,13 @@ def _read_run(folder: Path) -> Run:
     try:
         if (folder / "result.json").exists():
             _warn_if_cut_off(folder, result := _read(folder / "result.json", RunResult))
-            return Run(folder, "finished", manifest=result)
+            return Run(folder, "finished", manifest=result, dev_f1=result.dev_f1, seconds=result.seconds)
         if not (folder / "run.json").exists():
             return Run(folder, "missing", "it has not begun, or its folder is gone")
         manifest = _read(folder / "run.json", RunManifest)
-        progress = f"{len(RunFolder(folder).finished_tasks())} of {len(manifest.task_types)}"
-        return Run(folder, "unfinished", f"running or interrupted, with {progress} task(s) done", manifest)
+        tasks = RunFolder(folder).finished_tasks()
+        detail = f"running or interrupted, with {len(tasks)} of {len(manifest.task_types)} task(s) done"
+        return Run(folder, "unfinished", detail, manifest, seconds=sum(task["seconds"] for task in tasks))
     except UserError as error:
         with suppress(UserError):
             return Run(folder, "unreadable", str(error), _read(folder / "run.json", RunManifest))

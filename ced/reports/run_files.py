@@ -1,7 +1,7 @@
 """The larger files of a finished run, which are read only for the few runs that a report looks into."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,12 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from ced.data.score import by_document
 from ced.errors import UserError
 from ced.files import read_text
 from ced.manifests import Record
 from ced.reports.run_info import FinishedRun
+from ced.sweeps.intervals import Measurement
 from ced.training.run_folder import RunFolder
 
 
@@ -25,6 +27,7 @@ class PredictedSpan(Record):
 
 class PredictedSentence(Record):
     sentence: int
+    document: str | None = None
     words: list[str]
     spans: list[PredictedSpan]
 
@@ -47,6 +50,22 @@ def predictions(run: FinishedRun) -> list[PredictedSentence]:
     if mentions != (scored := run.result.tasks[-1].test.gold):
         raise UserError(f"{path} is damaged: it has {mentions:,} of the {scored:,} test mentions.")
     return read
+
+
+def final_test_f1(run: FinishedRun) -> Measurement:
+    """The score with its counts by document. Runs of earlier releases have those only in their predictions.
+
+    That file leaves out the sentences without an event, which loses nothing, as they add to no count.
+    """
+    if (counts := run.result.by_document.get("test")) is None:
+        with suppress(UserError):
+            spans = [
+                (s.document or str(s.sentence), p.predicted, p.gold)
+                for s in predictions(run)
+                for p in s.spans
+            ]
+            counts = by_document(spans) if spans else None
+    return Measurement.of(run.result.test_f1[-1], counts)
 
 
 def epochs(run: FinishedRun) -> list[dict[str, float]]:

@@ -1,7 +1,7 @@
 """What a report knows of one run, and the scores that follow from its counts by type."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,6 +9,7 @@ from typing import Literal
 
 from ced.config.stored import StoredSettings
 from ced.data.groups import Groups
+from ced.data.score import ByDocument
 from ced.sweeps.storage.manifest import SweepManifest
 from ced.training import run_folder
 from ced.training.run_folder import TypeCounts
@@ -34,7 +35,9 @@ class RunManifest(run_folder.Manifest):
 
 
 class RunResult(RunManifest, run_folder.StoredResult):
-    pass
+    @property
+    def by_document(self) -> Mapping[str, ByDocument]:
+        return dict(self.tasks[-1].by_document.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,10 @@ class Run:
     trial: str = ""
     # Every sweep that lists it.
     sweeps: tuple[Sweep, ...] = ()
+    # If it is finished or stopped, the dev F1 after each task that it learnt.
+    dev_f1: Sequence[float] = ()
+    # The time of its finished tasks, as far as its folder tells.
+    seconds: float = 0
 
     @property
     def identity(self) -> str:

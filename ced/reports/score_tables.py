@@ -6,15 +6,42 @@ from dataclasses import replace
 
 from ced.console import show_value
 from ced.data.groups import Groups
-from ced.reports.comparison import Comparison, RunGroup, in_row_order
+from ced.reports.comparison import Comparison, RunGroup, best_of_each_family, in_row_order
 from ced.reports.document import Cell, Number, Row, SettingValue, Table, counted, mark_best
 from ced.reports.row_names import Value, common_changes
 from ced.reports.run_info import Run, macro_f1, rare_f1, rare_types
-from ced.reports.significance import LEVEL, MIN_RUNS, PairedTest, confidence_interval, paired_tests
+from ced.sweeps.intervals import LEVEL, MIN_RUNS, Estimate, Measurement, paired_tests
+from ced.training.run_folder import UNLEARNT_F1
 
 # With more keys than this, as in an ablation, names are shorter than a column for each.
 _MAX_KEY_COLUMNS = 8
 _LONGEST_NAME = 50
+_UNLEARNT = f"A task is unlearnt if a run had under {UNLEARNT_F1} F1 on its new types, which inflates BWT."
+
+
+def ranking(comparison: Comparison) -> Iterator[Table]:
+    if len(settings := comparison.ranked) < 2:
+        return
+    order, verdicts = comparison.ranking, {True: "tied", False: "behind", None: None}
+    rows: list[Row] = [
+        Row({"rank": rank, "dev F1": Number(comparison.dev_f1(setting))})
+        | {"on dev": "best" if rank == 1 else verdicts[order.is_tied(setting)]}
+        | {"gap": None if rank == 1 else number(order.gaps[setting].mean, "+.2f")}
+        | interval_cells(None if rank == 1 else order.gaps[setting].interval, "+.2f")
+        | {"test F1": Number.mean_of(result.test_f1[-1] for result in order.compared(setting.results))}
+        | _heading_cells(comparison, setting)
+        for rank, setting in enumerate(settings, start=1)
+    ]
+    notes = [
+        "The settings are ranked by mean dev F1 after the last task, in the orders and seeds that all have."
+    ]
+    column_notes = {
+        "95% low": "The gap is a row's dev F1 minus the best's, and low and high are the ends of its 95% "
+        f"interval. A row is tied unless a paired t-test gives p below {LEVEL} after the Benjamini-Hochberg "
+        f"correction. {_coverage(order.gaps.values())}"
+    }
+    table = Table("The ranking on dev", rows, notes, best=0, column_notes=column_notes, working=["row"])
+    yield _with_names(table, comparison, settings)
 
 
 def scores(comparison: Comparison) -> Iterator[Table]:
@@ -22,14 +49,14 @@ def scores(comparison: Comparison) -> Iterator[Table]:
     rare = next(filter(None, (rare_types(result, comparison.rare_below) for result in results)), {})
     rows = [
         _heading_cells(comparison, setting)
-        | {"runs": len(setting.finished)}
+        | {"runs": len(setting.finished), "dev F1": Number.mean_of(r.dev_f1[-1] for r in setting.results)}
         | task_cells(setting, comparison.task_count)
         | {
             "macro F1": _mean_of_all([macro_f1(result) for result in setting.results]),
             "rare F1": _mean_of_all([rare_f1(result, rare) for result in setting.results]),
-            "dev F1": Number.mean_of(result.dev_f1[-1] for result in setting.results),
             **transfer_cells(setting),
             "seconds": _mean_seconds(setting),
+            "unlearnt": _unlearnt_cell(setting),
             "lacks": tally(setting.lacking) or None,
         }
         for setting in settings
@@ -50,7 +77,8 @@ def scores(comparison: Comparison) -> Iterator[Table]:
         f"{counted(max(rare.values(), default=0), 'training mention')}.",
         "BWT": "BWT (backward transfer) is the mean change in F1 on a task's types after they were learnt.",
         "FWT": "FWT (forward transfer) is the mean gain on a new task over learning that task alone.",
-        "seconds": f"Seconds are the mean time of a run, without encoding, on {_hardware(comparison)}.",
+        "seconds": f"Seconds are the mean time of a run, without encoding, on {hardware(comparison)}.",
+        "unlearnt": _UNLEARNT,
         "lacks": "A row that lacks runs shows the mean of those that finished, and is not ranked.",
     }
     table = Table(
@@ -112,7 +140,7 @@ def orders(comparison: Comparison) -> Iterator[Table]:
         rows.append(
             _heading_cells(comparison, setting)
             | by_order
-            | {"mean": Number.mean_of(finals), **_interval_cells(confidence_interval(finals), ".2f")}
+            | {"mean": Number.mean_of(finals), **interval_cells(setting.test_f1.interval, ".2f")}
         )
     ranked = [row for row, setting in zip(rows, settings, strict=True) if not setting.lacking]
     mark_best(ranked, [*headings.values(), "mean"])
@@ -121,7 +149,8 @@ def orders(comparison: Comparison) -> Iterator[Table]:
         rows,
         ["Scores are micro-F1 in percent, averaged over seeds. ± gives the standard deviation."],
         column_notes={
-            "95% low": "Low and high are the ends of the mean's 95% confidence interval (Student's t)."
+            "95% low": "Low and high are the ends of the mean's 95% confidence interval. "
+            + _coverage(setting.test_f1 for setting in settings)
         },
         working=["row"],
         csv_title="Final test F1 by order",
@@ -129,13 +158,38 @@ def orders(comparison: Comparison) -> Iterator[Table]:
     yield _with_names(table, comparison, settings)
 
 
+def new_and_old(comparison: Comparison) -> Iterator[Table]:
+    if comparison.task_count < 2 or not (settings := in_row_order(comparison.scored)):
+        return
+    rows = []
+    for setting in settings:
+        row = _heading_cells(comparison, setting)
+        for part, kind in enumerate(("new", "old")):
+            for task in range(part, comparison.task_count):
+                scores = [result.new_and_old(task)[part] for result in setting.results]
+                row[f"{kind} {task + 1}"] = Number.mean_of(score.f1 for score in scores if score.gold)
+        rows.append(row | {"unlearnt": _unlearnt_cell(setting)})
+    notes = [
+        "New N is test micro-F1 after task N on the types that it brought, and old N on the earlier types."
+    ]
+    table = Table(
+        "F1 on new and old types", rows, notes, column_notes={"unlearnt": _UNLEARNT}, working=["row"]
+    )
+    yield _with_names(table, comparison, settings)
+
+
 def tests(comparison: Comparison) -> Iterator[Table]:
+    """Compare methods on test F1. Each enters with its best setting on dev, so that test chooses none."""
     if not comparison.ranked or len(comparison.scored) < 2:
         return
-    best, others = comparison.scored[0], in_row_order(comparison.scored[1:])
+    if len(entrants := best_of_each_family(comparison.scored)) < 2:
+        note = "One method's settings are compared on dev, in the ranking. To test some, give each a --name."
+        yield Table("Paired tests", [], [note])
+        return
+    best, others = entrants[0], in_row_order(entrants[1:])
     outcomes = paired_tests([_differences(setting, best) for setting in others])
     title = f"Paired tests against {best.name}, the best on dev"
-    if (most := max(test.pairs for test in outcomes)) < MIN_RUNS:
+    if (most := max(test.runs for test in outcomes)) < MIN_RUNS:
         note = (
             f"Too few runs to tell the settings apart: a test needs {MIN_RUNS} runs in matching orders "
             f"and seeds, and there are at most {most}. Add tasks.order or seed to the grid."
@@ -144,9 +198,9 @@ def tests(comparison: Comparison) -> Iterator[Table]:
         return
     rows = [
         _heading_cells(comparison, setting)
-        | {"pairs": test.pairs, "difference": _number(test.difference, "+.2f")}
-        | _interval_cells(test.interval, "+.2f")
-        | {"p": _number(test.p, ".2g"), "corrected p": _number(test.corrected_p, ".2g")}
+        | {"pairs": test.runs, "difference": number(test.mean, "+.2f")}
+        | interval_cells(test.interval, "+.2f")
+        | {"p": number(test.p, ".2g"), "corrected p": number(test.corrected_p, ".2g")}
         | {"verdict": _verdict(test)}
         for setting, test in zip(others, outcomes, strict=True)
     ]
@@ -155,7 +209,7 @@ def tests(comparison: Comparison) -> Iterator[Table]:
         f"The difference is a row's final test F1 minus that of {best.name}. Two-sided t-tests pair the runs "
         f"that have the same task order and seed. A difference counts as clear if p is below {LEVEL} after "
         f"the Benjamini-Hochberg correction for {made}.",
-        "All runs share one test set, so the tests cover the variation between orders and seeds only.",
+        f"Each method enters with its best setting on dev. {_coverage(outcomes)}",
     ]
     column_notes = {"95% low": "Low and high are the ends of the uncorrected 95% confidence interval."}
     csv_title = f"Paired tests against row {best.row}, {best.name}"
@@ -164,13 +218,19 @@ def tests(comparison: Comparison) -> Iterator[Table]:
 
 
 def unfinished(runs: Sequence[Run]) -> Iterator[Table]:
+    # A race drops most of its trials before they begin.
+    begun = [run for run in runs if run.status != "stopped" or run.dev_f1 or run.folder.exists()]
     rows: list[Row] = [
         {"status": run.status, "trial": run.trial or None, "detail": run.detail, "folder": str(run.folder)}
-        for run in sorted(runs, key=lambda run: run.status)
+        for run in sorted(begun, key=lambda run: run.status)
         if run.status != "finished"
     ]
-    if rows:
-        yield Table("Runs without a result", rows, ["These runs count in no mean, ranking or test."])
+    notes = ["These runs count in no mean, ranking or test. The scores of stopped ones count in the effects."]
+    notes += [f"Not listed: {counted(len(runs) - len(begun), 'run')} stopped before task 1."] * (
+        len(begun) < len(runs)
+    )
+    if rows or len(begun) < len(runs):
+        yield Table("Runs without a result", rows, notes)
 
 
 def tally(runs: Iterable[Run]) -> str:
@@ -210,11 +270,11 @@ def _heading_cells(comparison: Comparison, setting: RunGroup) -> Row:
     if len(comparison.keys) > _MAX_KEY_COLUMNS:
         return {"row": setting.row, "method": setting.method if setting.label else setting.name}
     method = setting.method + " (joint)" * (setting in comparison.bounds and "joint" not in setting.method)
-    cells = {key: _value_cell(setting.values.get(key)) for key in comparison.keys}
+    cells = {key: value_cell(setting.values.get(key)) for key in comparison.keys}
     return {"row": setting.row, "method": method, **cells}
 
 
-def _value_cell(value: Value) -> Cell:
+def value_cell(value: Value) -> Cell:
     if isinstance(value, bool | str):
         return show_value(value)
     return SettingValue(value, "g") if isinstance(value, float) else value
@@ -230,34 +290,42 @@ def _mean_seconds(setting: RunGroup) -> Cell:
     return mean and Number(mean.value, ".1f")
 
 
-def _hardware(comparison: Comparison) -> str:
+def hardware(comparison: Comparison) -> str:
     tasks = (task for setting in comparison.settings for result in setting.results for task in result.tasks)
     kinds = (sorted(task.hardware.items()) for task in tasks)
     return "; or ".join(sorted({", ".join(f"{key} {value}" for key, value in kind) for kind in kinds}))
 
 
-def _differences(setting: RunGroup, reference: RunGroup) -> list[float]:
+def _differences(setting: RunGroup, reference: RunGroup) -> list[Measurement]:
     return [
-        run.result.test_f1[-1] - reference.finished[repeat].result.test_f1[-1]
-        for repeat, run in setting.finished.items()
-        if repeat in reference.finished
+        own - reference.finals[repeat] for repeat, own in setting.finals.items() if repeat in reference.finals
     ]
 
 
-def _verdict(test: PairedTest) -> str:
-    if test.pairs < MIN_RUNS or test.difference is None:
+def _coverage(estimates: Iterable[Estimate]) -> str:
+    if all(own.covers_documents for own in estimates if own.interval):
+        return "The intervals cover task orders, seeds and the sampling of documents."
+    return "Some runs lack scores by document, and their intervals cover task orders and seeds only."
+
+
+def _unlearnt_cell(setting: RunGroup) -> Cell:
+    return f"task {', '.join(map(str, tasks))}" if (tasks := setting.unlearnt_tasks) else None
+
+
+def _verdict(test: Estimate) -> str:
+    if test.runs < MIN_RUNS or test.mean is None:
         return "too few runs to tell"
     if test.corrected_p is None:
         return "no spread to test"
-    if test.corrected_p >= LEVEL:
+    if not test.is_clear:
         return "no clear difference"
-    return "better" if test.difference > 0 else "worse"
+    return "better" if test.mean > 0 else "worse"
 
 
-def _interval_cells(interval: tuple[float, float] | None, style: str) -> Row:
+def interval_cells(interval: tuple[float, float] | None, style: str) -> Row:
     low, high = interval or (None, None)
-    return {"95% low": _number(low, style), "95% high": _number(high, style)}
+    return {"95% low": number(low, style), "95% high": number(high, style)}
 
 
-def _number(value: float | None, style: str) -> Cell:
+def number(value: float | None, style: str) -> Cell:
     return None if value is None else Number(value, style)

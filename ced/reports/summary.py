@@ -6,7 +6,6 @@ from ced.data.candidates import scoring_note
 from ced.reports.comparison import Comparison
 from ced.reports.document import Number, Row, counted
 from ced.reports.row_names import ENCODER
-from ced.reports.significance import confidence_interval
 
 
 def corpus_name(comparison: Comparison) -> str:
@@ -62,6 +61,17 @@ def description(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
+def warnings(comparison: Comparison) -> list[str]:
+    if not (failing := [setting for setting in comparison.scored if setting.unlearnt_tasks]):
+        return []
+    first, others = failing[0], len(failing) - 1
+    return [
+        f"Warning: a run of {first.name} did not learn task {', '.join(map(str, first.unlearnt_tasks))}"
+        + f", and {counted(others, 'other setting')} left a task unlearnt too" * bool(others)
+        + ". The table new-and-old has F1 on each task's new types."
+    ]
+
+
 def verdict(comparison: Comparison) -> str:
     ranked, shared = comparison.ranked, len(comparison.ranking.shared_repeats)
     if not ranked:
@@ -72,10 +82,13 @@ def verdict(comparison: Comparison) -> str:
     score = (
         f"{opening}: {best.name}, with test F1 {Number.mean_of(scores)} over {counted(len(scores), 'run')}"
     )
-    if interval := confidence_interval(scores):
-        sentences = ["{} (95% interval {:.2f} to {:.2f}).".format(score, *interval)]
+    if (test := best.test_f1).interval:
+        over = "orders, seeds and documents" if test.covers_documents else "orders and seeds only"
+        low, high = test.interval
+        sentences = [f"{score} (95% interval {low:.2f} to {high:.2f}), which covers {over}."]
     else:
         sentences = [f"{score}, too few for a confidence interval."]
+    sentences += filter(None, [comparison.ranking.verdict])
     if not shared:
         sentences.append("No order and seed is common to all the settings, so the ranking may mislead.")
     elif any(len(setting.finished) > shared for setting in ranked):

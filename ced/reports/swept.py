@@ -1,42 +1,43 @@
-"""The keys that vary among a method's ranked settings, baselines apart, and how much each matters."""
+"""The keys that vary among a method's settings, baselines apart, and how much each matters."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from functools import lru_cache
 
 from ced.reports.comparison import Comparison, RunGroup
 from ced.reports.row_names import Value, varying_keys
+from ced.sweeps.effects import Effect, TriedSetting, estimate_effects
 
 # A key with more numbers than this is treated as a range, even where no sweep declares one.
 _MAX_LEVELS = 12
-FOLDS = 5
-# A forest that predicts less of the held-out variance than this has nothing to say about the keys.
-MIN_EXPLAINED = 0.2
-_MIN_SETTINGS, _MIN_SETTINGS_PER_KEY = 12, 3
-_TREES, _SHUFFLES = 40, 20
 
 
 @dataclass(frozen=True)
 class Swept:
     method: str
     name: str
-    # Best first.
+    # The ranked ones, best first.
     settings: list[RunGroup]
     keys: list[str]
+    # The same with those that have only some scores, such as the ones that a race dropped.
+    tried: list[RunGroup]
+    tried_keys: list[str]
 
 
 def swept_methods(comparison: Comparison) -> list[Swept]:
     groups = defaultdict(list)
-    for setting in comparison.ranked:
-        if not all(run.is_baseline for run in setting.runs):
+    for setting in comparison.rivals:
+        if not setting.is_baseline and any(run.dev_f1 for run in setting.runs):
             groups[setting.method].append(setting)
     found = []
-    for method, settings in groups.items():
-        name = settings[0].family if len({setting.family for setting in settings}) == 1 else method
-        if keys := varying_keys(setting.values for setting in settings):
-            found.append(Swept(method, name, settings, keys))
+    for method, tried in groups.items():
+        name = tried[0].family if len({setting.family for setting in tried}) == 1 else method
+        settings = [setting for setting in tried if not setting.lacking]
+        if settings and (tried_keys := varying_keys(setting.values for setting in tried)):
+            found.append(
+                Swept(method, name, settings, varying_keys(s.values for s in settings), tried, tried_keys)
+            )
     return found
 
 
@@ -56,44 +57,18 @@ def scale(comparison: Comparison, settings: Sequence[RunGroup], key: str) -> str
     return "log" if "loguniform" in kinds and numbers[0] > 0 else "linear"
 
 
-@dataclass(frozen=True)
-class Importance:
-    # They sum to 1, and the largest comes first.
-    shares: dict[str, float]
-    # R² on the held-out settings.
-    explained: float
+def effects_of(comparison: Comparison, swept: Swept) -> list[Effect]:
+    """The estimate takes a moment, and several parts show it."""
+    return _effects(comparison, tuple(swept.tried))
 
 
-def settings_needed(swept: Swept) -> int:
-    return max(_MIN_SETTINGS, _MIN_SETTINGS_PER_KEY * len(swept.keys))
-
-
-def estimate_importance(swept: Swept, scores: Sequence[float]) -> Importance | None:
-    """A random forest's permutation importance on held-out settings, or None if it predicts too little."""
-    from sklearn.ensemble import RandomForestRegressor
-    from sklearn.inspection import permutation_importance
-    from sklearn.metrics import r2_score
-    from sklearn.model_selection import KFold
-
-    inputs, target = np.array([_ranks(swept, key) for key in swept.keys]).T, np.array(scores)
-    if np.ptp(target) < 1e-9:
-        return None
-    predicted, gains = np.zeros(len(target)), np.zeros(len(swept.keys))
-    for fitted, held in KFold(FOLDS, shuffle=True, random_state=0).split(inputs):
-        forest = RandomForestRegressor(_TREES, random_state=0).fit(inputs[fitted], target[fitted])
-        predicted[held] = forest.predict(inputs[held])
-        # One shuffle of many copies takes far fewer calls of the forest than many shuffles do.
-        rows = held.repeat(_SHUFFLES)
-        gains += permutation_importance(
-            forest, inputs[rows], target[rows], scoring="neg_mean_squared_error", n_repeats=1, random_state=0
-        ).importances_mean
-    explained, gains = float(r2_score(target, predicted)), np.maximum(gains, 0)
-    if explained < MIN_EXPLAINED or not gains.any():
-        return None
-    return Importance({swept.keys[n]: float(gains[n] / gains.sum()) for n in np.argsort(-gains)}, explained)
-
-
-def _ranks(swept: Swept, key: str) -> list[int]:
-    """Each setting's value by its rank, which suits any scale. A key that is ignored has the rank -1."""
-    ranks = {value: rank for rank, value in enumerate(levels(swept.settings, key))}
-    return [ranks[setting.values[key]] if key in setting.values else -1 for setting in swept.settings]
+@lru_cache(maxsize=8)
+def _effects(comparison: Comparison, settings: tuple[RunGroup, ...]) -> list[Effect]:
+    tried = [
+        TriedSetting(
+            s.values, {run.manifest.repeat: run.dev_f1 for run in s.runs if run.manifest and run.dev_f1}
+        )
+        for s in settings
+    ]
+    kinds = {key: own.kind for sweep in comparison.sweeps for key, own in sweep.manifest.ranges.items()}
+    return estimate_effects(tried, comparison.task_count, kinds)

@@ -1,12 +1,17 @@
-"""The one ranking of settings, for `ced sweep`, `ced status` and reports. Test F1 decides nothing."""
+"""The one analysis of a sweep, for `ced sweep`, `ced status` and reports. Test F1 decides nothing."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
 from statistics import fmean
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from ced.data.score import ByDocument
 from ced.files import Json
-from ced.sweeps.spec import without_repeats
+from ced.sweeps.effects import TriedSetting, estimate_effects
+from ced.sweeps.intervals import MIN_RUNS, Estimate, Measurement, estimate, paired_tests
+from ced.sweeps.spec import REPEATS, without_repeats
 
 
 class Scored(Protocol):
@@ -17,6 +22,9 @@ class Scored(Protocol):
 
     @property
     def dev_f1(self) -> Sequence[float]: ...
+
+    @property
+    def by_document(self) -> Mapping[str, ByDocument]: ...
 
 
 S = TypeVar("S")
@@ -30,6 +38,7 @@ class Ranking(Generic[S, R]):
     """
 
     def __init__(self, runs: Mapping[S, Sequence[R]]):
+        self._runs = runs
         repeats = [{run.repeat for run in own} for own in runs.values()]
         self.shared_repeats = set.intersection(*repeats) if repeats else set()
         self.best_first = sorted(runs, key=lambda setting: self.dev_f1(runs[setting]), reverse=True)
@@ -41,9 +50,55 @@ class Ranking(Generic[S, R]):
     def dev_f1(self, runs: Sequence[R]) -> float:
         return fmean(run.dev_f1[-1] for run in self.compared(runs))
 
+    @cached_property
+    def gaps(self) -> dict[S, Estimate]:
+        """Each other setting's dev F1 minus the best's, paired by order and seed and by document."""
+        finals = [
+            {
+                run.repeat: Measurement.of(run.dev_f1[-1], run.by_document.get("dev"))
+                for run in self._runs[setting]
+                if run.repeat in self.shared_repeats
+            }
+            for setting in self.best_first
+        ]
+        gaps = paired_tests(
+            [[own[repeat] - best for repeat, best in finals[0].items()] for own in finals[1:]]
+        )
+        return dict(zip(self.best_first[1:], gaps, strict=True))
 
-def summarize(trials: Sequence[Json]) -> Json:
-    """A sweep's `ranking`, `bounds`, `outdated` and `best_model`, as `ced.sweep` describes them."""
+    def is_tied(self, setting: S) -> bool | None:
+        """Whether dev cannot tell the setting from the best. None if they share too few runs for a test."""
+        if len(self.shared_repeats) < MIN_RUNS:
+            return None
+        if (gap := self.gaps.get(setting)) is None:
+            return True
+        # Without a p-value, the gap is the same in every run.
+        return not gap.is_clear if gap.p is not None else round(gap.mean or 0, 6) == 0
+
+    @property
+    def verdict(self) -> str:
+        return tie_note([self.is_tied(setting) for setting in self.best_first], self.covers_documents)
+
+    @property
+    def covers_documents(self) -> bool:
+        return all(gap.covers_documents for gap in self.gaps.values())
+
+
+def tie_note(are_tied: Sequence[bool | None], covers_documents: bool) -> str:
+    """Say how many of the ranked settings, the best being the first, are tied with the best."""
+    if len(are_tied) < 2:
+        return ""
+    if are_tied[0] is None:
+        return f"Whether it is really better is not known, as that takes {MIN_RUNS} shared orders or seeds."
+    tied, others = sum(map(bool, are_tied[1:])), len(are_tied) - 1
+    found = f"Dev cannot tell it from {tied:,} of the {others:,} other setting(s)"
+    found = found if tied else "Dev tells it from every other setting"
+    lacking = "orders and seeds alone, as the runs did not record dev scores by document"
+    return f"{found}, allowing for {'orders, seeds and documents' if covers_documents else lacking}."
+
+
+def summarize(trials: Sequence[Json], manifest: Json | None = None) -> Json:
+    """A sweep's `ranking`, `effects`, `bounds`, `outdated` and `best_model`, as `ced.sweep` has them."""
     # A run that learns all types as one task has nothing to forget, so it competes only with its like.
     has_streams = any(_task_count(trial) not in (None, 1) for trial in trials)
     bounds = [trial for trial in trials if has_streams and _task_count(trial) == 1]
@@ -53,6 +108,7 @@ def summarize(trials: Sequence[Json]) -> Json:
     best = max(best_runs, key=lambda trial: trial["dev_f1"][-1], default=None)
     return {
         "ranking": ranking,
+        "effects": _effects(rivals, _task_count(best) or 0, manifest or {}) if best else [],
         "bounds": _ranked(bounds),
         "outdated": _ranked(rivals, outdated=True) + _ranked(bounds, outdated=True),
         "best_model": best and f"{best['folder']}/model",
@@ -63,10 +119,12 @@ class _FinishedTrial(NamedTuple):
     repeat: Hashable
     dev_f1: Sequence[float]
     test_f1: Sequence[float]
+    by_document: Mapping[str, ByDocument]
 
     @staticmethod
     def of(trial: Json) -> "_FinishedTrial":
-        return _FinishedTrial((repr(trial["task_types"]), trial["seed"]), trial["dev_f1"], trial["test_f1"])
+        repeat = repr(trial["task_types"]), trial["seed"]
+        return _FinishedTrial(repeat, trial["dev_f1"], trial["test_f1"], trial.get("by_document", {}))
 
 
 def _ranked(trials: Iterable[Json], outdated: bool = False) -> list[Json]:
@@ -79,20 +137,51 @@ def _ranked(trials: Iterable[Json], outdated: bool = False) -> list[Json]:
         for key, own in settings.items()
         if all(trial["status"] == "finished" and trial.get("outdated", False) == outdated for trial in own)
     }
-    ranking = Ranking(runs)
-    rows = [
-        {
-            "values": without_repeats(settings[key][0]["values"]),
-            "dev_f1": ranking.dev_f1(runs[key]),
-            "test_f1": fmean(run.test_f1[-1] for run in ranking.compared(runs[key])),
-            "runs": len(ranking.compared(runs[key])),
-            "candidates": settings[key][0]["candidates"],
-            "folders": [trial["folder"] for trial in settings[key]],
-        }
-        for key in ranking.best_first
-    ]
+    rows = []
     # Scores on given candidates are higher than scores from raw text, though the model is no better.
-    return sorted(rows, key=lambda row: row["candidates"] != "tags")
+    ranking, from_text = Ranking(runs), [key for key in runs if settings[key][0]["candidates"] == "tags"]
+    leaders = Ranking({key: ranking.compared(runs[key]) for key in from_text or runs})
+    for key in leaders.best_first + [key for key in ranking.best_first if key not in leaders.best_first]:
+        own, compared = settings[key], ranking.compared(runs[key])
+        test = estimate([Measurement.of(run.test_f1[-1], run.by_document.get("test")) for run in compared])
+        rows.append(
+            {
+                "values": without_repeats(own[0]["values"]),
+                "dev_f1": ranking.dev_f1(runs[key]),
+                "tied": leaders.is_tied(key) if key in leaders.best_first else None,
+                "test_f1": test.mean,
+                "test_interval": test.interval if test.covers_documents else None,
+                "covers_documents": test.covers_documents and leaders.covers_documents,
+                "runs": len(compared),
+                "unlearnt_tasks": sorted({task for trial in own for task in trial.get("unlearnt_tasks", ())}),
+                "candidates": own[0]["candidates"],
+                "folders": [trial["folder"] for trial in own],
+            }
+        )
+    return rows
+
+
+def _effects(trials: Iterable[Json], tasks: int, manifest: Json) -> list[Json]:
+    """Each method's effects, from every score of its finished and stopped trials, but for the baselines."""
+    listed = manifest.get("trials", {})
+    baselines = [listed[identity] for identity in manifest.get("included", ()) if identity in listed]
+    methods: dict[str | None, dict[str, TriedSetting]] = defaultdict(dict)
+    for trial in trials:
+        is_comparable = _task_count(trial) in (tasks, None) and not trial.get("outdated")
+        if is_comparable and trial.get("dev_f1") and trial["values"] not in baselines:
+            values, repeat = (
+                without_repeats(trial["values"]),
+                repr([trial["values"].get(key) for key in REPEATS]),
+            )
+            own = methods[values.get("method")]
+            earlier = own[repr(values)].dev_f1 if repr(values) in own else {}
+            own[repr(values)] = TriedSetting(values, {**earlier, repeat: trial["dev_f1"][:tasks]})
+    kinds = {key: about["kind"] for key, about in manifest.get("ranges", {}).items()}
+    return [
+        {"method": method} | asdict(effect)
+        for method, settings in methods.items()
+        for effect in estimate_effects(list(settings.values()), tasks, kinds)
+    ]
 
 
 def _task_count(trial: Json) -> int | None:

@@ -87,7 +87,7 @@ class _Runner:
 
     def results(self) -> Json:
         known = {"trials": self._outcomes, "unproposed": self._search.unproposed, "best_config": None}
-        return known | summarize(self._outcomes)
+        return known | summarize(self._outcomes, self._folder.manifest())
 
     def foreseen_resources(self) -> Json:
         """What each trial would take, and how many would run at once. None where only a cluster can tell."""

@@ -48,7 +48,7 @@ def sweep_status(folder: SweepFolder) -> Json:
         "trials": trials,
         "unproposed": unproposed,
         "seconds_left": news.get("ends") and max(0, news["ends"] - now),
-        **summarize(trials),
+        **summarize(trials, manifest),
     }
 
 

@@ -35,7 +35,7 @@ def events_by_sentence(learner: Learner, corpus: Corpus, source: Source) -> Iter
     """Each test sentence that has a gold or a predicted event."""
     test = labelled_split(corpus, "test", learner.types)
     outcomes = evaluate(learner.detector, source, test)
-    places = corpus.spans[test.rows] if outcomes.spans is None else outcomes.spans
+    places = outcomes.places(corpus, test)
     names = [None, *learner.conventions.labels_by_type(learner.types)]
     spans = defaultdict(list)
     for index in np.flatnonzero((outcomes.gold != NA) | (outcomes.predicted != NA)):

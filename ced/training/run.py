@@ -135,7 +135,8 @@ class _Run:
         )
         learner.conventions = learner.conventions.after(self.corpus, task)
 
-        test = evaluate(learner.detector, self.source, labelled_split(self.corpus, "test", learner.types))
+        test_split = labelled_split(self.corpus, "test", learner.types)
+        test = evaluate(learner.detector, self.source, test_split)
         dev = evaluate(learner.detector, self.source, task.dev)
         scores = {"dev": dev.score.as_dict(), "test": test.score.as_dict()}
         types = [name for group in self.plan.task_types[:number] for name in group]
@@ -153,6 +154,11 @@ class _Run:
                 "test_by_type": {name: counts.as_dict() for name, counts in by_type.items()},
             }
         )
+        if number == len(self.plan.task_types):
+            self.tasks[-1]["by_document"] = {
+                "dev": dev.by_document(self.corpus, task.dev),
+                "test": test.by_document(self.corpus, test_split),
+            }
         if settings.scores.forward_transfer and number > 1:
             self.tasks[-1]["alone"] = self._score_alone(task)
         measures = ("f1", "precision", "recall")

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ced.config.keys import flatten
 from ced.config.relevance import is_bookkeeping
+from ced.data.score import DOCUMENT_GROUPS, Score
 from ced.errors import DamagedFile, UserError, is_disk_full
 from ced.files import Folder, Json, Store, final_name, guarded, remove_partials, write_bytes, write_json
 from ced.lease import Lease, is_note
@@ -21,6 +22,8 @@ from ced.manifests import Record, parse_record
 from ced.training import migrate
 
 RUN_FORMAT = 1
+# A task is unlearnt if F1 on its own types is below this, on at least so many mentions.
+UNLEARNT_F1, _MIN_MENTIONS_TO_MISS = 5, 5
 
 # The start of the names of the lease's notes.
 _LEASE = ".lease-"
@@ -62,10 +65,15 @@ class TypeCounts:
     gold: int
 
 
+_ByGroup = Annotated[list[int], Field(min_length=DOCUMENT_GROUPS, max_length=DOCUMENT_GROUPS)]
+
+
 class _Task(Record):
     hardware: dict[str, Any]
     test: _Score
     test_by_type: dict[str, TypeCounts] = Field({})
+    # Only of the last task. Earlier releases did not record it.
+    by_document: dict[Literal["dev", "test"], tuple[_ByGroup, _ByGroup]] = Field({})
 
 
 class _F1(_Score):
@@ -103,6 +111,21 @@ class StoredResult(Manifest):
         if not (is_triangle and len(self.dev_f1) == len(self.test_f1) == len(self.tasks) == count):
             raise ValueError(f"it does not hold the scores of {count} task(s)")
         return self
+
+    def new_and_old(self, task: int) -> tuple[Score, Score]:
+        """The test scores after this task, from 0: on the types that it brought, and on the earlier ones."""
+        scores: tuple[list[Score], list[Score]] = [], []
+        for name, counts in self.tasks[task].test_by_type.items():
+            scores[name not in self.task_types[task]].append(
+                Score(counts.correct, counts.predicted, counts.gold)
+            )
+        return Score.total(scores[0]), Score.total(scores[1])
+
+    @property
+    def unlearnt_tasks(self) -> list[int]:
+        """The tasks, from 1, right after which the model found next to none of their types' test mentions."""
+        suspects = [task for task, row in enumerate(self.score_matrix) if row[-1] < UNLEARNT_F1]
+        return [task + 1 for task in suspects if self.new_and_old(task)[0].gold >= _MIN_MENTIONS_TO_MISS]
 
 
 RECORDS: dict[str, type[Record]] = {

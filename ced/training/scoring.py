@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ced.data.corpus import NA
-from ced.data.score import Score
+from ced.data.corpus import NA, Corpus
+from ced.data.score import ByDocument, Score, by_document
 from ced.data.tasks import AnswerKey, Examples
 from ced.files import Json
 from ced.models.decoding import Tagger
@@ -27,6 +27,16 @@ class Outcomes(NamedTuple):
     @property
     def score(self) -> Score:
         return score(self.predicted, self.gold)
+
+    def places(self, corpus: Corpus, split: Examples) -> np.ndarray:
+        return corpus.spans[split.rows] if self.spans is None else self.spans
+
+    def by_document(self, corpus: Corpus, split: Examples) -> ByDocument:
+        events = (self.gold != NA) | (self.predicted != NA)
+        documents = (corpus.sentences[number].document for number in self.places(corpus, split)[events, 0])
+        return by_document(
+            zip(documents, self.predicted[events].tolist(), self.gold[events].tolist(), strict=True)
+        )
 
 
 def evaluate(detector: SpanDetector, source: Source, split: Examples) -> Outcomes:

@@ -109,7 +109,7 @@ def test_a_marker_is_the_same_type_in_every_panel(add, runs):
     assert marks == {"kt": [[[3, 10]], [[31, 100]]], "bic": [[[3, 100]], [[31, 20]]]}
 
 
-def test_every_figure_fits_one_column_with_text_of_seven_points_or_more(add, runs):
+def test_every_figure_fits_its_columns_with_text_of_seven_points_or_more(add, runs):
     for number, (rho, nu) in enumerate(product([0.01, 0.02, 0.05, 0.1], [10 / 11, 20 / 21, 30 / 31])):
         add({"sam.rho": rho, "loss.nu": nu}, 50 + number, [40])
     figures = [part for name in FIGURES for part in parts(runs, name)]
@@ -118,7 +118,8 @@ def test_every_figure_fits_one_column_with_text_of_seven_points_or_more(add, run
         image(figure, "pdf")
         width, height = figure.canvas.get_size_inches()
         box = figure.canvas.get_tightbbox()
-        assert (width * 2.54, height < 8) == (pytest.approx(7.7), True)
+        columns = 2 if figure.title == "From settings to dev F1" else 1
+        assert (width * 2.54, height < 8) == (pytest.approx(7.7 * columns), True)
         assert -0.02 < box.x0 < box.x1 < width + 0.02, figure.title
         assert min(text.get_fontsize() for text in figure.canvas.findobj(Text) if text.get_text()) >= 7
 

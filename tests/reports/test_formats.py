@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import hashlib
 import io
 import re
 import shutil
@@ -50,8 +51,11 @@ class Page(HTMLParser):
 
 
 def test_the_page_and_its_figures_hold_names_as_text_and_need_no_other_file(hostile):
-    page = Page(ced.report(hostile, format="html"))
-    assert "script" not in page.tags
+    page = Page(text := ced.report(hostile, format="html"))
+    (script,) = re.findall("<script>(.*?)</script>", text, re.DOTALL)
+    assert (
+        f"script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'\"" in text
+    )
     assert set(NAMES) <= set(page.texts)
     images = [address for address in page.addresses if not address.startswith("#")]
     assert len(images) == 6
@@ -60,6 +64,32 @@ def test_the_page_and_its_figures_hold_names_as_text_and_need_no_other_file(host
         svg = ElementTree.fromstring(base64.b64decode(address.removeprefix("data:image/svg+xml;base64,")))
         labels |= {label.removesuffix(" (old)").removesuffix(" (new)") for label in svg.itertext()}
     assert {*NAMES, f"_m.py options.x={NAMES[5]}"} <= labels
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs chromium")
+def test_a_browser_sorts_by_the_clicked_column_and_shows_dev_f1_on_the_first_screen(add, runs, tmp_path):
+    for nu, dev in ((20 / 21, 50), (0.5, 9), (0.99, 40)):
+        add({"loss.nu": nu}, dev, [40])
+    # A second page frames the report and clicks in it, so the report's own policy stays in force.
+    ced.report(runs, out=tmp_path / "report.html", only="ranking")
+    (tmp_path / "clicks.html").write_text(
+        """<iframe src="report.html" width="1400" height="800" onload="
+        const page = this.contentDocument, headings = [...page.querySelectorAll('th')];
+        const ranks = () => [...page.querySelectorAll('td:first-child')].map(td => td.textContent).join('');
+        const box = headings[1].getBoundingClientRect(), seen = [box.right < 1400 && box.bottom < 800];
+        for (const column of [-1, -1, 1, 1]) { headings.at(column).click(); seen.push(ranks()); }
+        document.body.textContent = seen.join(' ');"></iframe>"""
+    )
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--allow-file-access-from-files",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
+    command = ["chromium", *options, f"--user-data-dir={tmp_path}", "--dump-dom", tmp_path / "clicks.html"]
+    assert (
+        "true 213 312 123 321" in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    )
 
 
 def test_markdown_renders_to_the_names_themselves(hostile):

@@ -3,12 +3,13 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
 import ced
 from benchmarks.synthetic_runs import manifest, write_begun, write_listing, write_run
 from ced.sweeps.storage.sweep_folder import SweepFolder
-from tests.reports.reader import parts
+from tests.reports.reader import columns, parts, prose, table
 
 RANGES = {
     "sam.rho": {"kind": "loguniform", "low": 0.001, "high": 1},
@@ -75,31 +76,46 @@ def test_ranges_are_scattered_at_their_values_and_scale_without_the_baseline(run
     assert dots.get_array().tolist() == pytest.approx([dev for _, dev in points])
 
 
-def test_the_axis_that_decides_the_score_gets_the_importance(runs):
-    write_draws(runs, 24, by_rho)
-    (figure,) = parts(runs, "importance")
-    (panel,) = figure.canvas.axes
-    shares = {
-        text.get_text(): bar.get_width()
-        for text, bar in zip(panel.get_yticklabels(), panel.patches, strict=True)
-    }
-    assert shares == pytest.approx({"sam.rho": 100, "loss.nu": 0, "memory.size": 0}, abs=5)
-    assert "over the 24 settings of sharpseq" in figure.caption
+def test_the_table_the_bars_and_the_status_give_the_same_effects_without_the_baseline(runs):
+    draws = write_draws(
+        runs, 24, lambda values: by_rho(values) + random.Random(values["sam.rho"]).gauss(0, 0.2)
+    )
+    rows, status = table(runs, name="effects"), ced.status(runs)["effects"]
+    assert columns(rows, "axis", "settings")[0] == ("sam.rho", "24")
+    assert float(rows[0]["change"]) == pytest.approx(np.ptp([*map(by_rho, draws)]), abs=0.5)
+    assert [row["finding"] for row in rows] == ["best at the high edge", *["no visible effect"] * 2]
+    changes = pytest.approx([float(row["change"]) for row in rows], abs=0.006)
+    assert [own["change"] for own in status] == changes
+    assert [bar.get_width() for bar in parts(runs, "importance")[0].canvas.axes[0].patches] == changes
 
 
-@pytest.mark.parametrize(
-    ("count", "score", "reason"),
-    [
-        (11, by_rho, "has 11 finished settings, and an estimate needs 12"),
-        (24, lambda values: random.Random(values["sam.rho"]).gauss(60, 1), "predict under 20%"),
-        (12, lambda values: 60, "predict under 20%"),
-    ],
-)
-def test_too_few_settings_or_mere_noise_give_no_importance(runs, count, score, reason):
-    write_draws(runs, count, score)
-    page = ced.report(runs, format="html", only="importance")
-    assert reason in page
-    assert "<img" not in page
+def test_the_scores_of_dropped_settings_count_in_the_effects_and_the_cost(runs):
+    trials = [
+        ({"sam.rho": n / 20, "loss.nu": 0.5 + n * 7 % 12 / 40}, 60 + n if n > 7 else "stopped")
+        for n in range(1, 13)
+    ]
+    write_search(runs, [({"method": "kt"}, 99), *trials])
+    assert {row["settings"] for row in table(runs, name="effects")} == {"12"}
+    assert {own["settings"] for own in ced.status(runs)["effects"]} == {12}
+    totals = columns(table(runs, name="hyperparameters"), "settings", "trials", "finished trials", "hours")
+    assert set(totals) == {("12", "12", "5", "0.017")}
+    lines = parts(runs, "parallel")[0].canvas.axes[0].lines
+    assert sorted(math.isnan(line.get_ydata()[-1]) for line in lines) == [False] * 5 + [True] * 7
+
+
+def test_the_appendix_has_each_range_how_it_was_drawn_and_the_choice_in_every_format(runs):
+    best = max(write_draws(runs, 5, by_rho), key=by_rho)
+    rows = {row["hyperparameter"]: row for row in table(runs, name="hyperparameters")}
+    assert columns(
+        [rows["sam.rho"], rows["memory.size"], rows["train.epochs"]], "searched", "drawn", "chosen"
+    ) == [
+        ("0.001 to 1", "log-uniform, TPE", f"{best['sam.rho']:g}"),
+        ("5, 9", "TPE", str(best["memory.size"])),
+        ("", "fixed", "15"),
+    ]
+    for format in ("terminal", "markdown", "latex", "html"):
+        text = prose(runs, format=format, only="hyperparameters")
+        assert all(fact in text for fact in ("0.001 to 1", "5 trials", "0.017 hours"))
 
 
 def test_a_damaged_range_names_the_file(runs):

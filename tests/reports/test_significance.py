@@ -1,7 +1,11 @@
+import json
+
 import pytest
 from scipy import stats
 
-from tests.reports.reader import columns, prose, table
+from ced.cli.tables import print_run
+from ced.training.run_folder import RunFolder
+from tests.reports.reader import columns, prose, sentence, table
 
 BEST = [50.0, 60.0, 70.0, 55.0, 65.0]
 
@@ -56,3 +60,46 @@ def test_csv_names_each_table_as_the_programs_that_select_by_it_expect(add, runs
         "Final test F1 by order",
         "Paired tests against row 1, kt",
     ]
+
+
+def test_settings_of_one_method_are_compared_on_dev_and_never_on_test(add, runs):
+    add({"sam.rho": 0.1}, 60, BEST)
+    add({"sam.rho": 0.2}, 59, [score + 9 + order / 10 for order, score in enumerate(BEST)])
+    assert table(runs, name="tests") == []
+    assert columns(table(runs, name="ranking"), "sam.rho", "on dev", "gap") == [
+        ("0.1", "best", ""),
+        ("0.2", "behind", "-1.00"),
+    ]
+    add("kt", 58, BEST)
+    assert columns(table(runs, name="tests"), "method", "difference") == [("kt", "0.00")]
+
+
+def test_a_run_of_an_earlier_release_gets_its_documents_from_its_predictions(add, runs):
+    hits = [
+        sentence(n, "a", (0, "Pay", "Pay" if n < 12 else "Meet")) | {"document": f"d{n}"} for n in range(20)
+    ]
+    folders = add("kt", 60, [59.9, 60, 60.1], sentences=hits)
+    # 12 of 20 has a standard error of 11 points.
+    assert 30 < float(table(runs, name="orders")[0]["95% low"]) < 40
+    (folders[0] / "predictions.jsonl").unlink()
+    assert float(table(runs, name="orders")[0]["95% low"]) > 59
+    assert "orders and seeds only" in prose(runs, only="orders")
+
+
+def test_an_unlearnt_task_is_named_in_the_report_and_at_the_end_of_a_run(add, runs, capsys):
+    (folder,) = add("kt", 60, [60])
+    result = json.loads((folder / "result.json").read_text())
+    result["score_matrix"][1][1] = 0
+    score = {"correct": 20, "predicted": 40, "gold": 40}
+    for number, task in enumerate(result["tasks"], start=1):
+        task |= {"task": number, "types": [], "epochs": 1, "dev": score, "test": score}
+        task["test_by_type"] = dict.fromkeys(task["test_by_type"], score)
+    result["tasks"][1]["test_by_type"] |= dict.fromkeys(result["task_types"][1], score | {"correct": 0})
+    (folder / "result.json").write_text(json.dumps(result))
+    row = columns(table(runs, name="new-and-old"), "new 1", "new 2", "old 2", "unlearnt")
+    assert row == [("50.00", "0.00", "50.00", "task 2")]
+    assert "Warning: a run of kt did not learn task 2" in prose(runs, only="scores")
+    print_run(RunFolder(folder).result())
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[3].split()[-2:] == ["0.00", "50.00"]
+    assert lines[5].startswith("Warning: task 2 ")

@@ -3,6 +3,7 @@
 import ced
 from benchmarks.synthetic_runs import manifest, write_listing, write_run
 from ced.cli.sweep_tables import print_ranking
+from ced.data.score import DOCUMENT_GROUPS
 from ced.sweeps.analysis import summarize
 from tests.reports.reader import columns, table
 
@@ -58,3 +59,27 @@ def test_the_status_the_closing_table_and_the_report_rank_on_the_seeds_that_all_
     assert columns(table(tmp_path), "sam.rho") == [("0.2",), ("0.1",)]
     print_ranking(summary)
     assert "orders or seeds" in capsys.readouterr().out
+
+
+def counts(correct):
+    """Ten documents of 100 spans each."""
+    padding = [0] * (DOCUMENT_GROUPS - 10)
+    return dict.fromkeys(("dev", "test"), ([*correct, *padding], [100] * 10 + padding))
+
+
+def test_a_gap_that_rests_on_one_document_is_a_tie_and_test_f1_decides_none():
+    hits = {"best": [30] * 10, "lucky": [20] + [30] * 9, "worse": [28] * 10}
+    trials = [
+        trial(name, [sum(own) / 5 + seed + (name == "best") * seed / 100], 99 * (name == "worse"), seed)
+        for name, own in hits.items()
+        for seed in range(3)
+    ]
+    without = summarize(trials)["ranking"]
+    assert [(own["tied"], own["test_interval"]) for own in without] == [(True, None), *[(False, None)] * 2]
+    ranking = summarize([t | {"by_document": counts(hits[t["values"]["method"]])} for t in trials])["ranking"]
+    assert [(own["values"]["method"], own["tied"]) for own in ranking] == [
+        ("best", True),
+        ("lucky", True),
+        ("worse", False),
+    ]
+    assert [own["tied"] for own in summarize(trials[::3])["ranking"]] == [None] * 3

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 from ced import UserError
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
+from ced.data.score import by_document
 from ced.training.plan import RunPlan
 from ced.training.run_folder import locked
 from ced.training.step import Step
@@ -135,3 +136,13 @@ def test_identities_are_those_of_stored_runs():
         RunPlan(resolve(read_overrides(keys)), (("A",),), None, "hash").identity for keys in overrides
     ]
     assert identities == ["2f92529ecb020d8d", "76729d910ec9c2b3", "1d55c387beda6848", "6e95309e396e512a"]
+
+
+def test_the_counts_by_document_add_up_to_the_scores_and_match_the_predictions(unbroken):
+    finished = unbroken["kt"]
+    last = read_json(finished / "result.json")["tasks"][-1]
+    for split, counts in last["by_document"].items():
+        assert [*map(sum, counts)] == [last[split]["correct"], last[split]["predicted"] + last[split]["gold"]]
+    sentences = read_lines(finished / "predictions.jsonl")
+    spans = [(s["document"], span["predicted"], span["gold"]) for s in sentences for span in s["spans"]]
+    assert last["by_document"]["test"] == by_document(spans)

@@ -30,7 +30,7 @@ _COLOURS = (
     *("#000000", "#882255", "#999933", "#332288"),
 )
 _MARKERS = "os^DvP<X>hp*"
-GREY = "#6e7781"
+GREY, PALE = "#6e7781", "#c8ced6"
 # One column of an ACL page, in inches. Figures are drawn at this size, so their text is not scaled.
 WIDTH = 7.7 / 2.54
 # The characters that fit across the column in a legend.
@@ -76,15 +76,15 @@ _METADATA: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None
 
 @contextmanager
 def panels(
-    count: int, columns: int, height: float
+    count: int, columns: int, height: float, width: float = WIDTH
 ) -> Iterator[tuple["matplotlib.figure.Figure", list["Axes"]]]:
-    """A figure one column wide, to draw on within the block. `height` is a panel's, in inches."""
+    """A figure, by default one column wide, to draw on within the block. `height` is a panel's, in inches."""
     import matplotlib.figure
 
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     with _styled():
-        figure = matplotlib.figure.Figure((WIDTH, height * rows), layout="constrained")
+        figure = matplotlib.figure.Figure((width, height * rows), layout="constrained")
         yield figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from statistics import fmean, pvariance
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +13,7 @@ from ced.reports.comparison import Comparison, RunGroup
 from ced.reports.document import Figure
 from ced.reports.figures.canvas import colour_of, heat_map, legend, marker, panels, shown, wrapped
 from ced.reports.row_names import Value, preset_values
-from ced.reports.swept import Swept, levels, scale, swept_methods
+from ced.reports.swept import effects_of, levels, scale, swept_methods
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -89,7 +89,7 @@ def axes(comparison: Comparison) -> Iterator[Figure]:
 def pairs(comparison: Comparison) -> Iterator[Figure]:
     methods, plots = swept_methods(comparison), []
     for swept in methods:
-        effects = {key: _effect(comparison, swept, key) for key in swept.keys}
+        effects = {effect.axis: effect.change or 0 for effect in effects_of(comparison, swept)}
         scales = {key: scale(comparison, swept.settings, key) for key in swept.keys}
         for down, across in combinations(swept.keys, 2):
             settings = [setting for setting in swept.settings if {down, across} <= setting.values.keys()]
@@ -151,7 +151,7 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
     if len(drawn) < len(plots):
         caption += " Each cell is the mean of the settings that have both values, and a blank cell has none."
     if len(plots) < count:
-        caption += f" Of {count} pairs, these are the {len(plots)} along which dev F1 varies most."
+        caption += f" Of {count} pairs, these are the {len(plots)} with the largest effects."
     yield Figure("Dev F1 against pairs of hyperparameters", caption, figure)
 
 
@@ -200,15 +200,6 @@ def _cell_means(comparison: Comparison, settings: Sequence[RunGroup], down: str,
     for place, scores in cells.items():
         means[place] = fmean(scores)
     return means
-
-
-def _effect(comparison: Comparison, swept: Swept, key: str) -> float:
-    """The variance of mean dev F1 between a key's values, which are put into at most four bins."""
-    values, bins = levels(swept.settings, key), defaultdict(list)
-    for setting in swept.settings:
-        if key in setting.values:
-            bins[4 * values.index(setting.values[key]) // len(values)].append(comparison.dev_f1(setting))
-    return pvariance([fmean(scores) for scores in bins.values()])
 
 
 def _along(family: Sequence[RunGroup], key: str, swept: Sequence[str]) -> list[RunGroup]:

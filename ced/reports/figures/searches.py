@@ -7,10 +7,10 @@ from statistics import fmean
 import numpy as np
 
 from ced.reports.comparison import Comparison
-from ced.reports.document import Figure, Table
-from ced.reports.figures.canvas import colour, colour_of, legend, marker, panels, wrapped
+from ced.reports.document import Figure
+from ced.reports.figures.canvas import PALE, colour, colour_of, legend, marker, panels, wrapped
 from ced.reports.run_info import RunResult, Sweep
-from ced.reports.swept import FOLDS, MIN_EXPLAINED, estimate_importance, settings_needed, swept_methods
+from ced.reports.swept import effects_of, swept_methods
 
 _SEARCHES = {"tpe": "TPE", "random": "Random search"}
 _ENDED = ("finished", "stopped", "failed")
@@ -46,41 +46,31 @@ def curve(comparison: Comparison) -> Iterator[Figure]:
     yield Figure("Best dev F1 against trials run", caption, figure)
 
 
-def importance(comparison: Comparison) -> Iterator[Figure | Table]:
-    found, reasons = [], []
-    for swept in [swept for swept in swept_methods(comparison) if len(swept.keys) > 1][:_MAX_METHODS]:
-        if (count := len(swept.settings)) < (needed := settings_needed(swept)):
-            reasons.append(f"{swept.name} has {count} finished settings, and an estimate needs {needed}.")
-        elif result := estimate_importance(swept, [comparison.dev_f1(setting) for setting in swept.settings]):
-            found.append((swept, result))
-        else:
-            reasons.append(
-                f"No estimate is shown for {swept.name}, as its hyperparameters predict under "
-                f"{MIN_EXPLAINED:.0%} of the variance in its dev F1."
-            )
-    title = "Which hyperparameters mattered"
+def importance(comparison: Comparison) -> Iterator[Figure]:
+    """The table `effects`, as bars."""
+    found = [
+        (swept, effects)
+        for swept in swept_methods(comparison)[:_MAX_METHODS]
+        if len(effects := [effect for effect in effects_of(comparison, swept) if effect.interval]) > 1
+    ]
     if not found:
-        if reasons and any(sweep.is_search for sweep in comparison.sweeps):
-            yield Table(title, [], reasons)
         return
-    with panels(len(found), 1, 0.6 + 0.16 * max(len(swept.keys) for swept, _ in found)) as (figure, grid):
-        for panel, (swept, result) in zip(grid, found, strict=True):
-            places, shares = range(len(result.shares)), [100 * share for share in result.shares.values()]
-            bars = panel.barh(places, shares, height=0.7, color=colour_of(comparison, swept.settings[0]))
-            panel.bar_label(bars, fmt="{:.0f}", padding=2, fontsize=7)
-            panel.set_yticks(places, [wrapped(key, 26) for key in result.shares])
-            panel.set(title=wrapped(swept.name, 26), xlim=(0, 1.15 * max(shares)))
+    with panels(len(found), 1, 0.6 + 0.16 * max(len(effects) for _, effects in found)) as (figure, grid):
+        for panel, (swept, effects) in zip(grid, found, strict=True):
+            places, ink = range(len(effects)), colour_of(comparison, swept.settings[0])
+            inks = [ink if effect.is_visible else PALE for effect in effects]
+            panel.barh(places, [effect.change or 0 for effect in effects], height=0.7, color=inks)
+            panel.hlines(places, *np.array([effect.interval for effect in effects]).T, color="black", lw=0.8)
+            panel.set_yticks(places, [wrapped(effect.axis, 26) for effect in effects])
+            panel.set_title(wrapped(swept.name, 26))
             panel.invert_yaxis()
             panel.grid(False, axis="y")
-        grid[-1].set_xlabel("Share of importance (%)")
-    fits = "; ".join(f"{r.explained:.2f} over the {len(s.settings):,} settings of {s.name}" for s, r in found)
+        grid[-1].set_xlabel("Change in dev F1")
     caption = (
-        "A random forest predicts final dev F1 from the hyperparameters. A bar is the rise in its squared "
-        "error on held-out settings when that hyperparameter is shuffled, as a share of all the rises. "
-        f"In {FOLDS}-fold cross-validation its R² is {fits}. The estimate is rough, and holds only for the "
-        "values that were tried and not stopped early."
+        "A bar is the change in final dev F1 from the hyperparameter's worst value to its best, and the line "
+        "is its 95% interval. A grey bar cannot be told from 0."
     )
-    yield Figure(title, " ".join([caption, *reasons]), figure)
+    yield Figure("Which hyperparameters mattered", caption, figure)
 
 
 def _progress(comparison: Comparison, sweep: Sweep) -> tuple[list[tuple[int, float]], int]:

@@ -12,7 +12,7 @@ _FORMULA_MARKS = ("=", "+", "-", "@")
 
 def render(sections: Sequence[ReportSection]) -> str:
     rows: list[Row] = [
-        {"section": number, **section.shared, "table": table.csv_title or table.title, **row}
+        {"section": number, **section.shared, "table": table.csv_title or table.title, **row, **table.totals}
         for number, section in enumerate(sections, start=1)
         for table in section.tables
         for row in table.rows

@@ -1,6 +1,7 @@
-"""One page that holds its own styles and images, and no script."""
+"""One page that holds its own styles, images and script, and may load nothing else."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
 
 import jinja2
@@ -26,7 +27,10 @@ def render(sections: Sequence[ReportSection]) -> str:
         measured=lambda cell: isinstance(cell, Number),
         quote=lambda cell: isinstance(cell, Quote),
     )
-    return environment.get_template("page.html.jinja").render(sections=sections)
+    # The page's policy lets only the script with this hash run.
+    script = environment.get_template("sort.js.jinja").render()
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template("page.html.jinja").render(sections=sections, script_hash=script_hash)
 
 
 def _data_uri(figure: Figure) -> str:

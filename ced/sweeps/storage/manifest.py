@@ -19,6 +19,12 @@ MANIFEST = "sweep.json"
 
 class _Range(Record):
     kind: Literal["uniform", "loguniform", "int"]
+    low: float | None = None
+    high: float | None = None
+
+    def holds(self, value: object) -> bool:
+        is_known = self.low is not None and self.high is not None
+        return is_known and isinstance(value, int | float) and (self.low or 0) <= value <= (self.high or 0)
 
 
 class SweepManifest(Record, BaseModel):

@@ -43,6 +43,7 @@ def outcome_of(
             run, result = finished
             scores = result.model_dump(include={"dev_f1", "test_f1", "candidates", "task_types"}, mode="json")
             scores["seed"] = result.config.get("seed") if isinstance(result.config, dict) else None
+            scores |= {"unlearnt_tasks": result.unlearnt_tasks, "by_document": result.tasks[-1].by_document}
             return {"folder": storage.location(run), "status": "finished", **scores}, result
         if (name := stop_file(identity)) in notes and (content := storage.read(name)) is not None:
             _, stop = parse_record(content, storage.location(name), _Stop, SWEEP_FORMAT)
