@@ -117,8 +117,8 @@ def sweep(
       seeds and documents. `covers_documents` is False for runs without counts `by_document`, which get no
       such interval. `unlearnt_tasks` are those whose new types a run scored below 5 F1 on.
     - `effects`: for each `method` and `axis`, the `change` in dev F1 across the axis, its 95% `interval`,
-      whether it `is_visible`, the `best` value and its `region`, the `edge` ("low" or "high") at which that
-      lies, and the axes that it is `confounded_with`.
+      whether it `is_visible`, the `best` value, the `edge` ("low" or "high") at which that lies, the best
+      `region` as pairs of ends, and the axes that it is `confounded_with`.
     - `bounds`: the same for the settings that learn all types as one task. They are in the `ranking` only if
       every setting does so.
     - `outdated`: the same for the settings whose features, of an earlier version, differ from the others'.

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -47,15 +48,19 @@ class Effect:
     # Whether the interval leaves out 0. Only then is there a best value.
     is_visible: bool = False
     best: Any = None
-    # The values that cannot be told from the best: all of them, or for numbers the lowest and the highest.
-    region: tuple[Any, ...] = ()
-    is_numeric: bool = False
+    # The values that cannot be told from the best, as stretches from one value to another.
+    region: tuple[tuple[Any, Any], ...] = ()
     edge: Literal["low", "high"] | None = None
     confounded_with: tuple[str, ...] = ()
 
+    @staticmethod
+    def of(listed: Mapping[str, Any]) -> "Effect":
+        """Rebuild one of a summary's `effects`."""
+        return Effect(**{key: value for key, value in listed.items() if key != "method"})
+
     @property
     def shown_region(self) -> str | None:
-        return (" to " if self.is_numeric else ", ").join(dict.fromkeys(map(show_value, self.region))) or None
+        return ", ".join(" to ".join(dict.fromkeys(map(show_value, ends))) for ends in self.region) or None
 
     @property
     def finding(self) -> str:
@@ -135,7 +140,7 @@ class _Term:
         self.columns[has_key] = (tried - tried.mean(axis=0)) / tried.std(axis=0)
 
     def effect(self, found: Fit) -> Effect:
-        """The intervals hold for all pairs of points at once, as the best and the worst are picked by eye."""
+        """The intervals hold for all pairs of points at once, as the best and the worst are picked afterwards."""
         pairs = self._basis[:, None] - self._basis
         gains = pairs @ found.mean
         errors = np.sqrt(((pairs @ found.covariance) * pairs).sum(axis=2))
@@ -143,22 +148,23 @@ class _Term:
         largest = np.abs(_draws(found) @ pairs[distinct].T / errors[distinct]).max(axis=1)
         margins = np.quantile(largest, _QUANTILE) * errors
         low, high = float((gains - margins).max()), float((gains + margins).max())
-        effect = Effect(self.key, self._settings, is_numeric=self.is_numeric)
+        effect = Effect(self.key, self._settings)
         if high > 100 and not low:
             return effect
         effect = replace(effect, change=float(gains.max()), interval=(low, min(high, 100.0)))
         if not low:
             return effect
         best, last = int(gains[:, 0].argmax()), len(self._points) - 1
-        region = [
-            p for p, beaten in zip(self._points, (gains > margins).any(axis=0), strict=True) if not beaten
+        points = zip(self._points, (gains > margins).any(axis=0), strict=True)
+        kept = [
+            [point for point, _ in own] for is_beaten, own in groupby(points, itemgetter(1)) if not is_beaten
         ]
-        effect = replace(effect, is_visible=True, best=self._points[best], region=tuple(region))
-        if self.is_numeric:
-            is_at_edge = last > 1 and min(best, last - best) <= _EDGE * last
-            is_at_edge &= (region[0], region[-1]) != (self._points[0], self._points[-1])
-            effect = replace(effect, region=(region[0], region[-1]))
-            effect = replace(effect, edge="high" if 2 * best > last else "low") if is_at_edge else effect
+        effect = replace(effect, is_visible=True, best=self._points[best])
+        if not self.is_numeric:
+            return replace(effect, region=tuple((point, point) for stretch in kept for point in stretch))
+        effect = replace(effect, region=tuple((stretch[0], stretch[-1]) for stretch in kept))
+        if last > 1 and min(best, last - best) <= _EDGE * last:
+            return replace(effect, edge="high" if 2 * best > last else "low")
         return effect
 
 

@@ -32,7 +32,8 @@ def test_a_race_keeps_the_size_the_place_and_the_edge_of_each_effect():
     changes = {"steady": 3, "growing": 4, "peak": 3, "cliff": 4, "idle": 0, "early": 0}
     assert {key: own.change for key, own in effects.items()} == pytest.approx(changes, abs=0.8)
     assert [effects[key].edge for key in ("steady", "growing", "peak")] == ["high", "low", None]
-    assert 0.2 < effects["peak"].region[0] < 0.5 < effects["peak"].region[1] < 0.8
+    ((low, high),) = effects["peak"].region
+    assert 0.2 < low < 0.5 < high < 0.8
     assert effects["idle"].finding == "no visible effect"
 
 
@@ -56,7 +57,7 @@ def test_a_small_grid_of_words_and_numbers_is_judged_by_its_repeats():
     settings = grid(lambda kind, size: 2 * (kind != "a") + size / 10, kind=["a", "b", "c"], size=[10, 20, 40])
     size, kind = estimate_effects(settings, 1, {})
     assert (size.change, size.best, size.edge) == (pytest.approx(3, abs=0.3), 40, "high")
-    assert (kind.change, kind.region, kind.edge) == (pytest.approx(2, abs=0.3), ("b", "c"), None)
+    assert (kind.change, kind.shown_region, kind.edge) == (pytest.approx(2, abs=0.3), "b, c", None)
     (alone,) = estimate_effects(grid(lambda on: 3 * on, repeats=5, on=[False, True]), 1, {})
     assert (alone.best, alone.interval[0] > 2) == (True, True)
 
