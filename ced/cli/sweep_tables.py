@@ -109,7 +109,7 @@ def _print_caveats(ranking: list[Json]) -> None:
 def _print_effects(effects: list[Json]) -> None:
     has_methods, rows = len({own["method"] for own in effects}) > 1, []
     for own in effects:
-        effect = Effect(**{key: value for key, value in own.items() if key != "method"})
+        effect = Effect.of(own)
         change = (
             "{:.2f} ({:.2f} to {:.2f})".format(own["change"], *effect.interval) if effect.interval else "-"
         )

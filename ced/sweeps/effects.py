@@ -140,7 +140,7 @@ class _Term:
         self.columns[has_key] = (tried - tried.mean(axis=0)) / tried.std(axis=0)
 
     def effect(self, found: Fit) -> Effect:
-        """The intervals hold for all pairs of points at once, as the best and the worst are picked afterwards."""
+        """The intervals hold for all pairs of points at once, as the data pick the best and the worst."""
         pairs = self._basis[:, None] - self._basis
         gains = pairs @ found.mean
         errors = np.sqrt(((pairs @ found.covariance) * pairs).sum(axis=2))

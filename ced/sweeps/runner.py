@@ -24,6 +24,7 @@ from ced.sweeps.storage.credentials import Credentials
 from ced.sweeps.storage.manifest import MANIFEST
 from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
 from ced.sweeps.storage.trials import stored_runs, with_stored_identities
+from ced.sweeps.wandb_sweep import close_page, open_page
 from ced.training.plan import Planner
 
 logger = logging.getLogger(__name__)
@@ -115,6 +116,11 @@ class _Runner:
                 # Ray also counts GPUs that torch has no use for, such as a Mac's.
                 resources = resources.model_copy(update={"gpu": local.gpu})
                 self._encode(local.device(self._device))
+            if has_jobs and (
+                page := open_page(self._search.trials[0].plan.settings.wandb, self._folder.manifest())
+            ):
+                self._folder.list_trials(self._search.trials, self._about() | {"wandb_sweep": page})
+                claim = replace(claim, wandb_sweep=page)
             for trial, dev_f1 in (dropped := self._scheduler.take_dropped()).items():
                 self._folder.record_stop(trial.identity, dev_f1)
             if has_jobs:
@@ -123,6 +129,8 @@ class _Runner:
                 self._outcomes = self._folder.outcomes(self._search.trials)
             results = self.results()
             results["best_config"] = write_best_config(self._folder, results)
+        if claim.wandb_sweep:
+            close_page(self._folder.manifest(), results | {"axes": self._spec.axes})
         self._folder.explain_syncing()
         return results
 

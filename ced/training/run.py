@@ -57,6 +57,7 @@ def task_by_task(
     setting: str | None = None,
     open_backbone: Callable[[RunPlan, Corpus, torch.device], Backbone] = open_backbone,
     epochs: Epochs | None = None,
+    wandb_sweep: str | None = None,
 ) -> Generator[list[float], None, Json]:
     """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
@@ -75,7 +76,7 @@ def task_by_task(
         stored = ranks.broadcast(stack.enter_context(folder.claimed(manifest)) if ranks.is_main else {})
         if result := ranks.broadcast(folder.result()):  # Another process finished it during the encoding.
             return result
-        tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting)
+        tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting, wandb_sweep)
         with tracker if ranks.is_main else nullcontext():
             run = _Run(plan, corpus, backbone, folder, ranks, tracker, epochs)
             while len(run.tasks) < len(plan.task_types):

@@ -55,9 +55,17 @@ class Tracker:
     Neither is a failure.
     """
 
-    def __init__(self, folder: Path, run_id: str, name: str, settings: Settings, setting: str | None = None):
+    def __init__(
+        self,
+        folder: Path,
+        run_id: str,
+        name: str,
+        settings: Settings,
+        setting: str | None = None,
+        sweep_id: str | None = None,
+    ):
         self._folder, self._id, self._name, self._settings = folder, run_id, name, settings
-        self._setting = setting or name
+        self._setting, self._sweep_id = setting or name, sweep_id
         self._is_finished = False
         self._run: Any = None
         self._last_sent = (0.0, 0.0)
@@ -74,10 +82,10 @@ class Tracker:
         for superseded in list(self._folder.glob(_OFFLINE_RUNS)):
             shutil.rmtree(superseded, ignore_errors=True)
         if mode == "online":
-            with _harmless("W&B cannot be reached, so this run logs offline"):
+            with harmless("W&B cannot be reached, so this run logs offline"):
                 self._start_online()
         if self._run is None:
-            with _harmless("W&B did not start, so this run is only in its folder"):
+            with harmless("W&B did not start, so this run is only in its folder"):
                 # After a failed start, W&B holds that id as in use.
                 self._init(id=f"{self._id}-offline", mode="offline")
         # A continued run inherits its summary, which may say "stopped".
@@ -98,7 +106,7 @@ class Tracker:
         """Send the rows that W&B does not have yet."""
         if not self._run:
             return
-        with _harmless("W&B missed some metrics, which history.jsonl still has"):
+        with harmless("W&B missed some metrics, which history.jsonl still has"):
             for row in history[bisect_right(history, self._last_sent, key=_position) :]:
                 self._last_sent = _position(row)
                 self._run.log(row)
@@ -117,13 +125,13 @@ class Tracker:
 
     def _update_summary(self, values: Json) -> None:
         if self._run:
-            with _harmless("W&B missed the run's summary, which its folder still has"):
+            with harmless("W&B missed the run's summary, which its folder still has"):
                 self._run.summary.update(values)
 
     def _finish(self, failed: bool) -> None:
         files = shlex.quote(str(Path(self._run.dir).parent))
         command = f"wandb sync {files} --include-online"
-        with _harmless(f"W&B may lack the last metrics, which `{command}` uploads"):
+        with harmless(f"W&B may lack the last metrics, which `{command}` uploads"):
             self._run.finish(exit_code=int(failed))
 
     def _start_online(self) -> None:
@@ -173,6 +181,7 @@ class Tracker:
             settings=wandb.Settings(
                 console="off",  # Capturing the console would take it from a debugger.
                 silent=True,
+                sweep_id=self._sweep_id,  # With WANDB_SWEEP_ID, W&B would take the run for an agent's.
                 init_timeout=_START_SECONDS,
                 finish_timeout=_FINISH_SECONDS,
                 finish_timeout_raises=True,
@@ -206,7 +215,7 @@ def credentials() -> dict[str, str]:
     netrc_files = [os.environ.get("NETRC") or "~/.netrc", "~/_netrc"]
     # Importing wandb takes seconds, and with no key it has nothing to add.
     if variables.get("WANDB_API_KEY") or any(Path(file).expanduser().exists() for file in netrc_files):
-        with _harmless("W&B's login could not be read, so trials on other hosts may log offline"):
+        with harmless("W&B's login could not be read, so trials on other hosts may log offline"):
             variables |= _stored_login()
     return variables
 
@@ -230,7 +239,7 @@ def end_wandb_service() -> None:
     """Only for a process that is ours: it also ends any W&B run of the caller's."""
     if wandb := sys.modules.get("wandb"):
         # W&B waits for its helper process without limit, and the helper can miss the order to end.
-        teardown = _harmless("W&B did not shut down cleanly")(wandb.teardown)
+        teardown = harmless("W&B did not shut down cleanly")(wandb.teardown)
         ending = threading.Thread(target=teardown, daemon=True)
         ending.start()
         ending.join(_FINISH_SECONDS)
@@ -245,7 +254,7 @@ def explain_syncing(folder: Path, run_folders: str = "") -> None:
 
 
 @contextmanager
-def _harmless(consequence: str) -> Iterator[None]:
+def harmless(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

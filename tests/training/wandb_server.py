@@ -1,7 +1,8 @@
-"""A stand-in for the W&B service on loopback, which keeps what it is sent about runs and views."""
+"""A stand-in for the W&B service on loopback, which keeps what it is sent about runs, sweeps and views."""
 
 import base64
 import gzip
+import itertools
 import json
 import threading
 from collections import defaultdict
@@ -25,6 +26,9 @@ class WandbServer(ThreadingHTTPServer):
         self.accepts_views = True
         # The ids of the runs whose Stop button was pressed, and of those that were deleted.
         self.stopped, self.deleted = set(), set()
+        # Sweeps by name, the sweep of each run that has one, and the uploaded files by path.
+        self.sweeps, self.sweep_of, self.uploads = {}, {}, {}
+        self._sweep_names = (f"sweep{number}" for number in itertools.count())
         # While this is clear, uploads get no answer.
         self.answering = threading.Event()
         self.answering.set()
@@ -57,8 +61,19 @@ class WandbServer(ThreadingHTTPServer):
             }
             return {"model": project | {"bucket": bucket | counts | tails | stop}}
         if "CreateRunFiles" in query:
-            files = [{"name": name, "uploadUrl": f"{self.url}/upload"} for name in variables["files"]]
+            files = [{"name": name, "uploadUrl": f"{self.url}/upload/{name}"} for name in variables["files"]]
             return {"createRunFiles": {"runID": "run", "uploadHeaders": [], "files": files}}
+        # A table is also logged as an artifact. One that the server already has needs no upload.
+        if "query ArtifactType" in query:
+            return {"project": {"artifact": None}}
+        if "createArtifact(" in query:
+            return {"createArtifact": {"artifact": {"id": "a", "state": "COMMITTED", "artifactSequence": {}}}}
+        if "FindSweep" in query:
+            return {"project": {"sweep": {"id": f"id-{run_id}"} if run_id in self.sweeps else None}}
+        if "upsertSweep" in query:
+            name = variables["id"].removeprefix("id-") if "id" in variables else next(self._sweep_names)
+            self.sweeps[name] = variables
+            return {"upsertSweep": {"sweep": {"name": name, "project": project}}}
         if "allViews" in query:
             return self._find_view(variables["entityName"], variables["name"], variables["viewName"])
         if "upsertView" in query:
@@ -74,6 +89,8 @@ class WandbServer(ThreadingHTTPServer):
             self.projects.add((variables.get("entity") or "team", variables["project"]))
         if variables.get("config"):
             self.configs[run_id] = json.loads(variables["config"])
+        if variables.get("sweep"):
+            self.sweep_of[run_id] = variables["sweep"]
         if variables.get("groupName"):
             self.groups[run_id] = variables["groupName"]
 
@@ -113,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
         return self._answer({"stopped": run_id in self.server.stopped})
 
     def do_PUT(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.uploads[self.path] = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self._answer({})
 
     def _key(self):

@@ -105,8 +105,8 @@ class Worker(tune.Trainable):
             return
         with self._context.folder.storage.open_run(trial.identity, preflight.claim.marker) as run:
             yield {"resumed": [task["dev"]["f1"] for task in run.finished_tasks()]}
-            corpus = self._context.corpora[plan.data_hash]
-            start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting)
+            corpus, sweep_id = self._context.corpora[plan.data_hash], preflight.claim.wandb_sweep
+            start = partial(task_by_task, plan, corpus, run, trial.name, trial.setting, wandb_sweep=sweep_id)
             device = preflight.device
             tasks = start(open_backbone=self._backbones) if ranks == 1 else on_ranks(start, ranks, device)
             with closing(tasks):

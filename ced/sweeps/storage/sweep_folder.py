@@ -45,6 +45,8 @@ class Claim:
     wandb_group: str
     # A file that exists only while this driver runs. A node that cannot read it has some other folder.
     marker: str
+    # The id of its page in W&B, if it has one.
+    wandb_sweep: str | None = None
 
 
 @dataclass(frozen=True)
