@@ -20,6 +20,8 @@ _MAX_DEGREE, _LEVEL_FOR_A_DEGREE = 5, 0.02
 # Above 95%, as the curves' degrees and the model's variances are chosen on the same scores.
 _QUANTILE = 0.975
 _POINTS_OF_A_CURVE = 21
+# An axis that may change F1 by more than this is not called idle.
+_MAX_IDLE_CHANGE = 5
 # The share of a range, at either end, that counts as its edge.
 _EDGE = 0.1
 # Axes whose values correlate more than the first are confounded. So are those above the second, if each
@@ -68,7 +70,8 @@ class Effect:
         confounded = [f"confounded with {', '.join(self.confounded_with)}"] * bool(self.confounded_with)
         if self.is_visible:
             return "; ".join([f"best at the {self.edge} edge" if self.edge else "matters", *confounded])
-        return "".join(confounded) or ("too few runs to tell" if self.change is None else "no visible effect")
+        is_idle = self.interval is not None and self.interval[1] <= _MAX_IDLE_CHANGE
+        return "".join(confounded) or ("no visible effect" if is_idle else "too few runs to tell")
 
 
 def estimate_effects(settings: Sequence[TriedSetting], tasks: int, ranges: Mapping[str, str]) -> list[Effect]:

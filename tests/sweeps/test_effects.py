@@ -73,5 +73,8 @@ def test_too_few_runs_or_equal_scores_show_no_effect():
     (effect,) = estimate_effects(grid(lambda a: a, repeats=1, a=[1, 2, 3]), 1, {})
     assert (effect.change, effect.is_visible) == (None, False)
     assert {own.change for own in estimated(simulate(0, 14, is_raced=False)).values()} == {None}
+    assert "no visible effect" not in [
+        own.finding for own in estimated(simulate(0, 20, is_raced=True)).values()
+    ]
     equal = [TriedSetting({"a": a}, {0: [0.0, 0.0][: 1 + a % 2]}) for a in range(12)]
     assert not estimate_effects(equal, 2, {})[0].is_visible
