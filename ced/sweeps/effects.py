@@ -80,7 +80,7 @@ def estimate_effects(settings: Sequence[TriedSetting], tasks: int, ranges: Mappi
     repeats = sorted(uses, key=lambda repeat: (-uses[repeat], repr(repeat)))[:_MAX_REPEATS]
     settings = [setting for setting in settings if any(setting.dev_f1.get(repeat) for repeat in repeats)]
     keys = dict.fromkeys(key for setting in settings for key in setting.values)
-    varying = [key for key in keys if len({repr(s.values[key]) for s in settings if key in s.values}) > 1]
+    varying = [key for key in keys if len({_key(s.values[key]) for s in settings if key in s.values}) > 1]
     if not varying:
         return []
     scores = np.full((len(settings), len(repeats), tasks), np.nan)
@@ -119,9 +119,10 @@ class _Term:
         values = [setting.values[key] for setting in settings if key in setting.values]
         self.key, self.kind, self.degree, self._settings = key, kind, degree or 0, len(values)
         self.is_numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in values)
-        distinct = {repr(value): value for value in values}.values()
-        self._points = levels = sorted(set(values)) if self.is_numeric else sorted(distinct, key=repr)
-        ranks = [levels.index(value) for value in values]
+        distinct = {_key(value): value for value in values}.values()
+        self._points = levels = sorted(distinct, key=float if self.is_numeric else repr)
+        rank_of = {_key(level): rank for rank, level in enumerate(levels)}
+        ranks = [rank_of[_key(value)] for value in values]
         if not self.is_numeric or degree is None or len(levels) <= _MAX_LEVELS:
             self._basis = np.eye(len(levels))[:, 1:]
             tried = self._basis[ranks]
@@ -169,6 +170,11 @@ class _Term:
         if last > 1 and min(best, last - best) <= _EDGE * last:
             return replace(effect, edge="high" if 2 * best > last else "low")
         return effect
+
+
+def _key(value: Any) -> Hashable:
+    """What tells values apart. They may be lists, and 8 is the same as 8.0."""
+    return value if isinstance(value, Hashable) else repr(value)
 
 
 def _part(found: Fit, columns: np.ndarray) -> Fit:

@@ -57,7 +57,8 @@ def fit(x: np.ndarray, interactions: Sequence[np.ndarray], scores: np.ndarray) -
     best = minimize(lambda logs: model.solve(logs)[0], start, bounds=limits, options={"eps": 1e-4}, tol=1e-5)
     _, precision, mean = model.solve(best.x)
     last = model.cells + model.tasks * np.arange(1, x.shape[1] + 1) - 1
-    return Fit(scale * mean[last], scale**2 * np.linalg.inv(precision)[np.ix_(last, last)], freedom)
+    root = np.linalg.inv(np.linalg.cholesky(precision))[:, last]
+    return Fit(scale * mean[last], scale**2 * root.T @ root, freedom)
 
 
 class _Pattern:
@@ -124,6 +125,9 @@ class _Model:
             of_slopes += own.xy @ summed
         both = cross.reshape(cells, -1)
         precision = np.block([[means, both], [both.T, slopes.reshape(columns * tasks, -1)]])
+        precision = (precision + precision.T) / 2
+        # Where axes always change together, rounding could otherwise make it indefinite.
+        precision[np.diag_indices_from(precision)] *= 1 + 1e-9
         factor, target = linalg.cho_factor(precision), np.concatenate([of_means, of_slopes.ravel()])
         mean = linalg.cho_solve(factor, target)
         return float(loss + 2 * np.log(np.diag(factor[0])).sum() - mean @ target), precision, mean

@@ -76,5 +76,17 @@ def test_too_few_runs_or_equal_scores_show_no_effect():
     assert "no visible effect" not in [
         own.finding for own in estimated(simulate(0, 20, is_raced=True)).values()
     ]
+    assert estimate_effects(grid(lambda a: a, a=[8, 8.0]), 1, {}) == []
     equal = [TriedSetting({"a": a}, {0: [0.0, 0.0][: 1 + a % 2]}) for a in range(12)]
     assert not estimate_effects(equal, 2, {})[0].is_visible
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_noiseless_ragged_scores_on_axes_that_move_together_can_be_fitted(seed):
+    rng = np.random.default_rng(seed)
+    settings = [
+        TriedSetting({"a": a, "b": [a], "c": c}, {n: [30.0 * a] * rng.integers(1, 6) for n in range(5)})
+        for a, c in rng.integers(3, size=(15, 2)).tolist()
+    ]
+    effects = {own.axis: own for own in estimate_effects(settings, 5, {})}
+    assert (effects["a"].confounded_with, effects["c"].is_visible) == (("b",), False)

@@ -97,7 +97,9 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
             # An ablation fills only a cross.
             is_filled = len(cells) >= len(levels(settings, down)) + len(levels(settings, across))
             if cells and (is_filled or scales[down] or scales[across]):
-                plots.append((effects[down] + effects[across], swept, settings, down, across, scales))
+                plots.append(
+                    (effects.get(down, 0) + effects.get(across, 0), swept, settings, down, across, scales)
+                )
     if not plots:
         return
     widest = max(0 if scales[key] else len(levels(settings, key)) for _, _, settings, _, key, scales in plots)
