@@ -59,6 +59,9 @@ def test_the_curve_is_the_best_complete_settings_mean_dev_f1_by_trials_run(runs)
     write_search(runs, [({"method": "kt"}, 99), *trials])
     (line,) = parts(runs, "search")[0].canvas.axes[0].lines
     assert line.get_xydata().tolist() == [[2, 41], [6, 41], [8, 52], [9, 52]]
+    (stop,) = runs.glob("stopped/*")
+    SweepFolder.at(runs).record_stop(stop.stem, [])
+    assert parts(runs, "search")[0].canvas.axes[0].lines[0].get_xdata().tolist() == [2, 5, 7, 8]
 
 
 def test_ranges_are_scattered_at_their_values_and_scale_without_the_baseline(runs):
@@ -99,6 +102,7 @@ def test_the_scores_of_dropped_settings_count_in_the_effects_and_the_cost(runs):
     assert {own["settings"] for own in ced.status(runs)["effects"]} == {12}
     totals = columns(table(runs, name="hyperparameters"), "settings", "trials", "finished trials", "hours")
     assert set(totals) == {("12", "12", "5", "0.017")}
+    assert "7 unfinished settings" in parts(runs, "axes")[0].caption
     lines = parts(runs, "parallel")[0].canvas.axes[0].lines
     assert sorted(math.isnan(line.get_ydata()[-1]) for line in lines) == [False] * 5 + [True] * 7
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from ced.console import show_value
 from ced.reports.comparison import Comparison, RunGroup
-from ced.reports.document import Figure
+from ced.reports.document import Figure, counted
 from ced.reports.figures.canvas import colour_of, heat_map, legend, marker, panels, shown, wrapped
 from ced.reports.row_names import Value, preset_values
-from ced.reports.swept import effects_of, levels, scale, swept_methods
+from ced.reports.swept import Swept, effects_of, levels, scale, swept_methods
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -83,7 +83,7 @@ def axes(comparison: Comparison) -> Iterator[Figure]:
         if is_search or not has_means
         else " If some settings try every value with all else equal, only those are drawn."
     )
-    yield Figure("F1 against each hyperparameter", caption, figure)
+    yield Figure("F1 against each hyperparameter", caption + _left_out(methods), figure)
 
 
 def pairs(comparison: Comparison) -> Iterator[Figure]:
@@ -154,7 +154,12 @@ def pairs(comparison: Comparison) -> Iterator[Figure]:
         caption += " Each cell is the mean of the settings that have both values, and a blank cell has none."
     if len(plots) < count:
         caption += f" Of {count} pairs, these are the {len(plots)} with the largest effects."
-    yield Figure("Dev F1 against pairs of hyperparameters", caption, figure)
+    yield Figure("Dev F1 against pairs of hyperparameters", caption + _left_out(methods), figure)
+
+
+def _left_out(methods: Sequence[Swept]) -> str:
+    count = sum(len(swept.tried) - len(swept.settings) for swept in methods)
+    return f" It leaves out {counted(count, 'unfinished setting')}, which the effects include." * bool(count)
 
 
 def _places(settings: Sequence[RunGroup], key: str, values: list[Value], spacing: str | None) -> np.ndarray:

@@ -9,11 +9,10 @@ import numpy as np
 from ced.reports.comparison import Comparison
 from ced.reports.document import Figure
 from ced.reports.figures.canvas import PALE, colour, colour_of, legend, marker, panels, wrapped
-from ced.reports.run_info import RunResult, Sweep
+from ced.reports.run_info import Run, RunResult, Sweep
 from ced.reports.swept import effects_of, swept_methods
 
 _SEARCHES = {"tpe": "TPE", "random": "Random search"}
-_ENDED = ("finished", "stopped", "failed")
 _MAX_METHODS = 3
 
 
@@ -40,8 +39,8 @@ def curve(comparison: Comparison) -> Iterator[Figure]:
         legend(figure, entries)
     caption = (
         "Each dot is a setting's mean dev F1 over its task orders and seeds, and the line is the best so "
-        "far. Trials are counted in the order in which they were proposed. Stopped and failed trials count, "
-        "and fixed baselines do not."
+        "far. Trials are counted in the order in which they were proposed. Every trial that began counts, "
+        "but for the fixed baselines."
     )
     yield Figure("Best dev F1 against trials run", caption, figure)
 
@@ -73,10 +72,15 @@ def importance(comparison: Comparison) -> Iterator[Figure]:
     yield Figure("Which hyperparameters mattered", caption, figure)
 
 
+def _has_run(run: Run) -> bool:
+    """A race stops most of its trials before they begin, and those cost nothing."""
+    return bool(run.dev_f1) or run.status == "failed"
+
+
 def _progress(comparison: Comparison, sweep: Sweep) -> tuple[list[tuple[int, float]], int]:
     """Each complete setting's score with the trials run up to its last one, and all the trials run."""
     searched = [identity for identity in sweep.manifest.trials if identity not in sweep.manifest.included]
-    ended = [identity for identity in searched if comparison.runs[identity].status in _ENDED]
+    ended = [identity for identity in searched if _has_run(comparison.runs[identity])]
     numbers, listed = {identity: n for n, identity in enumerate(ended, start=1)}, set(searched)
     points = []
     for setting in comparison.rivals:
