@@ -1,10 +1,14 @@
-# How many exemplars does replay need? Three sizes and a baseline, each in two task orders.
+# Do the number of exemplars and the weight decay matter to replay? Twelve settings race in two orders.
 base:
   method: kt
-  train.epochs: 6
-  wandb.mode: offline
+  train.epochs: 3
+  train.learning_rate: 5e-3
+  wandb.mode: disabled
+samples: 12
+scheduler: asha
 grid:
-  memory.size: [2, 5, 20]
+  memory.size: {int: [1, 20]}
+  train.weight_decay: {loguniform: [0.001, 0.1]}
   tasks.order: [0, 1]
 include:
   - {method: finetune}
