@@ -14,17 +14,19 @@ from itertools import permutations
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ced
 from ced.config.stored import read_settings
 from ced.console import print_table
-from ced.sweeps.scheduler import Scheduler, replay
+from ced.models.encoder_spec import EncoderSpec
+from ced.sweeps.scheduler import Job, Scheduler, replay
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
 from ced.training.plan import RunPlan
 
 MAX_SHARE, MAX_LOSS = 0.3, 0.2
+NO_ENCODER = EncoderSpec("", "", 0, 0, 0)
 
 
 class Replayed(NamedTuple):
@@ -44,7 +46,7 @@ def stored_settings(folder: str) -> tuple[list[list[Trial]], dict[Trial, list[fl
         run = json.loads(Path(outcome["folder"], "run.json").read_bytes())
         tasks = tuple(map(tuple, run["task_types"]))
         plan = RunPlan(
-            read_settings(run["config"]), tasks, None, run["data_hash"], stored_identity=run["identity"]
+            read_settings(run["config"]), tasks, NO_ENCODER, run["data_hash"], stored_identity=run["identity"]
         )
         trial = Trial(plan, outcome["values"])
         settings[trial.setting].append(trial)
@@ -56,9 +58,11 @@ def run(
     settings: list[list[Trial]], scores: dict[Trial, list[float]], scheduler: str, slots: int
 ) -> Replayed:
     trials = [trial for own in settings for trial in own]
-    search = SimpleNamespace(trials=trials, settings=settings, unproposed=0, unproposed_settings=0)
-    rounds = []
-    learnt = replay(Scheduler(search, Scheduling(scheduler=scheduler)), scores.get, slots, rounds.append)
+    search: Any = SimpleNamespace(trials=trials, settings=settings, unproposed=0, unproposed_settings=0)
+    rounds: list[list[Job]] = []
+    learnt = replay(
+        Scheduler(search, Scheduling(scheduler=scheduler)), scores.__getitem__, slots, rounds.append
+    )
     finished = (own for own in settings if all(learnt.get(t.identity) == scores[t] for t in own))
     best = max(fmean(scores[trial][-1] for trial in own) for own in finished)
     return Replayed(sum(map(len, learnt.values())), len(rounds), best)

@@ -143,9 +143,8 @@ class _Runner:
             if isinstance(axis, Range)
         }
         search = {"search": spec.scheduling.search, "ranges": ranges, "unproposed": self._search.unproposed}
-        search |= {"draws": self._draws}
         features = {"feature_version": FEATURE_VERSION, "outdated": self._outdated}
-        return {"axes": spec.axes, "names": spec.names, **search, **features}
+        return {"axes": spec.axes, "names": spec.names, "draws": self._draws, **search, **features}
 
     def _encode(self, device: str) -> None:
         """Fill the feature cache for the waiting trials. A setting proposed later encodes for itself."""

@@ -132,7 +132,7 @@ def build_sweep(entries: Entries, overrides: Entries, path: str, chosen: Sequenc
 
 def _split(overrides: Entries) -> tuple[dict[str, Axis], Entries]:
     """The axes that the overrides make, by a list or under `grid.`, and the other overrides."""
-    listed, others = under(overrides, "grid"), {}
+    listed, others = under(overrides, "grid"), Entries()
     for key, entry in overrides.items():
         if key.startswith("grid."):
             continue
