@@ -8,7 +8,7 @@ base:
   train.learning_rate: 5e-3
   wandb.mode: offline
 scheduler: asha
-asha: {first_task: 2, reduction: 4}  # This cuts harder than the default, to keep the demo short.
+asha: {reduction: 4}  # This cuts harder than the default, to keep the demo short.
 grid:
   separation.margin: [-0.1, 0.5]
   separation.weight: [0.1, 1]
