@@ -244,7 +244,8 @@ class Scheduler:
 def _pairing(trial: Trial) -> Hashable:
     """What two trials must share for their scores to be compared."""
     plan, tasks = trial.plan, trial.plan.settings.tasks
-    return plan.data_hash, plan.task_types, tasks.first_shots, tasks.shots, plan.settings.seed
+    protocol = plan.data_hash, tasks.negatives, tasks.first_shots, tasks.shots
+    return protocol, plan.task_types, plan.settings.seed
 
 
 def replay(

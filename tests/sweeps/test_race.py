@@ -99,9 +99,11 @@ def test_the_orders_of_one_seed_come_first(race):
     assert repeats == [(0, 5), (1, 5), (0, 6), (1, 6)]
 
 
-def test_settings_of_different_protocols_do_not_compete(race):
-    scheduler = race([5], grid="tasks.shots: [null, 2]")
-    assert tasks_learnt(scheduler, lambda trial: [trial.values["tasks.shots"] or 90] * 6) == [6, 6]
+@pytest.mark.parametrize("axis", ["tasks.shots: [null, 2]", "tasks.negatives: [oracle, silver]"])
+def test_settings_of_different_protocols_do_not_compete(race, axis):
+    scheduler = race([5], grid=axis)
+    easier = scheduler.waiting[0]
+    assert tasks_learnt(scheduler, lambda trial: [90 if trial is easier else 2] * 6) == [6, 6]
 
 
 def test_included_and_outdated_settings_neither_drop_others_nor_are_dropped(race):
