@@ -4,6 +4,7 @@ import logging
 from dataclasses import asdict, replace
 from functools import partial
 
+from ced.errors import DamagedFile
 from ced.files import Json
 from ced.host import visible_card_count
 from ced.isolation import call_in_new_process
@@ -121,6 +122,7 @@ class _Runner:
             ):
                 self._folder.list_trials(self._search.trials, self._about() | {"wandb_sweep": page})
                 claim = replace(claim, wandb_sweep=page)
+            self._set_aside_damaged_racers()
             for trial, dev_f1 in (dropped := self._scheduler.take_dropped()).items():
                 self._folder.record_stop(trial.identity, dev_f1)
             if has_jobs:
@@ -133,6 +135,16 @@ class _Runner:
             close_page(self._folder.manifest(), results | {"axes": self._spec.axes})
         self._folder.explain_syncing()
         return results
+
+    def _set_aside_damaged_racers(self) -> None:
+        """A worker does this as its trial starts, but no worker gets a trial that the race drops."""
+        for trial, outcome in zip(self._search.trials, self._outcomes, strict=True):
+            if outcome["status"] == "damaged" and self._scheduler.is_race:
+                try:
+                    self._folder.is_finished(trial.identity)
+                except DamagedFile as error:
+                    moved_to = self._folder.set_aside(trial.identity)
+                    logger.warning("The files of %s are moved to %s. %s", trial.name, moved_to, error)
 
     def _about(self) -> Json:
         """What sweep.json says of the sweep, besides its trials."""

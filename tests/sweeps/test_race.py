@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter
 from functools import cache
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -237,3 +238,15 @@ def test_a_dropped_setting_keeps_its_scores_is_not_ranked_and_can_be_finished(ra
 
     assert len(ced.sweep(file, ["scheduler=none"], out=out)["ranking"]) == 2
     assert not list(out.glob("stopped/*"))
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_a_damaged_trial_of_a_dropped_setting_does_not_keep_the_sweep_from_ending(rates, tmp_path):
+    file, out = rates([0.01, 1e-7]), tmp_path / "out"
+    ahead = Path(ced.sweep(file, out=out)["trials"][-1]["folder"])  # As if a free slot had begun it.
+    ahead.mkdir()
+    (ahead / "run.json").write_text("{")
+    assert ced.status(out)["state"] == "interrupted"
+    run_command("sweep", file, "--out", out)
+    assert ced.status(out)["state"] == "ended"
+    assert [path.read_text() for path in out.glob("damaged/*/run.json")] == ["{"]
