@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import count, islice
 
 import yaml
@@ -10,6 +11,7 @@ from ced.config.entries import Entries
 from ced.config.reuse import as_entries, config_of, settings_of
 from ced.errors import UserError
 from ced.files import Json
+from ced.models.encoder_spec import find_encoder
 from ced.sweeps.axes import Choices
 from ced.sweeps.spec import SweepSpec, build_sweep
 from ced.sweeps.status import sweep_status
@@ -47,6 +49,9 @@ def top_sweep(source: SweepFolder, top: int, overrides: Entries) -> SweepSpec:
         logger.warning("The sweep in %s has not ended, so its best settings may yet change.", source)
     runs = [source.run_at(row["folders"][0]) for row in best]
     configs, values = [config_of(run, origin) for run in runs], [settings_of(r, origin).flat() for r in runs]
+    if overrides.keys() & {"encoder.name", "grid.encoder.name"}:
+        for config, own in zip(configs, values, strict=True):
+            _unpin_encoder(config, own)
     # The base has what they all set alike. Each setting has its axes' values, and whatever else it sets.
     base = {key: value for key, value in configs[0].items() if all(own.get(key) == value for own in configs)}
     cells = [
@@ -69,6 +74,16 @@ def top_sweep(source: SweepFolder, top: int, overrides: Entries) -> SweepSpec:
             "The settings were chosen on seed %s, so its scores are not free of luck.", ", ".join(reused)
         )
     return spec
+
+
+def _unpin_encoder(config: Json, values: Json) -> None:
+    """Suit a run's config and values to another encoder, which has other revisions and another depth."""
+    config.pop("encoder.revision", None)
+    with suppress(UserError):  # The encoder has moved, and the override says where to.
+        depth = find_encoder(values["encoder.name"], values["encoder.revision"]).depth
+        values["encoder.layers"] = [f"{layer}/{depth}" for layer in values["encoder.layers"]]
+        if "encoder.layers" in config:
+            config["encoder.layers"] = values["encoder.layers"]
 
 
 def _distinct(values: Iterable[object]) -> list[object]:

@@ -6,8 +6,14 @@ from pathlib import Path
 import pytest
 
 import ced
+from ced.config.entries import read_overrides
 from ced.config.schema import FIELDS
+from ced.sweeps.best import top_sweep
+from ced.sweeps.search import Search
 from ced.sweeps.spec import _TAKE_LISTS
+from ced.sweeps.storage.sweep_folder import SweepFolder
+from ced.training.plan import Planner
+from tests import mini
 from tests.support import read_json
 from tests.sweeps.harness import plan_trials, run_command
 from tests.test_stored_formats import FIXTURES, HERE
@@ -47,6 +53,20 @@ def test_best_yaml_and_a_run_json_give_the_run_again_and_top_reruns_it(sweep_fil
     (config,) = (read_json(path)["config"] for path in confirm.rglob("result.json"))
     assert (config["seed"], config["tasks"]["order"], config["train"]["epochs"]) == (1, 1, 1)
     assert ced.status(confirm)["ranking"][0]["values"] == status["ranking"][0]["values"]
+
+
+@pytest.mark.parametrize("is_axis", [False, True])
+def test_top_on_another_encoder_takes_the_layers_at_the_same_share_of_its_depth(
+    stored, moved, tmp_path, is_axis
+):
+    for path in stored.rglob("run.json"):
+        path.write_text(path.read_text().replace("/mnt/encoder", HERE["encoder.name"]))
+    deeper = str(mini.write_encoder(tmp_path / "deeper"))
+    overrides = read_overrides(moved | {"encoder.name": [deeper] if is_axis else deeper})
+    spec = top_sweep(SweepFolder.at(stored), 2, overrides)
+    assert "encoder.revision" not in spec.base  # The hub has no such commit of another model.
+    # The stored runs read the last of their encoder's layers.
+    assert {trial.plan.settings.encoder.layers for trial in Search(spec, Planner()).trials} == {(3,)}
 
 
 def test_a_run_json_keeps_no_value_of_its_preset_when_the_method_is_overridden(stored, moved):
