@@ -144,3 +144,19 @@ def test_a_sample_of_an_earlier_release_keeps_the_settings_that_had_not_begun(sw
     assert (
         sizes == {"grid": [7, 1, 5, 8, 6], "random": [1, 3, 7, 5, 8]}[search]
     )  # As that release lists them.
+
+
+def test_stored_counts_by_document_enter_the_intervals_and_a_stored_best_yaml_gives_its_run(mini_settings):
+    """One setting on three seeds. Its models were deleted."""
+    out = FIXTURES / "counts-by-document"
+    status = ced.status(out)
+    for trial in status["trials"]:
+        for split in ("dev", "test"):
+            correct, spans = map(sum, trial["by_document"][split])
+            assert 200 * correct / spans == pytest.approx(trial[f"{split}_f1"][-1])
+    (setting,) = status["ranking"]
+    assert setting["covers_documents"]
+    assert f"to {setting['test_interval'][1]:.2f}" in ced.report(out, format="markdown", only=["scores"])
+
+    again = ced.train(out / "best.yaml", HERE | {"data.path": mini_settings["data.path"]}, dry_run=True)
+    assert again["identity"] == Path(status["best_model"]).parent.name
