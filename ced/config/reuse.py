@@ -8,7 +8,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from ced.config.entries import Config, Entries, read_config, read_overrides
-from ced.config.presets import PRESETS
+from ced.config.presets import DEMO, PRESETS
 from ced.config.relevance import ignored_keys
 from ced.config.resolve import defaults_of
 from ced.config.schema import Settings
@@ -48,6 +48,8 @@ def config_of(run: Json, origin: str) -> Json:
         keys = {key for key, value in values.items() if value != defaults.get(key)}
     else:
         keys = set(run.get("replaced_defaults", values))
+    if settings.data.path is None:  # Another data.path would otherwise change the encoder under its revision.
+        keys |= DEMO.keys()
     keys = keys.difference(ignored_keys(settings), _SET_BY_SWEEPS) | {"method"}
     return {key: value for key, value in values.items() if key in keys}
 
