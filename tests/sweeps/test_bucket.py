@@ -358,3 +358,13 @@ def test_a_damaged_checkpoint_or_result_is_set_aside_and_its_trial_runs_again(bu
         assert bucket.location(name) in work_on(folder, trial)[0]["damage"]
         assert folder.outcome(trial.plan.identity)["status"] == "finished"
     assert list(bucket.sizes("damaged").values()).count(99) == 2
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_a_race_pauses_its_trials_in_a_bucket_and_its_best_can_be_rerun(bucket, sweep_file, tmp_path):
+    lines = ("scheduler: asha", "asha: {first_task: 1}", "grid: {train.learning_rate: [0.01, 1e-7]}")
+    summary = ced.sweep(sweep_file(*lines, method="sharpseq"), out=bucket.location())
+    assert [trial["status"] for trial in summary["trials"]] == ["finished", "stopped"]
+    assert b"train.learning_rate: 0.01" in bucket.read("best.yaml")
+    (trial,) = ced.sweep(bucket.location(), top=1, out=tmp_path / "out", dry_run=True)["trials"]
+    assert trial["values"] == {"train.learning_rate": 0.01, "seed": 1}
