@@ -14,13 +14,14 @@ demo: setup
 	$(BIN)/ced sweep tune/demo.yaml --out runs/demo
 	$(BIN)/ced report runs/demo --out runs/demo/report.html
 
+# More workers than a small machine has cores, as the tests of sweeps spend much of their time waiting.
 test: setup
-	$(BIN)/pytest --ignore tests/cluster --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --ignore tests/cluster --numprocesses 4 --dist worksteal
 
 # Leaves out the sweeps and the ranks, whose tests spend most of their time starting processes.
 test-quick: setup
 	$(BIN)/pytest --ignore tests/cluster --ignore tests/sweeps --ignore tests/training/test_ranks.py \
-		--numprocesses auto --maxprocesses 4 --dist worksteal
+		--numprocesses 4 --dist worksteal
 
 test-cluster: setup
 	$(BIN)/pytest tests/cluster

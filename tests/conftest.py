@@ -38,7 +38,7 @@ from tests import mini  # noqa: E402
 
 # A GPU image may have neither, and `pytest -k cuda` must still be able to collect the other files.
 if not (find_spec("ray") and find_spec("wandb")):
-    collect_ignore = ["test_shipped_files.py", "training/test_tracking.py"]
+    collect_ignore = ["test_shipped_files.py", "training/test_tracking.py", "sweeps/test_wandb_sweep.py"]
     collect_ignore += [
         f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "resources", "stop_button")
     ]

@@ -13,7 +13,7 @@ from ced.reports.row_names import Namer, Values, distinguishing_keys, short_name
 from ced.reports.run_files import final_test_f1
 from ced.reports.run_info import FinishedRun, Repeat, Run, RunManifest, RunResult, Sweep
 from ced.sweeps.analysis import Ranking
-from ced.sweeps.intervals import Estimate, Measurement, estimate
+from ced.sweeps.intervals import Estimate, Measurement, estimate_f1
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class RunGroup:
 
     @property
     def test_f1(self) -> Estimate:
-        return estimate(list(self.finals.values()))
+        return estimate_f1(list(self.finals.values()))
 
     @property
     def unlearnt_tasks(self) -> list[int]:

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from ced.data.score import ByDocument
 from ced.files import Json
 from ced.sweeps.effects import TriedSetting, estimate_effects
-from ced.sweeps.intervals import MIN_RUNS, Estimate, Measurement, estimate, paired_tests
+from ced.sweeps.intervals import MIN_RUNS, Estimate, Measurement, estimate_f1, paired_tests
 from ced.sweeps.spec import REPEATS, without_repeats
 
 
@@ -143,7 +143,7 @@ def _ranked(trials: Iterable[Json], outdated: bool = False) -> list[Json]:
     leaders = Ranking({key: ranking.compared(runs[key]) for key in from_text or runs})
     for key in leaders.best_first + [key for key in ranking.best_first if key not in leaders.best_first]:
         own, compared = settings[key], ranking.compared(runs[key])
-        test = estimate([Measurement.of(run.test_f1[-1], run.by_document.get("test")) for run in compared])
+        test = estimate_f1([Measurement.of(run.test_f1[-1], run.by_document.get("test")) for run in compared])
         rows.append(
             {
                 "values": without_repeats(own[0]["values"]),

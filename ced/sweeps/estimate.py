@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def estimate(whole: Scheduler, raced: Scheduler, planner: Planner, resources: Resources) -> Json:
+def estimate_cost(whole: Scheduler, raced: Scheduler, planner: Planner, resources: Resources) -> Json:
     """Time one trial of each kind where the sweep would run. The schedulers are without and with a race."""
     from ced.training.timing import rehearse
 

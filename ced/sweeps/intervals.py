@@ -73,6 +73,14 @@ def estimate(runs: Sequence[Measurement]) -> Estimate:
     return replace(found, interval=(mean - margin, mean + margin), p=p)
 
 
+def estimate_f1(runs: Sequence[Measurement]) -> Estimate:
+    """`estimate` for scores and not their differences, so the interval lies between 0 and 100."""
+    found = estimate(runs)
+    return replace(
+        found, interval=found.interval and (max(0, found.interval[0]), min(100, found.interval[1]))
+    )
+
+
 def paired_tests(samples: Sequence[Sequence[Measurement]]) -> list[Estimate]:
     """Test each sample of paired differences, with Benjamini and Hochberg's correction."""
     tests = list(map(estimate, samples))

@@ -16,7 +16,7 @@ from ced.sweeps.best import write_best_config
 from ced.sweeps.cluster.ray_session import joins_cluster, ray_session
 from ced.sweeps.cluster.resources import fit_locally, per_trial, this_machine
 from ced.sweeps.cluster.slurm_job import restart_count
-from ced.sweeps.estimate import estimate
+from ced.sweeps.estimate import estimate_cost
 from ced.sweeps.scheduler import Scheduler
 from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
@@ -105,7 +105,7 @@ class _Runner:
     def estimate(self) -> Json:
         scheduling = self._spec.scheduling
         whole = self._new_scheduler(scheduling.model_copy(update={"scheduler": "none"}))
-        return estimate(whole, self._scheduler, self._planner, scheduling.resources)
+        return estimate_cost(whole, self._scheduler, self._planner, scheduling.resources)
 
     def run(self) -> Json:
         has_jobs, resources = self._scheduler.has_jobs, self._spec.scheduling.resources

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ced.data.score import by_document
-from ced.sweeps.intervals import Measurement, estimate, paired_tests
+from ced.sweeps.intervals import Measurement, estimate, estimate_f1, paired_tests
 
 
 def runs_on_one_sample(rng, runs=5):
@@ -35,3 +35,10 @@ def test_the_correction_is_benjamini_and_hochbergs():
     tests = paired_tests([list(map(Measurement, sample)) for sample in samples.tolist()])
     expected = stats.false_discovery_control(stats.ttest_1samp(samples, 0, axis=1).pvalue)
     assert [test.corrected_p for test in tests] == pytest.approx(expected)
+
+
+def test_the_interval_of_a_score_ends_at_0_and_100():
+    low, high = ([Measurement(value) for value in values] for values in ((1, 2, 30), (99, 98, 70)))
+    assert estimate(low).interval[0] < 0
+    assert estimate_f1(low).interval == (0, estimate(low).interval[1])
+    assert estimate_f1(high).interval == (estimate(high).interval[0], 100)

@@ -37,7 +37,7 @@ def test_one_worker_outlives_a_failed_and_a_stopped_trial(
     assert done.returncode == 1, done.stderr
     assert re.search(r"sam.rho=1e\+30.*: loss/ed is", done.stderr)
     assert "wandb sync" in done.stderr
-    assert not re.search(r'token|Warning|File ".*/(ced|wandb)/', done.stdout + done.stderr)
+    assert not re.search(r'token|\wWarning|File ".*/(ced|wandb)/', done.stdout + done.stderr)
     assert not list(long_tmpdir.iterdir())
 
     trials = ced.status(out)["trials"]

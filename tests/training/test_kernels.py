@@ -110,7 +110,7 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
 COMPILING = """
 import triton
 from triton.backends.compiler import GPUTarget
-from ced.methods.optim import kernels
+from ced.training.gpu import kernels
 for kernel, types, constants in [
     (kernels._gram_matrix, ["*bf16", "*fp32", "i32"], [4, 2048]),
     (kernels._weighted_sum, ["*fp32", "*bf16", "*fp32", "i32"], [4, 2048]),

@@ -38,8 +38,8 @@ def list_threads():
     names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
     pathlib.Path(f"threads-{os.environ['RANK']}").write_text("".join(names))
 
-def learn_task(learner, *arguments, real=run.learn_task):
-    real(learner, *arguments)
+def learn_task(learner, *arguments, real=run.learn_task, **options):
+    real(learner, *arguments, **options)
     save_file(learner.detector.state_dict(), f"{name}-rank-{os.environ['RANK']}.safetensors")
 
 run.learn_task = learn_task
