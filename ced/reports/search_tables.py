@@ -29,7 +29,7 @@ def effects(comparison: Comparison) -> Iterator[Table]:
         "change": "The change is final dev F1 at an axis's best value minus that at its worst, on average "
         "over the other axes. Low and high are the ends of its 95% interval, on these dev documents. The "
         "estimate uses every score, also those of runs that were stopped early.",
-        "best region": "The best region holds the values that cannot be told from the best.",
+        "best region": "The best region holds the values around the best that cannot be told from it.",
     }
     remarks = ["Widen an axis whose best value is at its edge."] * any(
         "edge" in str(r["finding"]) for r in rows

@@ -50,7 +50,7 @@ class Effect:
     # Whether the interval leaves out 0. Only then is there a best value.
     is_visible: bool = False
     best: Any = None
-    # The values that cannot be told from the best, as stretches from one value to another.
+    # The values that cannot be told from the best, as stretches. A number has the one around the best.
     region: tuple[tuple[Any, Any], ...] = ()
     edge: Literal["low", "high"] | None = None
     confounded_with: tuple[str, ...] = ()
@@ -166,7 +166,8 @@ class _Term:
         effect = replace(effect, is_visible=True, best=self._points[best])
         if not self.is_numeric:
             return replace(effect, region=tuple((point, point) for stretch in kept for point in stretch))
-        effect = replace(effect, region=tuple((stretch[0], stretch[-1]) for stretch in kept))
+        # A far stretch is rarely a second optimum. Mostly the curve is only unsure there, as at an end.
+        effect = replace(effect, region=tuple((own[0], own[-1]) for own in kept if effect.best in own))
         if last > 1 and min(best, last - best) <= _EDGE * last:
             return replace(effect, edge="high" if 2 * best > last else "low")
         return effect

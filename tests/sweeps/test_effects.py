@@ -90,3 +90,9 @@ def test_noiseless_ragged_scores_on_axes_that_move_together_can_be_fitted(seed):
     ]
     effects = {own.axis: own for own in estimate_effects(settings, 5, {})}
     assert (effects["a"].confounded_with, effects["c"].is_visible) == (("b",), False)
+
+
+def test_the_best_region_of_a_number_is_the_one_stretch_around_the_best():
+    valley = grid(lambda size: {1: 2.9, 2: 0, 3: 3, 4: 3.1}[size], size=[1, 2, 3, 4])
+    (effect,) = estimate_effects(valley, 1, {})
+    assert effect.region == ((3, 4),)
