@@ -206,7 +206,9 @@ def test_each_end_is_one_line_and_costs_no_trial_a_retry(story):
     for sweep in (story.sweep, story.neighbour):
         output = sweep.job.output()
         assert output.count(TERMINATED) == 2, output
-        assert not re.search("Traceback|Error|Warning(?!: train.device is cpu)", output), output
+        # The cards are only declared, and so short a training may leave a task unlearnt.
+        expected = "train.device is cpu|a run left a task unlearnt"
+        assert not re.search(f"Traceback|Error|Warning(?!: ({expected}))", output), output
         assert not [*sweep.out.glob("errors/*"), *sweep.out.glob("drivers/*")]
 
 
