@@ -67,12 +67,9 @@ class CapturedStep:
         """The record holds only until the next call."""
         if not self._inputs:
             self._inputs = {name: _copy(batch) for name, batch in batches.items()}
-            self._fixed = _tensors(self._inputs)
-            self._shapes = [tensor.shape for tensor in self._fixed]
-        tensors = _tensors(batches)
-        if self.fault or [tensor.shape for tensor in tensors] != self._shapes:
+        if self.fault or _shapes(batches) != _shapes(self._inputs):
             return self._plain(batches)
-        for fixed, tensor in zip(self._fixed, tensors, strict=True):
+        for fixed, tensor in zip(_tensors(self._inputs), _tensors(batches), strict=True):
             fixed.copy_(tensor)
         self._taken += 1
         if self._taken == 1:
@@ -123,3 +120,7 @@ def _copy(batch: Batch) -> Batch:
 
 def _tensors(batches: Batches) -> list[Tensor]:
     return [rows for batch in batches.values() for rows in batch if rows is not None]
+
+
+def _shapes(batches: Batches) -> dict[str, list[torch.Size | None]]:
+    return {name: [None if rows is None else rows.shape for rows in batch] for name, batch in batches.items()}

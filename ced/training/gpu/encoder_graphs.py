@@ -31,7 +31,7 @@ class PromptStep:
     """The plain step, in which the detector's encoder is replayed."""
 
     def __init__(self, step: Step, detector: PromptDetector, recorder: CudaRecorder):
-        self._step, self._detector, self._recorder = step, detector, recorder
+        self._step, self._detector = step, detector
         self._slots = [_Slot(detector.encoder, recorder) for _ in range(_MAX_OPEN_PASSES)]
         # Why the plain passes have taken over, if they have.
         self.fault: str | None = None
@@ -46,7 +46,7 @@ class PromptStep:
     def _states(self, mask: Tensor, embeddings: Tensor) -> Tensor:
         encoder, length = self._detector.encoder, mask.shape[1]
         slot = next((slot for slot in self._slots if slot.is_free), None)
-        if slot and not self.fault and embeddings.requires_grad:
+        if slot and embeddings.requires_grad:
             padding = min(-length % _LENGTH_STEP, encoder.room + 2 - length)
             padded = functional.pad(mask, (0, padding)), functional.pad(embeddings, (0, 0, 0, padding))
             try:
@@ -56,7 +56,7 @@ class PromptStep:
                     f"The encoder could not be captured, and runs the plain way ({first_line(error)})."
                 )
                 logger.warning("%s", self.fault)
-                self._slots.clear()
+                self._slots.clear()  # Without a slot, every later pass is plain.
         return encoder.states(mask, inputs_embeds=embeddings)
 
 
