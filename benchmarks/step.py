@@ -15,17 +15,14 @@ from accelerate import Accelerator
 
 from benchmarks.plain_step import PlainStep, Pool
 from ced.config.schema import Settings
-from ced.methods.composed import ComposedStrategy
-from ced.methods.context import TaskContext
 from ced.models.source import VectorSource
-from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
 from ced.training.synthetic import (
-    GivenVectors,
     Sizes,
     authors_settings,
+    composed_stage,
     fifth_task,
     fill_with_noise,
     trained_learner,
@@ -42,9 +39,7 @@ def both_steps(settings: Settings, accelerator: Accelerator) -> dict[str, Callab
     task, learner = fifth_task(ROWS, SIZES), trained_learner(settings, SIZES)
     detector = learner.detector.to(accelerator.device)
     source = VectorSource(table, accelerator.device)
-    stage = ComposedStrategy(
-        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 5))
-    ).stage
+    stage = composed_stage(learner, task, source, settings)
     optimizer = accelerator.prepare(build_optimizer(detector, settings, {}))
     ours = Step(detector.train(), stage, optimizer, settings, accelerator)
 

@@ -12,11 +12,14 @@ from ced.config.resolve import resolve
 from ced.config.schema import Settings
 from ced.data.tasks import Examples, TaskData
 from ced.methods.backbones import CachedFeatures
-from ced.methods.composed import uniform_rows
+from ced.methods.composed import ComposedStrategy, uniform_rows
+from ced.methods.context import TaskContext
+from ced.methods.contract import Stage
 from ced.methods.learner import Learner
 from ced.methods.replay.gmm import GaussianMixtures, Mixture
 from ced.models.detector import SpanDetector
 from ced.models.source import ResidentSource, VectorSource
+from ced.randomness import Randomness
 from ced.training.loop import new_learner
 
 _EVENT_SHARE = 0.04
@@ -93,6 +96,12 @@ def fifth_task(rows: int, sizes: Sizes) -> TaskData:
     names = tuple(f"new-{index}" for index in range(sizes.new_types))
     splits = Examples(np.arange(rows), labels), Examples(np.arange(dev), labels[:dev])
     return TaskData(names, 1 + sizes.old_types, *splits, true_negatives=np.flatnonzero(labels == 0))
+
+
+def composed_stage(learner: Learner, task: TaskData, source: VectorSource, settings: Settings) -> Stage:
+    """Begin the task as `learn_task` would, for a caller that takes the steps itself."""
+    randomness = Randomness(0, len(learner.tasks) + 1)
+    return ComposedStrategy(TaskContext(learner, task, GivenVectors(source), settings, randomness)).stage
 
 
 def fill_with_noise(table: np.ndarray) -> np.ndarray:

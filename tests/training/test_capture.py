@@ -7,21 +7,18 @@ import pytest
 import torch
 
 from ced.methods import losses
-from ced.methods.composed import ComposedStrategy
-from ced.methods.context import TaskContext
 from ced.methods.esco import Prototypes
 from ced.models import source as sources
 from ced.models.source import ResidentSource, VectorSource
-from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.gpu import capture, cuda_graph
 from ced.training.gpu.capture import CapturedStep
 from ced.training.gpu.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.synthetic import (
-    GivenVectors,
     Sizes,
     authors_settings,
+    composed_stage,
     fifth_task,
     fill_with_noise,
     trained_learner,
@@ -177,9 +174,7 @@ def taped_steps(case, old_types, steps):
     settings = settings.replace({"head.width": 8, "train.batch_size": 16})
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = ResidentSource.of(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedStrategy(
-        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
-    ).stage
+    stage = composed_stage(learner, task, source, settings)
     with accelerated(settings.train) as accelerator:
         optimizer = build_optimizer(learner.detector.train(), settings, {})
         step, totals = DeviceStep(learner.detector, stage, optimizer, settings, accelerator), EpochTotals(9)
@@ -208,9 +203,7 @@ def test_a_step_on_a_device_touches_nothing_on_the_host(name, monkeypatch):
     monkeypatch.setattr(Prototypes, "of", lambda task: Prototypes(*(t.to(meta) for t in astuple(of(task)))))
     learner, task = trained_learner(settings, sizes), fifth_task(400, sizes)
     source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), torch.device("cpu"))
-    stage = ComposedStrategy(
-        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
-    ).stage
+    stage = composed_stage(learner, task, source, settings)
     batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
     batches = {name: type(b)._make(t if t is None else t.to(meta) for t in b) for name, b in batches.items()}
     detector = learner.detector.to(meta).train()

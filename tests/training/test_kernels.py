@@ -7,19 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from ced.methods.composed import ComposedStrategy
-from ced.methods.context import TaskContext
 from ced.methods.optim.nash_solver import clipped_nash_weights
 from ced.models.source import VectorSource
-from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
 from ced.training.gpu.step_check import undone
 from ced.training.optimizer import build_optimizer
 from ced.training.step import Step
 from ced.training.synthetic import (
-    GivenVectors,
     Sizes,
     authors_settings,
+    composed_stage,
     fifth_task,
     fill_with_noise,
     trained_learner,
@@ -92,9 +89,7 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
     with accelerated(settings.train) as accelerator:
         detector = learner.detector.to(accelerator.device)
         source = VectorSource(fill_with_noise(np.empty((400, 12), np.float16)), accelerator.device)
-        stage = ComposedStrategy(
-            TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
-        ).stage
+        stage = composed_stage(learner, task, source, settings)
         optimizer = build_optimizer(detector.train(), settings, {})
         optimizer.param_groups[0]["lr"] = torch.tensor(0.01, device=DEVICE)
         plain, fast = (kind(detector, stage, optimizer, settings, accelerator) for kind in (Step, TritonStep))

@@ -21,6 +21,7 @@ from ced.training.synthetic import (
     GivenVectors,
     Sizes,
     authors_settings,
+    composed_stage,
     fifth_task,
     fill_with_noise,
     trained_learner,
@@ -42,9 +43,7 @@ def begin(**overrides):
     learner, task = trained_learner(settings, SIZES), fifth_task(ROWS, SIZES)
     teacher = deepcopy(learner.detector)
     source = VectorSource(fill_with_noise(np.empty((ROWS, SIZES.inputs), np.float32)), torch.device("cpu"))
-    stage = ComposedStrategy(
-        TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 2))
-    ).stage
+    stage = composed_stage(learner, task, source, settings)
     return settings, learner, teacher, stage, stage.sampler.draw(torch.arange(ROWS))
 
 

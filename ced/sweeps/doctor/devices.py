@@ -10,9 +10,6 @@ import torch
 
 from ced.config.entries import read_overrides
 from ced.config.schema import Settings, TrainSettings
-from ced.methods.composed import ComposedStrategy
-from ced.methods.context import TaskContext
-from ced.randomness import Randomness
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
@@ -23,10 +20,10 @@ from ced.training.plan import Planner
 from ced.training.run import execute
 from ced.training.run_folder import RunFolder
 from ced.training.synthetic import (
-    GivenVectors,
     NoiseSource,
     Sizes,
     authors_settings,
+    composed_stage,
     fifth_task,
     trained_learner,
 )
@@ -92,9 +89,7 @@ def _capture_fault(settings: Settings) -> str | None:
     learner, task = trained_learner(settings, sizes), fifth_task(2**16, sizes)
     with accelerated(settings.train) as accelerator:
         detector, source = learner.detector.to(accelerator.device), NoiseSource.on(accelerator.device, 4096)
-        stage = ComposedStrategy(
-            TaskContext(learner, task, GivenVectors(source), settings, Randomness(0, 5))
-        ).stage
+        stage = composed_stage(learner, task, source, settings)
         optimizer = accelerator.prepare(build_optimizer(detector.train(), settings, {}))
         step = build_step(detector, stage, optimizer, settings, accelerator)
         assert isinstance(step, CapturedStep)
