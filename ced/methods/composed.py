@@ -1,6 +1,7 @@
 """Puts a task's training together from the parts that the settings choose. Every preset builds on this."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -11,7 +12,7 @@ from ced.data.tasks import Examples
 from ced.methods import esco, kt
 from ced.methods.baselines import LabelsOnly
 from ced.methods.context import TaskContext
-from ced.methods.contract import NEW, REPLAY, Objective, Stage
+from ced.methods.contract import NEW, REPLAY, Coefficients, Objective, Stackable, Stage
 from ced.methods.custom.parts import CustomCombiner, CustomGenerator, CustomSelection
 from ced.methods.optim.combiners import BaseCombiner
 from ced.methods.registry import COMBINERS, DISTILLATIONS, GENERATORS, REBALANCERS, SELECTIONS
@@ -43,15 +44,20 @@ class ComposedStrategy:
         omega = (
             event_weight(*sampler.events_and_negatives(), settings.loss.nu) if settings.loss.reweight else 1
         )
-        objectives = [o for o in self._objectives(omega, bool(ordinary)) if replay or o.batch == NEW]
+        has_prototypes = context.exemplars and (settings.separation.enabled or settings.calibration.enabled)
+        prototypes, separation = esco.Prototypes.of(context) if has_prototypes else None, settings.separation
+        directions = prototypes.directions if prototypes else None
+        coefficients = Coefficients(omega, separation.margin, separation.weight, directions)
+        objectives = partial(self._objectives, bool(replay), bool(ordinary), prototypes)
         combiner = _combiner(context)
         epochs = settings.train.epochs
         self.stage = Stage(
             sampler,
-            objectives,
+            objectives(coefficients),
             epochs and max(epochs, math.ceil(settings.train.min_steps / sampler.steps_per_epoch)),
             combiner if combiner.reads_gradients else None,
             is_static=sampler.has_fixed_shapes and combiner.runs_on_device,
+            stackable=Stackable(objectives, coefficients),
         )
         learner.detector.grow(self._first_weights(), [*learner.tasks, task.new_types])
 
@@ -69,15 +75,17 @@ class ComposedStrategy:
         """Spans without an event to replay beside the old types' mentions."""
         return None
 
-    def _objectives(self, omega: float, replays_na: bool) -> list[Objective]:
-        context, settings, task = self._context, self._context.settings, self._context.task
-        kind = self._distillation if context.old_types else LabelsOnly
+    def _objectives(
+        self, replays: bool, replays_na: bool, prototypes: esco.Prototypes | None, coefficients: Coefficients
+    ) -> list[Objective]:
+        settings, task = self._context.settings, self._context.task
+        kind = self._distillation if task.first_class > 1 else LabelsOnly
         classes = task.first_class + len(task.new_types)
-        objectives = kind(settings, task.first_class, classes, omega, replays_na).objectives()
-        if context.exemplars and (settings.separation.enabled or settings.calibration.enabled):
-            prototypes = esco.Prototypes.of(context)
-            return [esco.with_esco_losses(objective, settings, prototypes) for objective in objectives]
-        return objectives
+        objectives = kind(settings, task.first_class, classes, coefficients.omega, replays_na).objectives()
+        if prototypes and coefficients.prototypes is not None:
+            prototypes = replace(prototypes, directions=coefficients.prototypes)
+            objectives = [esco.with_esco_losses(o, settings, prototypes, coefficients) for o in objectives]
+        return [objective for objective in objectives if replays or objective.batch == NEW]
 
     def _new_rows(self, examples: Examples) -> NewRows:
         context, targets = self._context, None

@@ -54,8 +54,11 @@ class View:
 
 class Term(NamedTuple):
     loss: Loss
-    # A term with the scale 0 is only logged.
-    scale: float = 1.0
+    scale: float | Tensor = 1.0
+
+    @property
+    def is_only_logged(self) -> bool:
+        return not isinstance(self.scale, Tensor) and self.scale == 0
 
 
 # By the key under which each is logged.
@@ -76,6 +79,24 @@ class Objective:
     weight: float = 1.0
     # Whether it may leave the shared layers alone, as a penalty on the classifier does.
     may_skip_trunk: bool = False
+
+
+class Coefficients(NamedTuple):
+    """The numbers in a stage's losses that may differ between the trials of a stack."""
+
+    # ω, the weight of an event's row.
+    omega: float | Tensor
+    # ESCO's margin, its λ, and the prototypes' directions if the stage has any.
+    margin: float | Tensor
+    separation_weight: float | Tensor
+    prototypes: Tensor | None
+
+
+class Stackable(NamedTuple):
+    """A stage's objectives as a function of its coefficients, on which alone they differ between trials."""
+
+    objectives: Callable[[Coefficients], Sequence[Objective]]
+    coefficients: Coefficients
 
 
 class BatchSampler(Protocol):
@@ -108,6 +129,8 @@ class Stage:
     parameters: Mapping[str, Tensor] = field(default_factory=dict)
     # Whether each step runs the same kernels on the same shapes, so that a recording can take its place.
     is_static: bool = False
+    # Set if a static stage can take its steps together with those of other trials.
+    stackable: Stackable | None = None
 
 
 class Strategy(Protocol):

@@ -18,14 +18,14 @@ from torch.nn import functional
 from ced.config.schema import SeparationSettings, Settings
 from ced.data.sentence import NA
 from ced.methods.context import TaskContext
-from ced.methods.contract import NEW, REPLAY, Batch, Objective, Term, Terms, View
+from ced.methods.contract import NEW, REPLAY, Batch, Coefficients, Objective, Term, Terms, View
 from ced.methods.losses import Loss
 from ced.models.detector import Output
 
 _CONTRASTIVE_MARGIN = 0.01
 
 
-def separation(cosines: Tensor, counted: Tensor, margin: float) -> Loss:
+def separation(cosines: Tensor, counted: Tensor, margin: float | Tensor) -> Loss:
     """L_sim = the mean over the counted rows of Σₑ max(0, cos(h, e) − margin)."""
     return Loss((cosines - margin).relu().sum(dim=1) * counted, counted)
 
@@ -45,7 +45,7 @@ def contrast(cosines: Tensor, replayed_cosines: Tensor, own_prototype: Tensor, p
     return Loss((_CONTRASTIVE_MARGIN - lead).relu() * (partners >= 0))
 
 
-def active_hinges(cosines: Tensor, counted: Tensor, margin: float) -> Loss:
+def active_hinges(cosines: Tensor, counted: Tensor, margin: float | Tensor) -> Loss:
     """The share of L_sim's terms that are above 0. Two margins differ only where this share does."""
     return Loss((cosines > margin).float().mean(dim=1) * counted, counted)
 
@@ -73,10 +73,12 @@ class Prototypes:
         return torch.searchsorted(self.classes, batch.labels)
 
 
-def with_esco_losses(objective: Objective, settings: Settings, prototypes: Prototypes) -> Objective:
+def with_esco_losses(
+    objective: Objective, settings: Settings, prototypes: Prototypes, coefficients: Coefficients
+) -> Objective:
     """Add separation to the objective `ed` and calibration to `r`, where the settings enable them."""
     if objective.name == "ed" and settings.separation.enabled:
-        added = partial(_separation_terms, settings.separation, prototypes)
+        added = partial(_separation_terms, settings.separation, prototypes, coefficients)
     elif objective.name == "r" and settings.calibration.enabled:
         added = partial(_calibration_terms, prototypes)
     else:
@@ -84,20 +86,22 @@ def with_esco_losses(objective: Objective, settings: Settings, prototypes: Proto
     return replace(objective, terms=lambda view: objective.terms(view) | added(view))
 
 
-def _separation_terms(settings: SeparationSettings, prototypes: Prototypes, view: View) -> Terms:
-    output, batch = view[NEW]
+def _separation_terms(
+    settings: SeparationSettings, prototypes: Prototypes, coefficients: Coefficients, view: View
+) -> Terms:
+    (output, batch), margin, weight = view[NEW], coefficients.margin, coefficients.separation_weight
     cosines = prototypes.cosines(output)
     if settings.kind == "margin":
         counted = (batch.labels != NA) | (settings.spans == "all")
         return {
-            "loss/sim": Term(separation(cosines, counted, settings.margin), settings.weight),
-            "train/active_hinges": Term(active_hinges(cosines, counted, settings.margin), scale=0),
+            "loss/sim": Term(separation(cosines, counted, margin), weight),
+            "train/active_hinges": Term(active_hinges(cosines, counted, margin), scale=0),
         }
     if batch.partners is None:
         return {}
     replayed, replay = view[REPLAY]
     loss = contrast(cosines, prototypes.cosines(replayed), prototypes.own(replay), batch.partners)
-    return {"loss/con": Term(loss, settings.weight)}
+    return {"loss/con": Term(loss, weight)}
 
 
 def _calibration_terms(prototypes: Prototypes, view: View) -> Terms:

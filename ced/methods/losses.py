@@ -33,7 +33,7 @@ class Loss(NamedTuple):
         return Loss(totals * sample_weight, sample_weight if weights is None else weights * sample_weight)
 
 
-def classification(logits: Tensor, labels: Tensor, omega: float = 1.0) -> Loss:
+def classification(logits: Tensor, labels: Tensor, omega: float | Tensor = 1.0) -> Loss:
     """Cross-entropy, in which an event's row weighs ω and an NA row 1."""
     weights = torch.where(labels == NA, 1.0, omega)
     return Loss(weights * functional.cross_entropy(logits, labels, reduction="none"), weights)

@@ -34,7 +34,7 @@ class FourObjectives:
     old_classes: int
     classes: int
     # ω, the weight of an event's row.
-    omega: float = 1.0
+    omega: float | Tensor = 1.0
     # Whether some replayed rows have the label NA. These are from before the new types, and may be of one.
     replays_na: bool = False
 

@@ -84,15 +84,17 @@ class GradientFunction:
             # Do not scale terms that are only logged.
             means = self._ranks.means(
                 [
-                    loss.reweighted(batch.sample_weight, batch.loss_scale if scale else None)
-                    for loss, scale in terms.values()
+                    term.loss.reweighted(
+                        batch.sample_weight, None if term.is_only_logged else batch.loss_scale
+                    )
+                    for term in terms.values()
                 ]
             )
-            for (name, (_, scale)), mean in zip(terms.items(), means, strict=True):
+            for (name, term), mean in zip(terms.items(), means, strict=True):
                 values[self._log_key(name, objective)] = mean.detach()
-                if scale:
-                    factor = scale * scales.get(objective.name, 1.0)
-                    scaled.append(mean if factor == 1 else factor * mean)
+                if not term.is_only_logged:
+                    factor = term.scale * scales.get(objective.name, 1.0)
+                    scaled.append(mean if isinstance(factor, float) and factor == 1 else factor * mean)
             losses[objective.name] = sum(scaled[1:], start=scaled[0])
         return losses, values
 

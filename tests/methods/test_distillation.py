@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ced.config.schema import Settings
-from ced.methods.contract import NEW, REPLAY, Batch, Objective, View
+from ced.methods.contract import NEW, REPLAY, Batch, Coefficients, Objective, View
 from ced.methods.esco import Prototypes, with_esco_losses
 from ced.methods.registry import DISTILLATIONS
 from ced.models.detector import Output
@@ -71,8 +71,9 @@ def test_transfer_also_trains_on_a_row_that_resembles_an_old_type():
 def test_escos_terms_join_their_own_objective_alone(section, options, expected):
     settings = Settings.model_validate({section: {"enabled": True, **options}})
     prototypes, found = Prototypes(torch.tensor([1, 2]), torch.eye(2)), {}
+    coefficients = Coefficients(1.0, settings.separation.margin, settings.separation.weight, torch.eye(2))
     for name in PLAIN:
         empty = Objective(name, NEW, lambda view: {}, sharpness_aware=True)
-        found[name] = total(with_esco_losses(empty, settings, prototypes).terms(view()))
+        found[name] = total(with_esco_losses(empty, settings, prototypes, coefficients).terms(view()))
     joined = "ed" if section == "separation" else "r"
     assert found == pytest.approx(dict.fromkeys(PLAIN, 0) | {joined: expected}, rel=1e-5)

@@ -30,7 +30,9 @@ class BackgroundAware(LabelsOnly):
         return {"loss/r": Term(imitation(logits, batch.teacher))}
 
 
-def background_classification(logits: Tensor, labels: Tensor, teacher: Tensor, omega: float = 1.0) -> Loss:
+def background_classification(
+    logits: Tensor, labels: Tensor, teacher: Tensor, omega: float | Tensor = 1.0
+) -> Loss:
     """`classification`, but an NA row's target is σ(s⁻): it may be an old type's unlabelled mention."""
     is_event = labels != NA
     own = functional.cross_entropy(logits, labels, reduction="none")
