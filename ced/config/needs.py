@@ -53,9 +53,8 @@ class BackboneKind(NamedTuple):
         return int(self.name == "prompts")
 
 
-_USE_NO_PROMPTS = "Switch it off, or use esco-sharpseq, which has ESCO's losses and no prompts."
 CACHED, TUNED_ONCE = BackboneKind("cached"), BackboneKind("tuned_once")
-PROMPTED = BackboneKind("prompts", "prompts change them at every step", _USE_NO_PROMPTS)
+PROMPTED = BackboneKind("prompts", "prompts change them at every step")
 TUNED = BackboneKind(
     "tuned", "the encoder is tuned in every task", "Switch it off, or set encoder.tuned_tasks=first."
 )
@@ -86,6 +85,5 @@ SPAN_STEPS = Need(
     lambda s: not s.prompts.enabled,
     "with prompts a step has prompts.batch_size whole sentences, and replays about one exemplar",
     "steps of spans with a replay of every old type",
-    _USE_NO_PROMPTS,
-    _BACKBONE_KEYS,
+    keys=_BACKBONE_KEYS,
 )

@@ -117,8 +117,8 @@ _CACHED_ONLY = Requires(
 )
 
 
-def _no_prompts(what: str, otherwise: str, fix: str) -> Requires:
-    return Requires(replace(SPAN_STEPS, what=what, otherwise=otherwise, fix=fix))
+def _no_prompts(what: str, otherwise: str) -> Requires:
+    return Requires(replace(SPAN_STEPS, what=what, otherwise=otherwise))
 
 
 class DataSettings(Section):
@@ -172,7 +172,7 @@ class EncoderSettings(Section):
     )
     tuning: Annotated[
         Literal["none", "lora", "full"],
-        _no_prompts("an encoder to train", "prompts are trained through a frozen one", "Use one of the two."),
+        _no_prompts("an encoder to train", "prompts are trained through a frozen one"),
     ] = Field(
         "none", description="how the encoder is trained: none, lora (adapters) or full (all its weights)"
     )
@@ -230,11 +230,7 @@ class HeadSettings(Section):
     dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
     standardise: Annotated[
         bool,
-        _no_prompts(
-            "the statistics of fixed span vectors",
-            "prompts change them at every step",
-            "Set head.standardise=false.",
-        ),
+        _no_prompts("the statistics of fixed span vectors", "prompts change them at every step"),
     ] = Field(
         False, description="true to standardise span vectors with the statistics of the first task's rows"
     )
@@ -265,7 +261,6 @@ class TrainSettings(Section):
         _no_prompts(
             "steps of spans",
             "with prompts a whole sentence is encoded, so leaving out NA rows saves nothing",
-            "Set train.negative_share=1.",
         ),
     ] = Field(1.0, gt=0, le=1, description="the share of NA rows that an epoch draws, above 0 and up to 1")
     learning_rate: Number = Field(1e-4, gt=0, description="AdamW's rate, or its peak, above 0")

@@ -6,7 +6,7 @@ from typing import Any
 from ced.config.choices import ChoiceTable
 from ced.config.entries import Entries, blaming
 from ced.config.keys import OPTIONS
-from ced.config.needs import Requires
+from ced.config.needs import Need, Requires
 from ced.config.relevance import ignored_keys
 from ced.config.schema import FIELDS, Settings, marked
 from ced.errors import UserError
@@ -31,16 +31,32 @@ _MAX_WHOLE, _MAX_REAL = 2**63 - 1, 1e36
 
 def require_compatible(entries: Entries, settings: Settings) -> None:
     """Refuse a combination of settings that has no meaning."""
+    for key, need in _conflicts(settings):
+        value = settings.flat()[key]
+        choice = key if value is True else f"{key}={value}"
+        fix = _prompts_advice(settings) if _blames_prompts(need, settings) else need.fix.format(s=settings)
+        with blaming(entries, key, *need.keys, "method"):
+            raise UserError(f"{choice} needs {need.what}, but {need.reason(settings)}. {fix}")
+
+
+def _conflicts(settings: Settings) -> Iterator[tuple[str, Need]]:
     values = settings.flat()
     chosen = {key: choices[values[key]].needs for key, choices in _CHOICES.items()}
     changed = {key: mark.needs for key, mark in _REQUIRES.items() if values[key] != FIELDS[key].default}
     for key, needs in (chosen | changed).items():
-        for need in needs:
-            if not need.is_met(settings):
-                choice = key if values[key] is True else f"{key}={values[key]}"
-                fix = need.fix.format(s=settings)
-                with blaming(entries, key, *need.keys, "method"):
-                    raise UserError(f"{choice} needs {need.what}, but {need.reason(settings)}. {fix}")
+        yield from ((key, need) for need in needs if not need.is_met(settings))
+
+
+def _blames_prompts(need: Need, settings: Settings) -> bool:
+    return settings.prompts.enabled and "prompts.enabled" in need.keys
+
+
+def _prompts_advice(settings: Settings) -> str:
+    """Name every setting that prompts rule out, so that following the advice meets no further refusal."""
+    ruled_out = dict.fromkeys(key for key, need in _conflicts(settings) if _blames_prompts(need, settings))
+    overrides = " ".join(f"{key}={str(FIELDS[key].default).lower()}" for key in ruled_out)
+    can_do_without = not any(_conflicts(settings.replace({"prompts.enabled": False})))
+    return f"To keep the prompts, set {overrides}." + " Or set prompts.enabled=false." * can_do_without
 
 
 def require_within_limits(entries: Entries, settings: Settings) -> None:

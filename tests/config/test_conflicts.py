@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from ced import UserError
 from ced.config.entries import read_overrides
+from ced.config.presets import PRESETS
 from ced.config.resolve import resolve
 
 
@@ -29,6 +32,28 @@ from ced.config.resolve import resolve
 def test_a_combination_without_meaning_is_refused_with_its_reason(method, override, reason):
     with pytest.raises(UserError, match=f"override '{override.partition('=')[0]}.*{reason}"):
         resolve(read_overrides([f"method={method}", override]))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        *(
+            f"method={name} prompts.enabled=true"
+            for name, preset in PRESETS.items()
+            if "loss.distillation" in preset and "prompts.enabled" not in preset
+        ),
+        "method=esco combiner.kind=nash head.standardise=true",
+        "method=emp generator.kind=gmm",
+        "method=esco encoder.neighbours=true train.negative_share=0.5",
+        "method=sharpseq prompts.enabled=true encoder.tuning=lora",
+    ],
+)
+def test_each_way_out_of_a_conflict_with_prompts_is_accepted(given):
+    with pytest.raises(UserError) as refusal:
+        resolve(read_overrides(given.split()))
+    ways = [way.split() for way in re.findall(r"set (.+?)\.(?: |$)", str(refusal.value))]
+    keeps_prompts = [resolve(read_overrides(given.split() + way)).prompts.enabled for way in ways]
+    assert keeps_prompts == ([True] if "emp" in given or "lora" in given else [True, False])
 
 
 def test_shots_are_drawn_from_the_whole_corpus():
