@@ -45,7 +45,8 @@ class Corpus:
         if self.tags:
             numbers, own = self.sentence_numbers[split], self.tags.triggers[:, 0]
             return self.tags.triggers[(numbers.start <= own) & (own < numbers.stop)]
-        rows = self.rows[split].start + np.flatnonzero(self.labels[self.rows[split]] != NA)
+        first, end = self.rows[split].start, self.rows[split].stop
+        rows = first + np.flatnonzero(self.labels[first:end] != NA)
         return np.column_stack([self.spans[rows], self.labels[rows], np.ones_like(rows)])
 
     def classes(self, new_types: Sequence[str], known: Sequence[str] = ()) -> tuple[str, ...]:
@@ -94,9 +95,9 @@ class Corpus:
         for split, rows in self.rows.items():
             mentions = sum(self.mentions(split).values())
             counts[split] = {
-                "sentences": len(np.unique(self.spans[rows, 0])),
+                "sentences": int(np.count_nonzero(np.bincount(self.spans[rows.start : rows.stop, 0]))),
                 "mentions": mentions,
-                "negatives": int((self.labels[rows] == NA).sum()),
+                "negatives": int((self.labels[rows.start : rows.stop] == NA).sum()),
             }
         return counts
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ced.data.corpus import SPLITS, Corpus
-from ced.data.loading import coverage, load_corpus
+from ced.data.loading import coverage, load_corpus, without_collection
 from ced.data.readers.detection import DOCCANO, LABEL_STUDIO, PRODIGY
 from ced.data.readers.flaws import BROKEN, Findings, ReadOptions
 from ced.data.sentence import Sentence
@@ -23,6 +23,7 @@ _TOOLS = {DOCCANO.title, LABEL_STUDIO.title, PRODIGY.title}
 _NUMBERED = re.compile(r"\D*+(\d{1,12})\D*")
 
 
+@without_collection()
 def inspect_corpus(path: Path, rule: str, options: ReadOptions, fills_splits: bool = True) -> dict[str, Any]:
     findings = Findings(keeps_going=True, options=options)
     try:

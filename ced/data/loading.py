@@ -1,7 +1,9 @@
 """Loading a corpus as a table of candidate spans, and measuring how many triggers raw text can give."""
 
+import gc
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +25,19 @@ MAX_TYPES = 10_000
 _NOTABLE_MISSES = 0.02
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the cycle collector, which would walk a corpus's millions of objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_collection()
 def load_corpus(
     path: Path | None,
     rule: str = "auto",
@@ -113,28 +128,28 @@ def _tabulate(splits: dict[str, list[Sentence]], types: list[str], rule: str) ->
 def _tabulate_words(
     splits: dict[str, list[Sentence]], types: list[str], known: Collection[str], version: int
 ) -> Corpus:
-    label_of: dict[str | None, int] = {name: label for label, name in enumerate([None, *types])}
+    label_of = {name: label for label, name in enumerate(types, start=1)}
     told = {
         split: [own for sentence in splits[split] for own in as_raw_text(sentence, version)]
         for split in SPLITS
     }
     other_words = other_words_in_triggers(own.sentence for own in told["train"]).union(known)
     sentences: list[Sentence] = []
-    table: list[tuple[int, ...]] = []
+    tables: list[np.ndarray] = []
     triggers: list[tuple[int, ...]] = []
     rows, numbers = {}, {}
     for split in SPLITS:
-        first_row, first_sentence = len(table), len(sentences)
-        for number, (sentence, exact) in enumerate(told[split], start=first_sentence):
-            words = tagged_words(sentence, other_words, split == "train")
-            table += [(number, word, word + 1, label_of[name], inside) for word, name, inside in words]
+        first_row, first = sum(map(len, tables)), len(sentences)
+        for number, (sentence, exact) in enumerate(told[split], start=first):
             for (span, name), is_exact in zip(sentence.triggers, exact, strict=True):
                 triggers.append((number, *span, label_of[name], is_exact))
             sentences.append(sentence)
-        rows[split], numbers[split] = range(first_row, len(table)), slice(first_sentence, len(sentences))
-    columns, gold = (np.array(own, dtype=np.int64).reshape(-1, 5) for own in (table, triggers))
-    tags = Tags(columns[:, 4].astype(bool), gold, tuple(sorted(other_words)))
-    spans, labels = columns[:, :3].copy(), columns[:, 3].copy()
+        tables.append(table := tagged_words(sentences[first:], label_of, other_words, split == "train"))
+        table[:, 0] += first
+        rows[split], numbers[split] = range(first_row, first_row + len(table)), slice(first, len(sentences))
+    table, gold = np.vstack(tables), np.array(triggers, dtype=np.int64).reshape(-1, 5)
+    tags = Tags(table[:, 3].astype(bool), gold, tuple(sorted(other_words)))
+    spans, labels = np.column_stack([table[:, :2], table[:, 1] + 1]), table[:, 2].copy()
     return Corpus(sentences, spans, labels, tuple(types), rows, numbers, "tags", tags=tags)
 
 
@@ -142,10 +157,10 @@ def _describe(corpus: Corpus, title: str) -> None:
     logger.info("%s: %d types. Candidates are %s.", title, len(corpus.types), RULES[corpus.rule])
     if corpus.tags and corpus.tags.other_words:
         logger.info("The other words are: %s", name_some(map(repr, corpus.tags.other_words), 8))
-    for split, counts in corpus.counts().items():
+    for split, counts in (by_split := corpus.counts()).items():
         if counts["sentences"]:
             logger.info("  %-5s %s", split, ", ".join(f"{count:,} {name}" for name, count in counts.items()))
-    if not corpus.counts()["train"]["negatives"]:
+    if not by_split["train"]["negatives"]:
         logger.warning("The train split has no negative. Check its words with `ced check`.")
     if corpus.rows["dev"] and (
         lacking := [name for name, count in corpus.mentions("dev").items() if not count]
@@ -158,7 +173,7 @@ def coverage(corpus: Corpus, split: str) -> float:
 
     def words_of(triggers: np.ndarray) -> list[tuple[str, ...]]:
         own = (corpus.sentences[number].words[start:end] for number, start, end in triggers[:, :3].tolist())
-        return [tuple(word.casefold() for word in words) for words in own]
+        return [tuple(map(str.casefold, words)) for words in own]
 
     triggers = corpus.triggers(split)
     if corpus.tags:

@@ -1,8 +1,10 @@
 """The labelled sentence, which every reader produces."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -30,6 +32,7 @@ class Trigger(NamedTuple):
     type: str
 
 
+@lru_cache(maxsize=1024)
 def means_no_event(name: str) -> bool:
     return bool(re.fullmatch("no[ _-]?event", name, re.IGNORECASE))
 
@@ -47,12 +50,14 @@ class Sentence:
     fully_labelled: bool = False
     # The mentions of the types that are not to be learnt or scored.
     left_out: tuple[Trigger, ...] = field(default=(), compare=False)
-    # The words that are one word with the one before, and were parted only to fit a label.
+    # The words that are one word with the one before, and were parted only to fit a label. In order.
     cuts: tuple[int, ...] = field(default=(), compare=False)
 
     @property
     def text(self) -> str:
         """The words, joined by spaces."""
+        if not self.cuts:
+            return " ".join(self.words)
         unspaced = {0, *self.cuts}
         return "".join(word if n in unspaced else f" {word}" for n, word in enumerate(self.words))
 
@@ -69,7 +74,12 @@ class Sentence:
 
     def stretches(self, spans: Sequence[WordSpan]) -> list[tuple[int, int]]:
         """Each span's characters in `text`, in one pass over the words."""
-        cuts = set(self.cuts)
-        steps = (len(word) + (n not in cuts) for n, word in enumerate(self.words, start=1))
-        starts = list(accumulate(steps, initial=0)) if spans else []
-        return [(starts[start], starts[end - 1] + len(self.words[end - 1])) for start, end in spans]
+        lengths, cuts = list(accumulate(map(len, self.words), initial=0)) if spans else [], self.cuts
+        # Each word but the first follows a space, unless it begins at a cut.
+        return [
+            (
+                lengths[start] + start - bisect_right(cuts, start),
+                lengths[end] + end - 1 - bisect_left(cuts, end),
+            )
+            for start, end in spans
+        ]

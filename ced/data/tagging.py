@@ -4,14 +4,15 @@ A word that opens a trigger has that type's class, and each further word has the
 method, these are classes like any other.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ced.data.candidates import proposes
-from ced.data.sentence import READER_VERSION, Sentence, Trigger, WordSpan
+from ced.data.sentence import NA, READER_VERSION, Sentence, Trigger, WordSpan
 from ced.data.words import sentences_of, words_covering
 
 INSIDE = " (inside)"
@@ -40,11 +41,15 @@ def type_of_class(name: str) -> str:
 
 def as_raw_text(sentence: Sentence, version: int = READER_VERSION) -> Iterator[Retold]:
     """Split a labelled sentence again as `ced predict` would, so that scores also hold there."""
+    split = list(sentences_of(sentence.text, by_character=True, version=version))
+    if len(split) == 1 and tuple(split[0][1]) == sentence.words and _has_only_triggers(sentence):
+        yield Retold(sentence, [True] * len(sentence.triggers))
+        return
     places = sentence.stretches([span for span, _ in sentence.triggers])
     triggers = sorted(set(zip(places, (name for _, name in sentence.triggers), strict=True)))
     denials = sentence.stretches(sentence.denied)
     placed = 0
-    for stretches, words in sentences_of(sentence.text, by_character=True, version=version):
+    for stretches, words in split:
         own, is_exact = [], []
         while placed < len(triggers) and triggers[placed][0][0] < stretches[-1][1]:
             (stretch, name), placed = triggers[placed], placed + 1
@@ -66,6 +71,12 @@ def as_raw_text(sentence: Sentence, version: int = READER_VERSION) -> Iterator[R
         yield Retold(told, is_exact)
 
 
+def _has_only_triggers(sentence: Sentence) -> bool:
+    """Say whether the triggers are in order and distinct, and the sentence has no other marks."""
+    has_others = sentence.negatives is not None or sentence.denied or sentence.left_out or sentence.cuts
+    return not has_others and list(sentence.triggers) == sorted(set(sentence.triggers))
+
+
 def other_words_in_triggers(sentences: Iterable[Sentence]) -> set[str]:
     """Return the function words and marks that occur in triggers. No others are worth tagging."""
     words = (word for s in sentences for span, _ in s.triggers for word in s.words[span.start : span.end])
@@ -73,15 +84,32 @@ def other_words_in_triggers(sentences: Iterable[Sentence]) -> set[str]:
 
 
 def tagged_words(
-    sentence: Sentence, other_words: Collection[str], is_training: bool
-) -> Iterator[tuple[int, str | None, bool]]:
-    """Yield each row's word index, type, and whether it is inside. In training, each tag gets a row."""
-    tags: dict[int, dict[tuple[str | None, bool], None]] = {}
-    for span, name in sentence.triggers:
-        for index in range(*span):
-            tags.setdefault(index, {})[name, index > span.start] = None
-    denied = {span.start for span in sentence.denied if is_training}
-    for index, word in enumerate(sentence.words):
-        if proposes(word, "content_words", other_words) or index in denied:
-            own = sorted(tags.get(index, [(None, False)]))
-            yield from ((index, *tag) for tag in (own if is_training else own[:1]))
+    sentences: Sequence[Sentence],
+    label_of: Mapping[str, int],
+    other_words: Collection[str],
+    is_training: bool,
+) -> np.ndarray:
+    """Return each row's sentence, word, label, and whether it is inside. In training, each tag gets a row."""
+    words = [word for sentence in sentences for word in sentence.words]
+    # Words are numbered through all sentences here.
+    firsts = list(accumulate((len(sentence.words) for sentence in sentences), initial=0))
+    proposed = {word for word in set(words) if proposes(word, "content_words", other_words)}
+    has_row = np.fromiter(map(proposed.__contains__, words), bool, len(words))
+    tags = set()
+    for first, sentence in zip(firsts, sentences, strict=False):
+        for (start, end), name in sentence.triggers:
+            tags.update([(first + index, label_of[name], index > start) for index in range(start, end)])
+        for span in sentence.denied if is_training else ():
+            has_row[first + span.start] = True
+    tagged = np.array(sorted(tags), dtype=np.int64).reshape(-1, 3)
+    tagged = tagged[has_row[tagged[:, 0]]]
+    if not is_training:
+        tagged = tagged[np.unique(tagged[:, 0], return_index=True)[1]]
+    has_row[tagged[:, 0]] = False
+    untagged = np.flatnonzero(has_row)
+    rows = np.vstack(
+        [tagged, np.column_stack([untagged, np.full_like(untagged, NA), np.zeros_like(untagged)])]
+    )
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    numbers = np.searchsorted(firsts, rows[:, 0], side="right") - 1
+    return np.column_stack([numbers, rows[:, 0] - np.array(firsts)[numbers], rows[:, 1:]])

@@ -3,19 +3,23 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from functools import cache
+from itertools import accumulate, compress, pairwise
+from types import ModuleType
 
 from ced.data.invisible import visible, visible_with_offsets
 from ced.data.sentence import READER_VERSION, WordSpan
 
-# Unicode's rules serve all scripts. The locale only adds English abbreviations that end no sentence.
-_LOCALE = "en@ss=standard"
+# Unicode's rules serve all scripts. The second locale only adds English abbreviations that end no sentence.
+_LOCALE, _WITH_ABBREVIATIONS = "en", "en@ss=standard"
 _CHINESE_OR_JAPANESE = "\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff65\U00020000-\U0003ffff"
 _SPACED_WORD = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^\\s{_CHINESE_OR_JAPANESE}]+")
 _CHARACTER = re.compile(f"[{_CHINESE_OR_JAPANESE}]")
 _CHARACTER_OR_REST = re.compile(f"[{_CHINESE_OR_JAPANESE}]|[^{_CHINESE_OR_JAPANESE}]+")
 # ICU keeps "scalded.The", "war's" and "_shot_" whole. Beside a short part, as in "U.S", a mark belongs there.
 _GLUE = re.compile(r"^_+|(?<!_)_++$|(?<=[^\W\d_]{3})[.:'’·]|[.:'’·](?=[^\W\d_]{3})")
+# ASCII without this has no glue, and one search costs less than a look at each word.
+_MAY_GLUE = re.compile(r"[_.:'](?:\S|(?<=_))")
 # Text without punctuation is one sentence however long, and no encoder would read that as one.
 _MAX_WORDS = 2000
 
@@ -53,8 +57,9 @@ def sentences_of(
 
     `by_character` parts Chinese and Japanese words, so that a trigger need not be a word of ICU's dictionary.
     """
-    for by_icu in split_sentences(text, version):
-        sentence = [part for word in by_icu for part in _unglued(text, *word)]
+    for sentence in split_sentences(text, version):
+        if not text.isascii() or _MAY_GLUE.search(text, sentence[0][0], sentence[-1][1]):
+            sentence = [part for word in sentence for part in _unglued(text, *word)]
         if by_character and not text.isascii():
             sentence = [part.span() for word in sentence for part in _CHARACTER_OR_REST.finditer(text, *word)]
         for first in range(0, len(sentence), _MAX_WORDS):
@@ -71,7 +76,7 @@ def words_at(text: str, stretches: Iterable[Stretch], version: int = READER_VERS
 
 
 def _unglued(text: str, start: int, end: int) -> Iterable[Stretch]:
-    if (word := text[start:end]).isalpha():
+    if (word := text[start:end]).isalnum() or len(word) == 1:
         return [(start, end)]
     edges = {start + edge for mark in _GLUE.finditer(word) for edge in mark.span()}
     return pairwise(sorted({start, *edges, end}))
@@ -89,23 +94,26 @@ def split_sentences(text: str, version: int = READER_VERSION) -> Iterable[list[S
 
 
 def _sentences_by_icu(text: str) -> Iterable[str]:
-    from icu4py.breakers import SentenceBreaker  # Loading ICU's data is needless for a tokenised corpus.
-
-    return SentenceBreaker(text, _LOCALE)
+    # The abbreviations can only join sentences, and loading them takes fifty times as long as splitting one.
+    sentences = list(_breakers().SentenceBreaker(text, _LOCALE))
+    return _breakers().SentenceBreaker(text, _WITH_ABBREVIATIONS) if sentences[1:] else sentences
 
 
 def _words_by_icu(sentences: Iterable[str]) -> Iterator[list[Stretch]]:
-    from icu4py.breakers import WordBreaker
-
     start = 0
     for sentence in sentences:
-        words = []
-        for word in WordBreaker(sentence, _LOCALE):  # ICU's own offsets count an emoji twice.
-            if not word.isspace():
-                words.append((start, start + len(word)))
-            start += len(word)
-        if words:
+        parts = list(_breakers().WordBreaker(sentence, _LOCALE))  # ICU's own offsets count an emoji twice.
+        stretches = pairwise(accumulate(map(len, parts), initial=start))
+        if words := list(compress(stretches, map(str.strip, parts))):
             yield words
+        start += len(sentence)
+
+
+@cache
+def _breakers() -> ModuleType:
+    from icu4py import breakers  # Loading ICU's data is needless for a tokenised corpus.
+
+    return breakers
 
 
 def split_at_spaces(text: str) -> list[Stretch]:

@@ -1,5 +1,6 @@
 """A file's lines, or its JSON records with their lines, within the limits."""
 
+import gc
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from ced.files import read_text
 # Of one line, or of one record in a JSON array.
 MAX_CHARACTERS = 10_000_000
 MAX_NESTING = 100
+_DECODER = json.JSONDecoder()
 # Between records: white space, and the punctuation of an array that holds them.
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
 # Every other byte of UTF-16 is NUL in Latin script, and one of the others in Greek, Cyrillic, Hebrew, Arabic
@@ -82,7 +84,7 @@ def _after_broken_record(text: str, start: int) -> int:
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
     try:
-        record, end = json.JSONDecoder().raw_decode(text, start)
+        record, end = _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         raise BrokenRecord(
             f"this record is not valid JSON ({error.msg}: line {error.lineno}, column {error.colno}). "
@@ -102,7 +104,6 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 def _nests_too_deeply(record: Any) -> bool:
     level = [record] if isinstance(record, dict) else []
     for _ in range(MAX_NESTING):
-        parts = (part for value in level for part in (value.values() if type(value) is dict else value))
-        if not (level := [part for part in parts if type(part) in (dict, list)]):
+        if not (level := gc.get_referents(*level)):  # The items of all these lists and objects, in one call.
             return False
-    return True
+    return any(isinstance(value, dict | list) for value in level)

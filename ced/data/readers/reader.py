@@ -121,8 +121,13 @@ def _with_denials(sentence: Sentence, path: Path) -> Sentence:
 
 def _in_order(sentence: Sentence) -> Sentence:
     """Sort a sentence's spans, which each format lists in its own order."""
-    negatives = sentence.negatives and tuple(sorted(sentence.negatives))
-    return replace(sentence, triggers=tuple(sorted(sentence.triggers)), negatives=negatives)
+    triggers, negatives = (
+        tuple(sorted(sentence.triggers)),
+        sentence.negatives and tuple(sorted(sentence.negatives)),
+    )
+    if (triggers, negatives) == (sentence.triggers, sentence.negatives):
+        return sentence
+    return replace(sentence, triggers=triggers, negatives=negatives)
 
 
 def _is_json(path: Path) -> bool:

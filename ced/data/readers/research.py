@@ -47,7 +47,7 @@ def parse_maven(record: Record, findings: Findings) -> list[Sentence]:
         index, span = _locate(mention, words)
         negatives[index].append(span)
     return [
-        Sentence(document, sentence, tuple(gold), tuple(listed) if lists_negatives else None)
+        Sentence(document, sentence, tuple(sorted(gold)), tuple(sorted(listed)) if lists_negatives else None)
         for sentence, gold, listed in zip(words, triggers, negatives, strict=True)
     ]
 

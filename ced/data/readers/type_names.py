@@ -51,4 +51,4 @@ def with_one_spelling(splits: dict[str, list[Sentence]], findings: Findings) -> 
             file, line = findings.type_places[name]
             with findings.at(Path(file), line):
                 findings.note("spelling", detail)
-    return {role: [renamed(sentence, names) for sentence in own] for role, own in splits.items()}
+    return {role: [renamed(s, names) for s in own] for role, own in splits.items()} if names else splits

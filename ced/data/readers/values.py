@@ -20,12 +20,11 @@ _KIND_NAMES = {
 
 
 def field(record: Record, key: str, kind: type[T]) -> T:
+    if type(value := record.get(key)) is kind:
+        return value
     if key not in record:
         raise BrokenRecord(f"the key '{key}' is missing. Add it, as {_KIND_NAMES[kind]}.")
-    value = record[key]
-    if type(value) is not kind:
-        raise BrokenRecord(f"'{key}' is {value!r:.40}. Make it {_KIND_NAMES[kind]}.")
-    return value
+    raise BrokenRecord(f"'{key}' is {value!r:.40}. Make it {_KIND_NAMES[kind]}.")
 
 
 def items(record: Record, key: str, kind: type[T]) -> list[T]:
