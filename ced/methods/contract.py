@@ -131,6 +131,8 @@ class Stage:
     is_static: bool = False
     # Set if a static stage can take its steps together with those of other trials.
     stackable: Stackable | None = None
+    # Called after each step, and outside it. It may change the weights in place.
+    after_step: Callable[[], None] | None = None
 
 
 class Strategy(Protocol):
