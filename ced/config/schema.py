@@ -268,6 +268,9 @@ class TrainSettings(Section):
         "constant", description="constant, or one_cycle (up to the peak and down to 0 in each task)"
     )
     weight_decay: Number = Field(0.01, ge=0, description="AdamW's decay, 0 or more")
+    ema_decay: Number = Field(
+        0.0, ge=0, lt=1, description="the decay per step of a moving average of the weights, or 0 for none"
+    )
     epsilon: Number = Field(1e-6, gt=0, description="AdamW's epsilon, above 0")
     keep_optimizer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
         True, description="true to carry AdamW's moments from task to task"
