@@ -20,6 +20,7 @@ from ced.methods.custom.strategy import CustomStrategy
 from ced.methods.learner import Learner
 from ced.methods.retain.choice import choose_strategy
 from ced.randomness import DefaultStream, Randomness
+from ced.training.averaging import WeightAverage
 from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
 from ced.training.ranks import Ranks
@@ -100,11 +101,17 @@ class TrainingState:
     step: Callable[[Batches], StepRecord]
     shuffling: torch.Generator
     dropout: DefaultStream
+    average: WeightAverage
     stops_early: bool
     # The task's epochs before this stage, and this stage's so far.
     earlier_epochs: int
     epoch: int = 0
     best: BestEpoch = field(default_factory=lambda: BestEpoch(0, -1.0, {}, {}))
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """All that is trained."""
+        return dict(self.context.learner.detector.named_parameters()) | dict(self.stage.parameters)
 
     @property
     def is_finished(self) -> bool:
@@ -135,6 +142,7 @@ def begin_stage(
         build_step(learner.detector, stage, optimizer, settings, accelerator),
         context.randomness.rng(f"{purpose}batches"),
         context.randomness.default_stream(ranks.own(f"{purpose}dropout"), accelerator.device),
+        WeightAverage(settings.train.ema_decay),
         stops_early,
         earlier_epochs,
     )
@@ -149,27 +157,44 @@ def train_epochs(state: TrainingState) -> Iterator[Metrics]:
 
 
 def train_epoch(state: TrainingState) -> Metrics:
-    """Take an epoch's steps, score dev, and keep the weights if they are the best so far."""
+    """Take an epoch's steps, and score dev."""
     context, stage = state.context, state.stage
-    learner, settings = context.learner, context.settings.train
     task_epoch = state.earlier_epochs + state.epoch + 1
     with state.dropout.active():
-        detector = learner.detector.train()
+        detector = context.learner.detector.train()
         steps = stage.sampler.epoch(state.shuffling)
         totals = EpochTotals(len(steps))
         for index, batches in enumerate(stage.sampler.draw_each(steps)):
-            set_rate(state.optimizer, settings, (state.epoch + (index + 0.5) / len(steps)) / stage.epochs)
+            progress = (state.epoch + (index + 0.5) / len(steps)) / stage.epochs
+            set_rate(state.optimizer, context.settings.train, progress)
             totals.add(state.step(batches))
+            after_step(state)
         metrics = totals.means(detector, where=f"task {context.randomness.task}, epoch {task_epoch}")
+        f1 = end_epoch(state)
+    return {"task_epoch": task_epoch, **metrics, "train/dev_f1": f1}
+
+
+def after_step(state: TrainingState) -> None:
+    """This works on the parameters themselves, so it is the same however the step was taken."""
+    if state.stage.after_step:
+        state.stage.after_step()
+    if state.average.decay:
+        state.average.update(state.parameters)
+
+
+def end_epoch(state: TrainingState) -> float:
+    """Return the dev F1 of the weights, or of their average, and keep them if they are the best so far."""
+    context, detector = state.context, state.context.learner.detector
+    state.epoch += 1
+    with state.average.swapped_into(state.parameters):
         state.strategy.prepare_to_predict()
         f1 = state.ranks.broadcast(evaluate(detector, context.source, context.task.dev).score.f1)
-
-    state.epoch += 1
-    if f1 > state.best.dev_f1 or not state.stops_early:
-        state.best = BestEpoch(state.epoch, f1, _copies(detector.state_dict()), _copies(stage.parameters))
-        if settings.keep_optimizer:
-            learner.moments = copy_moments(detector, state.optimizer)
-    return {"task_epoch": task_epoch, **metrics, "train/dev_f1": f1}
+        if f1 > state.best.dev_f1 or not state.stops_early:
+            weights = _copies(detector.state_dict())
+            state.best = BestEpoch(state.epoch, f1, weights, _copies(state.stage.parameters))
+            if context.settings.train.keep_optimizer:
+                context.learner.moments = copy_moments(detector, state.optimizer)
+    return f1
 
 
 def end_stage(state: TrainingState) -> None:
