@@ -1,6 +1,6 @@
 """Random streams that derive from (seed, task, purpose).
 
-So resuming needs no generator's state, and a new use of randomness disturbs no other.
+So resuming after a task needs no generator's state, and a new use of randomness disturbs no other.
 """
 
 from collections.abc import Iterator
@@ -18,17 +18,19 @@ class DefaultStream:
     def __init__(self, seed: int, device: torch.device):
         self._cards = [device] if device.type == "cuda" else []
         devices = [torch.device("cpu"), *self._cards]
-        self._states = [torch.Generator(own).manual_seed(seed).get_state() for own in devices]
+        self.states = {own.type: torch.Generator(own).manual_seed(seed).get_state() for own in devices}
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Go on from where the last such block ended. The caller's own stream is left as it was."""
         with torch.random.fork_rng(devices=self._cards):
-            torch.set_rng_state(self._states[0])
+            torch.set_rng_state(self.states["cpu"])
             for card in self._cards:
-                torch.cuda.set_rng_state(self._states[1], card)
+                torch.cuda.set_rng_state(self.states["cuda"], card)
             yield
-            self._states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, self._cards)]
+            self.states["cpu"] = torch.get_rng_state()
+            for card in self._cards:
+                self.states["cuda"] = torch.cuda.get_rng_state(card)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,12 @@ def stop_at(monkeypatch):
 
 
 @pytest.fixture
+def checkpoint_every_epoch(monkeypatch):
+    monkeypatch.setattr("ced.training.epoch_checkpoint.MIN_SECONDS", 0)
+    monkeypatch.setattr("ced.training.epoch_checkpoint._TRAINING_PER_WRITING", 0)
+
+
+@pytest.fixture
 def quick_beats(monkeypatch):
     """A lease in this process shows life, or expires, within two seconds."""
     monkeypatch.setattr("ced.lease._BEAT_SECONDS", 0.3)

@@ -29,6 +29,13 @@ def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
 
 
+def assert_same_run(run, expected):
+    assert same_weights(run, expected)
+    for name in ("history.jsonl", "predictions.jsonl", "model/state.safetensors"):
+        assert (run / name).read_bytes() == (expected / name).read_bytes()
+    assert sorted(path.name for path in run.rglob("*")) == sorted(path.name for path in expected.rglob("*"))
+
+
 def read_json(path):
     return json.loads(path.read_text())
 

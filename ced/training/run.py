@@ -24,6 +24,7 @@ from ced.methods.confidence import calibrate
 from ced.models.source import Source
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
+from ced.training.epoch_checkpoint import EpochCheckpoints
 from ced.training.loop import Epochs, learn_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.opening import open_backbone
@@ -99,10 +100,11 @@ class _Run:
         tracker: Tracker,
         epochs: Epochs | None,
     ):
-        self._learn_task = partial(learn_task, epochs=epochs)
         self.plan, self.corpus, self.backbone, self.folder = plan, corpus, backbone, folder
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
+        self.checkpoints = EpochCheckpoints(folder, plan.identity, len(self.tasks) + 1, ranks)
+        self._learn_task = partial(learn_task, epochs=epochs or self.checkpoints.epochs)
         self.hardware = {
             "device": backbone.device.type,
             "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
@@ -128,7 +130,7 @@ class _Run:
 
     def next_task(self) -> None:
         self.tracker.raise_if_stopped()
-        started = time.perf_counter()
+        started = time.perf_counter() - self.checkpoints.begin_task()
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self.plan.task(self.corpus, learner.types, number), self.plan.settings
         self._learn_task(
@@ -169,6 +171,7 @@ class _Run:
         if self.ranks.is_main:
             save_model(self.folder.checkpoint(number), learner, self.plan.settings, self.plan.encoder)
             self.folder.commit_task(self.tasks, self.history)
+        self.checkpoints.end_task()
         self.tracker.mirror(self.history)
         logger.info("Task %d done: dev F1 %s, test F1 %s", number, dev.score.shown, test.score.shown)
 

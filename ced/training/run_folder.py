@@ -25,6 +25,7 @@ RUN_FORMAT = 1
 # A task is unlearnt if F1 on its own types is below this, on at least so many mentions.
 UNLEARNT_F1, _MIN_MENTIONS_TO_MISS = 5, 5
 
+_EPOCHS = "checkpoints/epochs.zip"
 # The start of the names of the lease's notes.
 _LEASE = ".lease-"
 # What file managers leave in a folder that its owner would call empty, and the lock of earlier releases.
@@ -197,6 +198,20 @@ class RunFolder:
     def checkpoint(self, task: int) -> Path:
         return self.path / "checkpoints" / f"task-{task}"
 
+    @property
+    def epochs(self) -> str:
+        """Where the checkpoint within a task lies."""
+        return str(self.path / _EPOCHS)
+
+    def read_epochs(self) -> bytes | None:
+        return Folder(self.path).read(_EPOCHS)
+
+    def write_epochs(self, content: bytes) -> None:
+        Folder(self.path).write(_EPOCHS, content)
+
+    def remove_epochs(self) -> None:
+        Folder(self.path).remove(_EPOCHS)
+
     def begun_runs(self) -> list[Json]:
         """Return its run.json in a list, which is empty if the run has not begun."""
         return [stored] if (stored := self._read("run.json")) else []
@@ -230,7 +245,7 @@ class RunFolder:
         return (self._read("progress.json") or self.result() or {"tasks": []})["tasks"]
 
     def history(self) -> list[Json]:
-        """The rows of the finished tasks. A task that was cut short is trained, and logged, again."""
+        """The rows of the finished tasks. A task that was cut short is logged again."""
         if not (finished := len(self.finished_tasks())):
             return []
         path = self.path / "history.jsonl"

@@ -23,6 +23,8 @@ from ced.sweeps.storage import s3 as requests
 from ced.sweeps.storage.bucket import Bucket
 from ced.sweeps.storage.credentials import Credentials
 from ced.sweeps.storage.sweep_folder import SweepFolder
+from ced.sweeps.storage.trials import stored_identities
+from ced.training import loop
 from ced.training.plan import Planner
 from ced.training.run import execute, task_by_task
 from tests.support import offline_wandb_run, read_json, same_weights
@@ -147,6 +149,27 @@ def test_a_run_cut_off_at_any_upload_is_unfinished_and_resumes_exactly(bucket, f
     assert same_weights(result.parent, unbroken)
     assert read_json(result.with_name("run.json"))["wandb_id"] == wandb_id
     assert bucket.children("checkpoints") == []
+
+
+@pytest.mark.usefixtures("checkpoint_every_epoch")
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_checkpoint_within_a_task_is_in_the_bucket_until_the_task_ends(
+    bucket, fetch, trial, stop_at, caplog, is_damaged
+):
+    plan, corpus, unbroken = trial
+    first, *later = (task["epochs"] for task in read_json(unbroken / "result.json")["tasks"])
+    stop_at(loop, "train_epoch", first + 2)
+    with pytest.raises(KeyboardInterrupt), bucket.open_run(plan.identity) as run:
+        execute(plan, corpus, run, "cut off")
+    assert stored_identities(bucket) == [plan.identity]
+    if is_damaged:
+        bucket.write(f"checkpoints/{plan.identity}.epochs", b"PK")
+    stop_at(loop, "train_epoch", sum(later) + is_damaged)  # One more than it should take.
+    with bucket.open_run(plan.identity) as run:
+        execute(plan, corpus, run, "resumed")
+    (result,) = fetch(bucket).rglob("result.json")
+    assert same_weights(result.parent, unbroken)
+    assert (f"{plan.identity}.epochs" in caplog.text, bucket.children("checkpoints")) == (is_damaged, [])
 
 
 def test_two_writers_of_one_trial_leave_one_whole_result(bucket, fetch, trial, monkeypatch):

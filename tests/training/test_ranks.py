@@ -25,13 +25,18 @@ CASES = {
     "own parameters": {"method": "ledot"},
 }
 # These draw other numbers on two ranks than on one.
-RANDOM = {"dropout": {"head.dropout": 0.5}, "pcgrad": {"combiner.kind": "pcgrad"}}
+RANDOM = {
+    "dropout": {"head.dropout": 0.5, "train.epochs": 2, "train.early_stopping": False},
+    "pcgrad": {"combiner.kind": "pcgrad"},
+}
 # Trains each case, and keeps the weights with which each rank ends its last task, and its threads at exit.
-# Then it runs the command, with no --out.
+# Then it stops one after its first epoch and resumes it, and runs the command with no --out.
 LAUNCHED = """
-import atexit, json, os, pathlib, sys
+import atexit, contextlib, json, os, pathlib, sys
+from unittest import mock
 from safetensors.torch import save_file
 import ced, ced.cli, ced.training.run as run
+from ced.training import epoch_checkpoint, loop
 
 @atexit.register
 def list_threads():
@@ -46,6 +51,18 @@ run.learn_task = learn_task
 for name, settings in json.loads(sys.argv[1]).items():
     result = ced.train(None, settings, out=name)
     assert len(result["test_f1"]) == 3
+
+def stop_after_writing(checkpoints, *arguments, real=epoch_checkpoint.EpochCheckpoints.after_epoch):
+    real(checkpoints, *arguments)
+    raise KeyboardInterrupt
+
+name, settings = "resumed", json.loads(sys.argv[1])["dropout"]
+with mock.patch.object(epoch_checkpoint, "MIN_SECONDS", 0), contextlib.suppress(KeyboardInterrupt):
+    with mock.patch.object(epoch_checkpoint.EpochCheckpoints, "after_epoch", stop_after_writing):
+        ced.train(None, settings, out=name)
+with mock.patch.object(loop, "train_epoch", wraps=loop.train_epoch) as train_epoch:
+    ced.train(None, settings, out=name)
+assert train_epoch.call_count == 3 * 2 - 1
 name = "command"
 ced.cli.app(["train", "run.yaml"])
 """
@@ -100,6 +117,10 @@ def test_two_ranks_match_one_on_the_joined_batch(launched, exact, train, name):
         *(read_lines(run / "history.jsonl") for run in (launched / name, alone)), strict=True
     ):
         assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+def test_each_rank_resumes_within_a_task_with_its_own_dropout(launched):
+    assert same_weights(launched / "resumed", launched / "dropout")
 
 
 def test_only_rank_0_writes_and_logs(launched):

@@ -14,19 +14,12 @@ from ced.data.score import by_document
 from ced.training.plan import RunPlan
 from ced.training.run_folder import locked
 from ced.training.step import Step
-from tests.support import read_json, read_lines, same_weights, snapshot
+from tests.support import assert_same_run, read_json, read_lines, snapshot
 
 
 @pytest.fixture(scope="module")
 def unbroken(train):
     return {method: train(method) for method in ("kt", "esco-sharpseq")}
-
-
-def assert_same_run(run, expected):
-    assert same_weights(run, expected)
-    for name in ("history.jsonl", "predictions.jsonl", "model/state.safetensors"):
-        assert (run / name).read_bytes() == (expected / name).read_bytes()
-    assert sorted(path.name for path in run.rglob("*")) == sorted(path.name for path in expected.rglob("*"))
 
 
 def test_what_a_finished_run_holds(unbroken):

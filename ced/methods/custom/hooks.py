@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ced.config.schema import Settings
 from ced.errors import UserError
 from ced.methods.custom import Combiner, Generator, Method, Selection
+from ced.methods.custom.fingerprint import fingerprint
 from ced.methods.custom.method import hooks_of, parts_in_use
 from ced.methods.learner import Learner
 
@@ -33,6 +34,7 @@ class MethodRunner:
         self._method = self._guarded(kind)
         self._method.options = MappingProxyType(settings.options)
         self._method.state = {}
+        self._watched: dict[str, bytes | None] = {}
         for key, tensor in learner.state.get(_STORED_AS, {}).items():
             role, _, name = key.partition("/")
             tensor = tensor.to(device, copy=True)
@@ -81,7 +83,7 @@ class MethodRunner:
 
     def store(self) -> None:
         for name, value in self._method.state.items():
-            if not (isinstance(name, str) and isinstance(value, Tensor)):
+            if not _is_storable(name, value):
                 raise self.error(f"state[{name!r}] cannot be saved. Keep tensors there, under text keys.")
         self._warn_of_untrained()
         trained = self._trained()
@@ -91,6 +93,32 @@ class MethodRunner:
             .contiguous()
             for name, tensor in sorted(self._method.state.items())
         }
+
+    def step_state(self) -> dict[str, Tensor]:
+        """Its state's tensors that are not trained, for a checkpoint within the task."""
+        trained = set(map(id, [*self._trained().values(), *self._learner.detector.parameters()]))
+        return {
+            f"{'host' if tensor.is_cpu else 'device'}/{name}": tensor
+            for name, tensor in self._method.state.items()
+            if _is_storable(name, tensor) and id(tensor) not in trained
+        }
+
+    def restore_step_state(self, tensors: Mapping[str, Tensor]) -> None:
+        state, restored = self._method.state, {}
+        for key, tensor in tensors.items():
+            place, _, name = key.partition("/")
+            restored[name] = tensor.to("cpu" if place == "host" else self._device, copy=True)
+        for name in {key.partition("/")[2] for key in self.step_state()} - restored.keys():
+            del state[name]
+        state.update(restored)
+
+    def watch_attributes(self) -> None:
+        self._watched = self._attributes()
+
+    def changed_attribute(self) -> str | None:
+        """What it keeps outside its state's tensors, and may have changed since `watch_attributes`."""
+        was, now = self._watched, self._attributes()
+        return next((name for name in was | now if not now.get(name) or now[name] != was.get(name)), None)
 
     def warn_of_idle_parts(self) -> None:
         for part in parts_in_use(self._settings.flat()):
@@ -104,6 +132,12 @@ class MethodRunner:
         }
         detectors = set(map(id, self._learner.detector.parameters())) if found else set()
         return {name: found[name] for name in sorted(found) if id(found[name]) not in detectors}
+
+    def _attributes(self) -> dict[str, bytes | None]:
+        places = {f"self.{name}": value for name, value in vars(self._method).items() if name != "state"}
+        places |= {f"state[{n!r}]": v for n, v in self._method.state.items() if not _is_storable(n, v)}
+        trained = self._trained().values()
+        return {place: fingerprint(value, trained) for place, value in places.items()}
 
     def _warn_of_untrained(self) -> None:
         trained = set(map(id, self._trained().values()))
@@ -127,6 +161,10 @@ class MethodRunner:
             if frame.f_globals.get("__name__", "").startswith("ray."):  # Ray's answer to SIGTERM.
                 raise
             raise self.error(f"{hook.__name__} called sys.exit(), so the run did not finish.") from None
+
+
+def _is_storable(name: Any, value: Any) -> bool:
+    return isinstance(name, str) and isinstance(value, Tensor)
 
 
 def _tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:

@@ -1,6 +1,7 @@
 """A sweep on S3, which has no renaming. It relies on each object being whole or absent.
 
 - An unfinished run is one object, `checkpoints/IDENTITY.zip`. Whoever wrote it last, it can be resumed.
+- Its checkpoint within a task is another, `checkpoints/IDENTITY.epochs`, so damage to that costs one task.
 - A finished run goes to `trials/IDENTITY/UPLOAD/`, under a name that no other writer has, with its result
   last. Should two be finished, the first by name counts.
 - An unfinished run's offline W&B run goes to `trials/IDENTITY/unfinished/`, until a later one replaces it.
@@ -211,6 +212,19 @@ class _UploadingRun(RunFolder):
                 self.bucket.store_checkpoint(self.identity, self.path, [self.path / "run.json"])
             yield stored
 
+    @property
+    def epochs(self) -> str:
+        return self.bucket.location(_epochs(self.identity))
+
+    def read_epochs(self) -> bytes | None:
+        return self.bucket.read(_epochs(self.identity))
+
+    def write_epochs(self, content: bytes) -> None:
+        self.bucket.write(_epochs(self.identity), content)
+
+    def remove_epochs(self) -> None:
+        self.bucket.remove(_epochs(self.identity))
+
     def commit_task(self, tasks: list[Json], history: list[Json]) -> None:
         super().commit_task(tasks, history)
         files = [*self.path.glob("*.json*"), *self.checkpoint(len(tasks)).iterdir()]
@@ -224,3 +238,7 @@ class _UploadingRun(RunFolder):
 
 def _checkpoint(identity: str) -> str:
     return f"checkpoints/{identity}.zip"
+
+
+def _epochs(identity: str) -> str:
+    return f"checkpoints/{identity}.epochs"
