@@ -26,7 +26,7 @@ def calibrate(learner: Learner, source: Source, dev: Examples) -> None:
     """
 
     def likeliest(output: Output) -> Tensor:
-        return torch.stack(output.logits.softmax(dim=1)[:, 1:].max(dim=1), dim=1)
+        return torch.stack(learner.detector.final_logits(output).softmax(dim=1)[:, 1:].max(dim=1), dim=1)
 
     if len(dev) < _LEAST_ROWS:
         return

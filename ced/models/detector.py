@@ -1,6 +1,6 @@
 """The trainable part: from a batch of inputs, one row per span, to logits and span representations."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -89,6 +89,8 @@ class SpanDetector(nn.Module):
         self.register_buffer("standardisation", None)
         self.register_buffer("silenced", None)
         self.register_module("kernel", None)
+        # A method's own logits for prediction. This is code, so it is not stored.
+        self.rescore: Callable[[Output], Tensor] | None = None
 
     def forward(self, inputs: Tensor, is_vectors: bool = False) -> Output:
         """Score a batch. With `is_vectors`, it holds span vectors, whatever this detector otherwise reads."""
@@ -153,10 +155,17 @@ class SpanDetector(nn.Module):
         """The class of each row. By the logits, it is an event exactly when some type's is above 0."""
         return self.preferences(output).argmax(dim=1)
 
+    def final_logits(self, output: Output) -> Tensor:
+        """The logits that predictions and their scores come from."""
+        if self.rescore is None:
+            return output.logits
+        logits = self.rescore(output)
+        return logits if self.silenced is None else logits.index_fill(1, self.silenced, -torch.inf)
+
     def preferences(self, output: Output) -> Tensor:
         """Return [rows, classes], where a row's highest wins: the logits, or nearness to the class means."""
         if self.class_means is None:
-            return output.logits
+            return self.final_logits(output)
         distances = self.class_means.square().sum(dim=1) - 2 * output.hidden @ self.class_means.T
         # A class with no example has no mean.
         return -distances.nan_to_num(nan=torch.inf)

@@ -39,6 +39,7 @@ class TunedDetector(SpanDetector):
             head = SpanDetector(2 * self._encoder.width, self._head).to(self.classifier.device)
         own = set(self.parameter_groups().encoder)
         head.restore({name: weight for name, weight in self.state_dict().items() if name not in own})
+        head.rescore = self.rescore
         return head
 
     @torch.no_grad()
