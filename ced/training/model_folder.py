@@ -16,6 +16,7 @@ from ced.data.conventions import Conventions
 from ced.errors import DamagedFile
 from ced.files import Folder, Json, write_bytes
 from ced.manifests import Record, parse_record, write_checked
+from ced.methods.custom.prediction import refuse_without_code
 from ced.methods.learner import Learner
 from ced.models.detector import SpanDetector
 from ced.models.encoder_spec import EncoderSpec
@@ -99,6 +100,7 @@ def load_model(folder: Path, detector: SpanDetector) -> Learner:
         else:
             learner.state.setdefault(owner, {})[key] = tensor
     migrate.model_state(manifest.format, weights, learner)
+    refuse_without_code(learner)
     return learner
 
 

@@ -21,6 +21,7 @@ from ced.files import Json
 from ced.host import package_version
 from ced.methods.backbones import Backbone
 from ced.methods.confidence import calibrate
+from ced.methods.custom.prediction import use_own_logits
 from ced.models.source import Source
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
@@ -122,6 +123,7 @@ class _Run:
         else:
             self.learner = new_learner(backbone, plan.settings)
         self.learner.detector.to(backbone.device)
+        use_own_logits(self.learner, plan.settings, self.own_method)
         self.accelerator.wait_for_everyone()  # Rank 0 is about to delete the checkpoint that all have read.
 
     @property

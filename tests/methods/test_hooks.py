@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 import ced
+from ced.training.step import Step
 from tests.mini import GROUPS, TRIGGERS
 from tests.support import read_json, read_lines, same_weights, weights
 
@@ -192,7 +193,7 @@ def test_a_model_of_a_class_learns_further_once_the_class_is_named_again(train, 
             self.state["tasks"] = self.state.get("tasks", torch.tensor(0)) + 1
 
     run = train(Counting, SHORT)
-    with pytest.raises(ced.UserError, match="Name it again"):
+    with pytest.raises(ced.UserError, match="name it again"):
         ced.learn(run, corpus, out=tmp_path / "model")
     ced.learn(run, corpus, {"method": Counting}, out=tmp_path / "model")
     assert state_of(tmp_path)["own/state/tasks"] == 3
@@ -221,3 +222,25 @@ def test_parameters_train_rightly_whatever_the_layout_of_their_gradients(train, 
     for name in ("summed", "transposed", "left", "right"):
         direction = signs.abs() if name == "summed" else signs
         torch.testing.assert_close(state[f"own/parameter/{name}"], distance * direction)
+
+
+def test_after_step_sees_and_sets_the_weights_after_each_step_of_both_stages(train, monkeypatch):
+    steps, seen = [], []
+
+    def step(self, batches, real=Step.__call__):
+        steps.append(self._gradients._detector.training)
+        return real(self, batches)
+
+    class Zeroing(ced.Method):
+        base = "eeil"
+
+        def after_step(self, task):
+            seen.append(bool(task.parameters["trunk.0.bias"].any()))
+            task.set_weights({"trunk.0.bias": 0 * task.parameters["trunk.0.bias"]})
+            task.exemplars()  # These rows have no dropout, but the next step must.
+
+    monkeypatch.setattr(Step, "__call__", step)
+    run = train(Zeroing, SHORT)
+    assert seen == steps == [True] * len(steps)
+    assert any("loss/balanced" in row for row in read_lines(run / "history.jsonl"))
+    assert not weights(run)["trunk.0.bias"].any()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
-HOOKS = ("begin_task", "losses", "replay_losses", "end_task")
+HOOKS = ("begin_task", "losses", "replay_losses", "after_step", "end_task", "predict_logits")
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -47,8 +47,18 @@ class Method:
         """The same on replayed rows. They are added to the replay loss, which is logged as `r`."""
         return {}
 
+    def after_step(self, task: Task) -> None:
+        """The optimizer has taken a step, and `task.parameters` are the weights after it."""
+
     def end_task(self, task: Task) -> None:
         """The detector has been trained on this task, and the new types have their exemplars."""
+
+    def predict_logits(self, rows: Rows) -> Tensor:
+        """The logits to predict with once a task has ended, in the shape of `rows.logits`.
+
+        An instance of its own is asked, which has only `state` and `options`.
+        """
+        return rows.logits
 
 
 class ObjectiveMark(NamedTuple):
@@ -122,6 +132,10 @@ def hooks_of(part: type) -> frozenset[str]:
     return vars(part)["__abstractmethods__"]
 
 
+def defines(method: type[Method], hook: str) -> bool:
+    return getattr(method, hook) is not getattr(Method, hook, None)
+
+
 def has_hooks(method: type[Method]) -> bool:
-    overrides = any(getattr(method, hook) is not getattr(Method, hook) for hook in HOOKS)
+    overrides = any(defines(method, hook) for hook in HOOKS)
     return overrides or bool(objectives_of(method)) or issubclass(method, tuple(PARTS))

@@ -11,7 +11,8 @@ from ced.methods.composed import ComposedStrategy
 from ced.methods.context import TaskContext
 from ced.methods.contract import NEW, REPLAY, Objective, Stage, Term, Terms, View
 from ced.methods.custom.hooks import MethodRunner
-from ced.methods.custom.method import Method, objectives_of
+from ced.methods.custom.method import defines, objectives_of
+from ced.methods.custom.prediction import record_own_logits
 from ced.methods.custom.viewing import Views
 from ced.methods.losses import Loss
 
@@ -25,9 +26,12 @@ class CustomStrategy:
         self._context, self._method, self._views = context, method, Views(context)
         marks = objectives_of(method.kind)
         on_replay = [name for name, mark in marks.items() if mark.rows == REPLAY]
-        on_replay += ["replay_losses"] * (method.kind.replay_losses is not Method.replay_losses)
+        on_replay += ["replay_losses"] * defines(method.kind, "replay_losses")
         if on_replay and not context.settings.replays:
             raise method.error(f"it has {on_replay[0]}, but memory.size is 0. Keep some exemplars.")
+        if defines(method.kind, "predict_logits") and context.settings.rebalance.kind == "class_means":
+            raise method.error("predict_logits and iCaRL's means would both decide. Set rebalance.kind=none.")
+        context.learner.detector.rescore = None
         self._call("begin_task")
         self._base = ComposedStrategy(context, for_hooks=True)
         self._parameters = method.parameters()
@@ -42,20 +46,33 @@ class CustomStrategy:
                 terms = partial(self._own, name, batch)
                 objectives.append(Objective(name, batch, terms, mark.sharpness_aware, may_skip_trunk=True))
         parameters = {_STATE + name: parameter for name, parameter in self._parameters.items()}
-        self.stage = replace(stage, objectives=objectives, parameters=parameters, is_static=False)
+        self.stage = self._hooked(
+            replace(stage, objectives=objectives, parameters=parameters, is_static=False)
+        )
 
     def prepare_to_predict(self) -> None:
         self._base.prepare_to_predict()
 
     def remember(self) -> Stage | None:
-        return self._base.remember()
+        further = self._base.remember()
+        return further and self._hooked(further)
 
     def end(self) -> None:
         self._base.end()
         self._call("end_task")
         self._method.store()
+        record_own_logits(self._context.learner, self._context.settings, self._method.kind)
         if self._context.old_types:
             self._method.warn_of_idle_parts()
+
+    def _hooked(self, stage: Stage) -> Stage:
+        return (
+            replace(stage, after_step=self._after_step) if defines(self._method.kind, "after_step") else stage
+        )
+
+    def _after_step(self) -> None:
+        self._method.call("after_step", self._views.task())
+        self._context.learner.detector.train()  # Rows that the hook asked for were without dropout.
 
     def _call(self, hook: str) -> None:
         with self._context.randomness.as_default(hook, self._context.backbone.device):

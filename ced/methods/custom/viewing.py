@@ -1,7 +1,7 @@
 """From a task's context to the `Task` and `Rows` that hooks are shown."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -35,7 +35,7 @@ class Views:
             mentions=self._mentions,
             exemplars=self._exemplars,
             parameters=self._copied_weights(),
-            settings=MappingProxyType(context.settings.flat()),
+            settings=self._settings,
             batches=self._batches,
             forward=self._forward_now,
             set_weights=self._set_weights,
@@ -52,6 +52,10 @@ class Views:
     def in_step(self, output: Output, batch: Batch, parameters: Mapping[str, Tensor], run: Run) -> Rows:
         spans = None if batch.corpus_rows is None else self._context.backbone.spans(batch.corpus_rows.numpy())
         return self._rows(output, batch, spans, parameters, partial(self._forward, parameters, run))
+
+    @cached_property
+    def _settings(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._context.settings.flat())
 
     def _rows(
         self,

@@ -67,7 +67,7 @@ class Exemplars(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """A task that begins or ends. Its rows have no dropout, and only `forward` has gradients."""
+    """A task, between its steps. Its rows have no dropout, and only `forward` has gradients."""
 
     old_types: tuple[str, ...]
     new_types: tuple[str, ...]

@@ -21,6 +21,7 @@ from ced.data.corpus import Corpus
 from ced.files import Json, read_text
 from ced.methods.custom.definition import MethodDefinition
 from ced.methods.custom.method import has_hooks, parts_in_use
+from ced.methods.custom.prediction import use_own_logits
 from ced.training.artifacts import events_by_sentence
 from ced.training.model_folder import load_model
 from ced.training.opening import open_backbone
@@ -34,7 +35,9 @@ from ced.training.verify.muted import muted
 _DEV_TYPES = [name for index, group in enumerate(mini.GROUPS) for name in group * 6 * 3**index]
 _MIN_SCORE = 75
 _CHANGES = "changes the result"
-_NO_EFFECT = "its code has no effect on the weights. See that its losses have gradients, and its parts act."
+_NO_EFFECT = (
+    "its code changes no weight or prediction. See that its losses have gradients, and its parts act."
+)
 
 
 def run_checks(entries: Entries) -> dict[str, str | None]:
@@ -79,7 +82,7 @@ def run_checks(entries: Entries) -> dict[str, str | None]:
         with logging_at(logging.ERROR):  # A muted method's warnings would be false.
             # A method may begin to act only late in a task.
             pairs = ((unbroken, short), (converged, long))
-            is_idle = all(_same_weights(folder, run(_muted(plan, method))) for folder, plan in pairs)
+            is_idle = all(_same_result(folder, run(_muted(plan, method))) for folder, plan in pairs)
         return faults | {_CHANGES: _NO_EFFECT if is_idle else None}
 
 
@@ -99,8 +102,9 @@ def _same_settings(method: MethodDefinition) -> str | None:
     return f"it has no hook, and the settings of {method.base}."
 
 
-def _same_weights(*runs: RunFolder) -> bool:
-    return len({(run.model / "weights.safetensors").read_bytes() for run in runs}) == 1
+def _same_result(*runs: RunFolder) -> bool:
+    files = ("model/weights.safetensors", "predictions.jsonl")
+    return all(len({(run.path / file).read_bytes() for run in runs}) == 1 for file in files)
 
 
 def _unlearnt(result: Json) -> str | None:
@@ -133,6 +137,7 @@ def _changed_by_loading(plan: RunPlan, corpus: Corpus, run: RunFolder) -> str | 
     learner = load_model(run.model, backbone.stored_detector(plan.settings))
     source = backbone.source(learner)
     learner.detector.to(source.device)
+    use_own_logits(learner, plan.settings, plan.method.load() if plan.method else None)
     now = [json.dumps(line) for line in events_by_sentence(learner, corpus, source)]
     if now == read_text(run.path / "predictions.jsonl").splitlines():
         return None

@@ -1,21 +1,21 @@
-"""A method whose code runs, and draws the same random numbers, but has no effect on the weights."""
+"""A method whose code runs, and draws the same random numbers, but has no effect on the result."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
 from typing import Any
 
-from ced.methods.custom.method import Method, objectives_of
+from ced.methods.custom.method import Method, defines, objectives_of
 from ced.methods.custom.views import Rows
 
 
 def muted(method: type[Method]) -> type[Method]:
     """The caller puts the base's parts in place of the method's own."""
     on_rows = ("losses", "replay_losses", *objectives_of(method))
-    overridden = [name for name in on_rows if getattr(method, name) is not getattr(Method, name, None)]
-    hooks = {name: _without_gradients(getattr(method, name)) for name in overridden}
-    hooks |= {name: _without_setting_weights(getattr(method, name)) for name in ("begin_task", "end_task")}
-    return type(method.__name__, (method,), hooks)
+    mutes = dict.fromkeys(on_rows, _without_gradients)
+    mutes |= dict.fromkeys(("begin_task", "after_step", "end_task"), _without_setting_weights)
+    hooks = {name: mute(getattr(method, name)) for name, mute in mutes.items() if defines(method, name)}
+    return type(method.__name__, (method,), hooks | {"predict_logits": Method.predict_logits})
 
 
 def _without_gradients(hook: Callable[..., Any]) -> Callable[..., Any]:
