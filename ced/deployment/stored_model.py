@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from ced.config.entries import Entries, read_overrides
-from ced.config.keys import OPTIONS
+from ced.config.entries import Entries, Entry, read_overrides
+from ced.config.keys import OPTIONS, is_custom, names_file
 from ced.config.resolve import require_known, resolve
 from ced.config.schema import DataSettings, Settings
 from ced.config.validation import require_within_limits
@@ -24,6 +24,8 @@ from ced.data.splits import read_splits
 from ced.deployment.export_folder import EXPORT_MANIFEST
 from ced.errors import UserError
 from ced.methods.backbones import Backbone, new_backbone
+from ced.methods.custom.definition import MethodDefinition, find_method, from_preset
+from ced.methods.custom.prediction import use_own_logits
 from ced.methods.learner import Learner
 from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.model_folder import FILES, MANIFEST, ModelManifest, load_model, read_manifest
@@ -38,13 +40,35 @@ class StoredModel:
     settings: Settings
     encoder: EncoderSpec
     manifest: ModelManifest
+    # The `method` that the user gave to this command.
+    named_method: Entry | None = None
 
-    def load(self, device: torch.device, corpus: Corpus | None = None) -> tuple[Learner, Backbone]:
+    def load(
+        self, device: torch.device, corpus: Corpus | None = None, predicts: bool = True
+    ) -> tuple[Learner, Backbone]:
         """Load the learner, and build a backbone for it on the corpus, if there is one."""
         backbone = new_backbone(self.encoder, self.settings, device, corpus or unlabelled_corpus([]))
         learner = load_model(self.folder, backbone.stored_detector(self.settings))
         learner.detector.to(device)
+        if self.named_method or (predicts and learner.detector.rescore):
+            method = self.find_method()
+            use_own_logits(learner, self.settings, method.load() if method else None)
         return learner, backbone
+
+    def find_method(self) -> MethodDefinition | None:
+        """The model's method. A user's file runs only if it is named again, never from a stored path."""
+        method, given = self.settings.method, self.named_method
+        if not is_custom(method):
+            if given and str(given) != method:
+                raise UserError(f"{given.origin}: the model keeps the method that trained it, {method}.")
+            return from_preset(method)
+        if not (given and is_custom(str(given))):
+            how = f"as method={method}" if names_file(method) else f"by giving the {method} as `method`"
+            raise UserError(
+                "this needs the code of the method that trained the model, which is run only if you ask. "
+                f"If you trust it, name it again, {how}."
+            )
+        return find_method({"method": given})
 
 
 def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> StoredModel:
@@ -73,7 +97,7 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     require_within_limits(overrides, settings)
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()
-    return StoredModel(folder, settings, encoder, manifest)
+    return StoredModel(folder, settings, encoder, manifest, overrides.get("method"))
 
 
 def require_same_reading(conventions: Conventions, settings: Settings) -> None:

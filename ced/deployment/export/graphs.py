@@ -16,6 +16,9 @@ from ced.models.detector import SpanDetector
 from ced.models.encoder import Encoder
 
 _OPSET = 21
+# What to blame if a graph cannot be written, and the way out.
+_ENCODER = ("this encoder", "train one on an encoder such as BERT or RoBERTa")
+_OWN_LOGITS = ("the method's predict_logits", "write that hook with plain tensor operations")
 
 
 class _Encoder(nn.Module):
@@ -46,7 +49,8 @@ class _Head(nn.Module):
             beside = states[around][:, :, -self._layer_width :].flatten(1)
             halves = torch.cat([halves, torch.stack([beside, beside], dim=1)], dim=2)
         output = detector.completed(detector.score_in_sentence(halves.flatten(1), states))
-        return (output.logits, *([] if detector.class_means is None else [detector.preferences(output)]))
+        logits = detector.final_logits(output)
+        return (logits, *([] if detector.class_means is None else [detector.preferences(output)]))
 
 
 @torch.no_grad()
@@ -62,9 +66,10 @@ def graphs(encoder: Encoder, detector: SpanDetector) -> tuple[onnx.ModelProto, o
     inputs = {"pieces": pieces} | ({"mask": torch.ones_like(pieces)} if pads else {})
     ends = torch.tensor([[1, 1], [2, 3], [4, 4]])
     head = _Head(detector, encoder.width // len(encoder.layers)).eval()
+    spans = {"states": first(pieces)[0], "ends": ends, "around": ends + 1}
     return (
         _graph(first, inputs, varying=(0, 1)),
-        _graph(head, {"states": first(pieces)[0], "ends": ends, "around": ends + 1}, varying=(0,)),
+        _graph(head, spans, varying=(0,), culprit=_OWN_LOGITS if detector.rescore else _ENCODER),
     )
 
 
@@ -77,7 +82,12 @@ def _fold_standardisation(detector: SpanDetector) -> None:
         detector.standardisation = None
 
 
-def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: tuple[int, ...]) -> onnx.ModelProto:
+def _graph(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    varying: tuple[int, ...],
+    culprit: tuple[str, str] = _ENCODER,
+) -> onnx.ModelProto:
     try:
         with _quietly():
             program = torch.onnx.export(
@@ -91,8 +101,8 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], varying: tuple[int, ...
             )
     except torch.onnx.OnnxExporterError as error:
         raise UserError(
-            f"torch cannot write this encoder as ONNX ({first_line(error.__cause__ or error):.200}). "
-            "Use the model as it is, or train one on an encoder such as BERT or RoBERTa."
+            f"torch cannot write {culprit[0]} as ONNX ({first_line(error.__cause__ or error):.200}). "
+            f"Use the model as it is, or {culprit[1]}."
         ) from None
     assert program is not None
     model = program.model_proto

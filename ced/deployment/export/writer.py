@@ -27,7 +27,7 @@ from ced.models.encoder import Encoder
 
 logger = logging.getLogger(__name__)
 
-_CHANGEABLE = ("encoder.name", "data.candidates")
+_CHANGEABLE = ("encoder.name", "data.candidates", "method")
 _AS_EXPORTED = {"encoder.precision": "float32", "train.device": "cpu"}
 _SENTENCES_COMPARED = 300
 _MIN_SHARE_KEPT = 0.9

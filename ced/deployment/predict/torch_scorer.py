@@ -18,7 +18,7 @@ from ced.models.detector import Output
 from ced.models.hardware import choose_device
 from ced.models.source import infer
 
-CHANGEABLE = ("encoder.name", "encoder.precision", "train.device", "data.candidates")
+CHANGEABLE = ("encoder.name", "encoder.precision", "train.device", "data.candidates", "method")
 _THREADS_PER_GPU = 32
 
 
@@ -35,7 +35,8 @@ class TorchScorer:
         by_means = detector.class_means is not None
 
         def keep(output: Output) -> torch.Tensor:
-            return torch.stack([output.logits, *([detector.preferences(output)] if by_means else [])], dim=1)
+            logits = detector.final_logits(output)
+            return torch.stack([logits, *([detector.preferences(output)] if by_means else [])], dim=1)
 
         found = infer(detector, self._read(corpus).passes(np.arange(rows)), rows, keep).cpu().numpy()
         return found[:, 0], found[:, 1] if by_means else None

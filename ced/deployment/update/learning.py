@@ -10,7 +10,7 @@ import numpy as np
 from accelerate import Accelerator
 
 from ced.config.entries import Entries
-from ced.config.keys import is_custom, names_file
+from ced.config.keys import is_custom
 from ced.config.schema import Settings
 from ced.data.corpus import NA, Corpus, name_some
 from ced.data.sentence import Sentence
@@ -23,7 +23,7 @@ from ced.errors import TrainingError, UserError
 from ced.files import Json
 from ced.methods.backbones import Backbone
 from ced.methods.confidence import calibrate
-from ced.methods.custom.definition import MethodDefinition, find_method, from_preset
+from ced.methods.custom.definition import MethodDefinition
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import Change, OwnLabelsCheck
 from ced.training.accelerator import accelerated
@@ -54,7 +54,9 @@ def learn(
     require_new(out, stored.folder)
     if not (corpus_path or background):
         raise UserError("there is nothing to learn from. Give a corpus, or --background with a text.")
-    manifest, method = stored.manifest, _own_method(stored, overrides)
+    manifest, method = stored.manifest, stored.find_method()
+    if method and method.mistake:
+        logger.warning("%s", method.mistake)
     # A task that follows a run's protocol is learnt as the method would learn it there.
     is_update = bool(corpus_path) and "tasks.groups" not in overrides
 
@@ -169,22 +171,6 @@ def _require_learnable(
         raise UserError(f"train.epochs cannot be '0': {settings.method} would learn nothing.")
     if not (settings.replays or settings.loss.distillation != "none" or method or settings.keeps_background):
         logger.warning("%s keeps nothing of its old types, and will forget them.", settings.method)
-
-
-def _own_method(stored: StoredModel, overrides: Entries) -> MethodDefinition | None:
-    """Find the model's method. A user's file runs only if it is named again, never from a stored path."""
-    method, given = stored.settings.method, overrides.get("method")
-    if not is_custom(method):
-        if given and str(given) != method:
-            raise UserError(f"{given.origin}: the model goes on with the method that trained it, {method}.")
-        return from_preset(method)
-    if not (given and is_custom(str(given))):
-        how = f"as method={method}" if names_file(method) else f"by giving ced.learn the {method} as `method`"
-        raise UserError(f"the model was trained by a method of your own. Name it again, {how}.")
-    definition = find_method(overrides)
-    if definition and definition.mistake:
-        logger.warning("%s", definition.mistake)
-    return definition
 
 
 def _fitted_to_dev(settings: Settings, corpus: Corpus, known: Sequence[str]) -> Settings:

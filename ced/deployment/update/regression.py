@@ -25,7 +25,7 @@ from ced.models.source import ROWS_PER_PASS, infer
 
 logger = logging.getLogger(__name__)
 
-_SHARED_KEYS = ("encoder.name", "train.device", "data.candidates")
+_SHARED_KEYS = ("encoder.name", "train.device", "data.candidates", "method")
 
 _SPANS = 4096
 # Training on new text moves about a tenth of the predictions, for better or worse.

@@ -37,7 +37,7 @@ def edit_types(
             "a model is never changed in place. Give --out together with --rename, --merge or --remove."
         )
     stored = open_model(model, overrides, _CHANGEABLE)
-    learner, _ = stored.load(torch.device("cpu"))
+    learner, _ = stored.load(torch.device("cpu"), predicts=False)
     if out is not None:
         labels = learner.conventions.labels_by_type(learner.types)
         with_insides = learner.conventions.labels_by_type(learner.types, with_insides=True)
