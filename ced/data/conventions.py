@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -109,5 +109,7 @@ def _phrases(corpus: Corpus, rows: np.ndarray, by_character: bool) -> set[tuple[
     return {phrase for text in triggers if len(phrase := _lower_words(text, by_character)) > 1}
 
 
+# Every task of every trial in a sweep splits the same triggers.
+@lru_cache(maxsize=2**15)
 def _lower_words(text: str, by_character: bool) -> tuple[str, ...]:
     return tuple(word.casefold() for _, words in sentences_of(text, by_character) for word in words)

@@ -51,7 +51,7 @@ class Corpus:
 
     def classes(self, new_types: Sequence[str], known: Sequence[str] = ()) -> tuple[str, ...]:
         """The classes that a task opens: its types, and the inside of each that has a longer trigger."""
-        train = self.rows["train"]
+        train = slice(self.rows["train"].start, self.rows["train"].stop)
         longer = {self.types[label - 1] for label in np.unique(self.labels[train][self.is_inside[train]])}
         insides = (name + INSIDE for name in (*known, *new_types) if name in longer)
         return (*new_types, *(name for name in insides if name not in known))

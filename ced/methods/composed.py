@@ -92,9 +92,9 @@ class ComposedStrategy:
         if context.old_types and self._needs_teacher(NEW):
             # In half precision: after the feature table, this is the one thing that grows with the corpus.
             passes, with_hidden = context.source.passes(examples.rows), NEW in self._distillation.hidden_for
-            targets = record_targets(
-                context.learner.detector, passes, len(examples), with_hidden, torch.float16
-            )
+            with context.autocast():
+                teacher = context.learner.detector
+                targets = record_targets(teacher, passes, len(examples), with_hidden, torch.float16)
             if self._distillation.relabels_na:
                 overrule(targets, examples, context.task.certain)
         return NewRows(context.source, examples, targets, self._for_hooks)
@@ -111,7 +111,7 @@ class ComposedStrategy:
                 context.learner, generator, context.settings, context.randomness, self._rebalancer.held_out
             )
         if self._needs_teacher(REPLAY):
-            replay.ask_teacher(with_hidden=REPLAY in self._distillation.hidden_for)
+            replay.ask_teacher(REPLAY in self._distillation.hidden_for, context.autocast)
         return replay
 
     def _needs_teacher(self, batch: str) -> bool:

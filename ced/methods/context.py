@@ -1,6 +1,7 @@
 """What every part of a method may look at during one task."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from ced.methods.custom.hooks import MethodRunner
 from ced.methods.learner import Learner
 from ced.methods.samplers import TableSampler
 from ced.models.detector import Output
+from ced.models.hardware import uses_bfloat16
 from ced.models.source import ROWS_PER_PASS, Source, infer
 from ced.randomness import Randomness
 
@@ -48,6 +50,12 @@ class TaskContext:
         return {
             name: self.learner.exemplars[name] for name in self.class_of if name in self.learner.exemplars
         }
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """Run the detector in the precision in which it trains, as the teacher and each epoch's score do."""
+        device = self.backbone.device
+        is_on = uses_bfloat16(self.settings.train.precision, device)
+        return torch.autocast(device.type, dtype=torch.bfloat16) if is_on else nullcontext()
 
     def mention_rows(self, name: str) -> np.ndarray:
         return self.task.train.rows[self.task.train.labels == self.class_of[name]]

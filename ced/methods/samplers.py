@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -33,7 +33,10 @@ class NewRows:
         labels = send(torch.from_numpy(self.examples.labels[chosen]), self.source.device)
         rows = self.examples.rows[chosen]
         numbers = torch.from_numpy(rows) if self.names_rows else None
-        batch = Batch(self.source.inputs(rows), labels, corpus_rows=numbers)
+        return self.taught(Batch(self.source.inputs(rows), labels, corpus_rows=numbers), positions)
+
+    def taught(self, batch: Batch, positions: Tensor) -> Batch:
+        """The batch of these positions, with the teacher's outputs if the method needs them."""
         return self.targets.added_to(batch, positions) if self.targets else batch
 
 
@@ -81,26 +84,33 @@ class SpanSampler(TaskSampler):
         return order.split(self._batch_size)
 
     def draw(self, positions: Tensor) -> Batches:
-        (batches,) = self._draw_together([positions])
-        return batches
+        return self.joined([positions])
 
     def draw_each(self, steps: Sequence[Tensor]) -> Iterator[Batches]:
+        for some in self.draws(steps):
+            yield from by_step(self.joined(some), some)
+
+    def draws(self, steps: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
         """For a GPU, many steps are drawn at once: one draw takes the host longer than a step takes it."""
         rows = self._batch_size + (self._replay.rows_per_step if self._replay else 0)
         count = 1 if self._new.source.device.type == "cpu" else max(1, _ROWS_PER_DEVICE_DRAW // rows)
-        for start in range(0, len(steps), count):
-            yield from self._draw_together(steps[start : start + count])
+        return (steps[start : start + count] for start in range(0, len(steps), count))
 
-    def _draw_together(self, steps: Sequence[Tensor]) -> list[Batches]:
-        new = self._new.batch(torch.cat(list(steps)))
-        if self._thins:
+    def joined(self, steps: Sequence[Tensor], drawn: Batch | None = None) -> Batches:
+        """These steps' batches, end to end. `drawn` has their new rows, if another trial has drawn them."""
+        positions = torch.cat(list(steps))
+        new = self._new.taught(drawn, positions) if drawn else self._new.batch(positions)
+        if self._thins and not drawn:
             stands_for = len(self._negatives) / self._drawn_negatives
             new = new._replace(sample_weight=torch.where(new.labels == NA, stands_for, 1.0))
-        parts = {NEW: new.split([len(positions) for positions in steps])}
-        if self._replay:
-            replayed = self._replayed(self._replay, len(steps))
-            parts[REPLAY] = replayed.split([len(replayed.labels) // len(steps)] * len(steps))
-        return [dict(zip(parts, batches, strict=True)) for batches in zip(*parts.values(), strict=True)]
+        return {NEW: new} | ({REPLAY: self._replayed(self._replay, len(steps))} if self._replay else {})
+
+    @property
+    def outline(self) -> Hashable:
+        """What two samplers of the same new rows must share for their batches to have one shape and share."""
+        if isinstance(self._replay, FrequencyReplay):
+            return self._replay.rows_per_epoch, self._replay.mean_weight, self._replay.weight_of_na
+        return self._replay and self._replay.rows_per_step
 
     def _replayed(self, replay: AnyReplay, steps: int) -> Batch:
         return replay.draw(steps)
@@ -114,6 +124,14 @@ class SpanSampler(TaskSampler):
 
     def events_and_negatives(self) -> tuple[float, float]:
         return len(self._events), len(self._negatives)
+
+
+def by_step(joined: Batches, steps: Sequence[Tensor]) -> Iterator[Batches]:
+    """Cut what `SpanSampler.joined` has drawn into each step's batches."""
+    parts = {NEW: joined[NEW].split([len(positions) for positions in steps])}
+    if replayed := joined.get(REPLAY):
+        parts[REPLAY] = replayed.split([len(replayed.labels) // len(steps)] * len(steps))
+    return (dict(zip(parts, batches, strict=True)) for batches in zip(*parts.values(), strict=True))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The teacher's outputs. They are taken before a task begins, so no copy of it is kept or run in training."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from ced.methods.contract import Batch
 from ced.models.detector import NEVER, Output, SpanDetector
 from ced.models.hardware import send
 from ced.models.source import infer
+
+# Opens a block in which the detector computes in the precision of its training.
+Autocast = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)

@@ -43,12 +43,16 @@ class ParameterGroups(NamedTuple):
 
 
 class Dropout(nn.Dropout):
-    """A faster dropout for the CPU: thresholding uniform noise takes a third of torch's time."""
+    """Unlike torch's, this draws the same masks under `torch.vmap` as without."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not (self.training and inputs.is_cpu):
-            return super().forward(inputs)
-        return inputs * torch.rand(inputs.shape).ge_(self.p).div_(1 - self.p).to(inputs.dtype)
+        if not (self.training and self.p):
+            return inputs
+        if inputs.is_cpu:  # There, thresholding uniform noise takes a third of `bernoulli_`'s time.
+            kept = torch.rand(inputs.shape).ge_(self.p)
+        else:
+            kept = torch.empty(inputs.shape, dtype=inputs.dtype, device=inputs.device).bernoulli_(1 - self.p)
+        return inputs * kept.div_(1 - self.p).to(inputs.dtype)
 
 
 def layers(sizes: Sequence[int], dropout: float | None = None) -> nn.Sequential:

@@ -18,7 +18,7 @@ Weights = Mapping[str, Tensor]
 
 class Hyperparameters(NamedTuple):
     # SAM's radius.
-    rho: float
+    rho: float | Tensor
     # Each objective's fixed weight. None where a combiner will weigh the gradients, which must stay apart.
     objective_weights: Mapping[str, float] | None
 
@@ -32,8 +32,11 @@ class Gradients(NamedTuple):
 class GradientFunction:
     """`gradients(weights, batches, hyperparameters)` for one stage. A call changes none of its arguments.
 
-    The plain step, several ranks and the CUDA graph all wrap this one function.
+    The plain step, several ranks, the CUDA graph and a stack of trials all wrap this one function.
     """
+
+    # The dimensions that precede each weight's own: none, or that of a stack's members.
+    members: tuple[int, ...] = ()
 
     def __init__(self, detector: SpanDetector, stage: Stage, sam_mode: str, accelerator: Accelerator):
         self._detector, self._stage, self._sam_mode = detector, stage, sam_mode
@@ -67,7 +70,7 @@ class GradientFunction:
             found |= at(perturb(ascent), [objective], summed)
         return Gradients(found | at(theta, [o for o in objectives if not o.sharpness_aware], summed), terms)
 
-    def _points(self, weights: Weights, rho: float) -> tuple[Weights, Callable[[Gradient], Weights]]:
+    def _points(self, weights: Weights, rho: float | Tensor) -> tuple[Weights, Callable[[Gradient], Weights]]:
         """Return the weights as leaves to differentiate at, and SAM's way from them to a nearby point."""
         return weights, partial(perturbed, weights, rho=rho)
 
@@ -82,13 +85,10 @@ class GradientFunction:
         for objective in objectives:
             batch, terms, scaled = batches[objective.batch], objective.terms(view), []
             # Do not scale terms that are only logged.
+            factors = [None if term.is_only_logged else batch.loss_scale for term in terms.values()]
+            weighted = zip(terms.values(), factors, strict=True)
             means = self._ranks.means(
-                [
-                    term.loss.reweighted(
-                        batch.sample_weight, None if term.is_only_logged else batch.loss_scale
-                    )
-                    for term in terms.values()
-                ]
+                [term.loss.reweighted(batch.sample_weight, by) for term, by in weighted]
             )
             for (name, term), mean in zip(terms.items(), means, strict=True):
                 values[self._log_key(name, objective)] = mean.detach()

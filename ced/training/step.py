@@ -35,10 +35,13 @@ class Step:
         optimizer: torch.optim.Optimizer,
         settings: Settings,
         accelerator: Accelerator,
+        gradients: GradientFunction | None = None,
+        rho: Tensor | None = None,
     ):
-        self._stage, self._optimizer, self._rho = stage, optimizer, settings.sam.rho
-        self._ranks = Ranks(accelerator)
-        self._gradients = self.gradient_function(detector, stage, settings.sam.mode, accelerator)
+        """A stack of trials brings its own `gradients`, and a `rho` for each member."""
+        self._stage, self._optimizer, self._ranks = stage, optimizer, Ranks(accelerator)
+        self._rho = settings.sam.rho if rho is None else rho
+        self._gradients = gradients or self.gradient_function(detector, stage, settings.sam.mode, accelerator)
         self._theta = self._gradients.parameters
         # A combiner looks only at the layers that all the objectives share.
         groups = detector.parameter_groups()

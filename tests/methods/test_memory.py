@@ -135,3 +135,20 @@ def test_a_summary_has_no_component_that_copies_a_mention():
     summary = fit_mixture(rows, 4, summarises=True)
     assert copies(fit_mixture(rows, 4)) > copies(summary) == 0
     assert len(summary.weights) > 1
+
+
+def test_a_draw_of_several_steps_is_that_of_each_in_turn():
+    one, several = (CyclicSampler(3, range(2, 9), 4, seeded()) for _ in range(2))
+    in_turn = torch.cat([one.sample() for _ in range(9)], dim=1)
+    assert torch.equal(torch.cat([several.sample(4), several.sample(5)], dim=1), in_turn)
+
+
+def test_a_kept_mixture_serves_only_the_same_rows_and_components(monkeypatch):
+    rows = torch.randn(40, 3, generator=seeded()) + 7
+    first = fit_mixture(rows, 2)
+    expected = first.means.clone()
+    first.means.zero_()
+    assert len(fit_mixture(rows, 3).weights) == 3
+    assert not torch.allclose(fit_mixture(rows + 1, 2).means, expected)
+    monkeypatch.delattr("sklearn.mixture.GaussianMixture")
+    assert torch.equal(fit_mixture(rows.clone(), 2).means, expected)

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ced.training.gpu.device_step import DeviceStep
+from ced.training.flat_step import FlatStep
 
 _READS = {"item", "tolist", "numpy", "cpu", "__bool__", "__float__", "__int__", "__index__", "__array__"}
 _VALUE_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -69,7 +69,7 @@ class Tape(TorchDispatchMode):
 class TapeRecorder:
     """Stands in for `CudaRecorder`."""
 
-    rehearsing, step_class = nullcontext, DeviceStep
+    rehearsing, step_class = nullcontext, FlatStep
 
     def __init__(self):
         self.replays = 0

@@ -11,9 +11,9 @@ from ced.methods.esco import Prototypes
 from ced.models import source as sources
 from ced.models.source import ResidentSource, VectorSource
 from ced.training.accelerator import accelerated
+from ced.training.flat_step import FlatStep
 from ced.training.gpu import capture, cuda_graph
 from ced.training.gpu.capture import CapturedStep
-from ced.training.gpu.device_step import DeviceStep
 from ced.training.optimizer import build_optimizer
 from ced.training.synthetic import (
     Sizes,
@@ -97,14 +97,14 @@ def test_a_capture_that_fails_falls_back_with_a_warning(train, recorder, monkeyp
 
 def with_a_stale_batch(monkeypatch):
     """The recording keeps the rows that it was made with."""
-    real = DeviceStep.__call__
+    real = FlatStep.__call__
 
     def on_a_copy(self, batches, kept={}):  # noqa: B006
         return real(
             self, kept.setdefault(self, {name: capture._copy(batch) for name, batch in batches.items()})
         )
 
-    monkeypatch.setattr(DeviceStep, "__call__", on_a_copy)
+    monkeypatch.setattr(FlatStep, "__call__", on_a_copy)
 
 
 def with_a_lost_update(monkeypatch):
@@ -177,7 +177,7 @@ def taped_steps(case, old_types, steps):
     stage = composed_stage(learner, task, source, settings)
     with accelerated(settings.train) as accelerator:
         optimizer = build_optimizer(learner.detector.train(), settings, {})
-        step, totals = DeviceStep(learner.detector, stage, optimizer, settings, accelerator), EpochTotals(9)
+        step, totals = FlatStep(learner.detector, stage, optimizer, settings, accelerator), EpochTotals(9)
         tapes = []
         for positions in stage.sampler.epoch(torch.Generator())[: 1 + steps]:
             batches = stage.sampler.draw(positions)
@@ -208,7 +208,7 @@ def test_a_step_on_a_device_touches_nothing_on_the_host(name, monkeypatch):
     batches = {name: type(b)._make(t if t is None else t.to(meta) for t in b) for name, b in batches.items()}
     detector = learner.detector.to(meta).train()
     with accelerated(settings.train) as accelerator, Tape() as tape:
-        DeviceStep(detector, stage, torch.optim.SGD(detector.parameters()), settings, accelerator)(batches)
+        FlatStep(detector, stage, torch.optim.SGD(detector.parameters()), settings, accelerator)(batches)
     assert [kernel for kernel, *parts in tape.kernels if not all(t.is_meta for t in tensors(parts))] == []
 
 

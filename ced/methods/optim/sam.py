@@ -14,7 +14,7 @@ def inner_product(first: Gradient, second: Gradient) -> Tensor:
 
 
 @torch.no_grad()
-def perturbed(parameters: Mapping[str, Tensor], gradient: Gradient, rho: float) -> dict[str, Tensor]:
+def perturbed(parameters: Mapping[str, Tensor], gradient: Gradient, rho: float | Tensor) -> dict[str, Tensor]:
     """θ + ρ·g/‖g‖ as new leaves. θ itself is never moved, so there is nothing to restore."""
     scale = rho / (inner_product(gradient, gradient).sqrt() + 1e-12)
     return {

@@ -1,6 +1,7 @@
 """Replay at the true frequencies: an epoch has as many rows of each old type as it had mentions."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ced.methods.contract import Batch
 from ced.methods.learner import Learner
 from ced.methods.replay.generators import BaseGenerator
 from ced.methods.replay.gmm import GaussianMixtures, Mixture
+from ced.methods.teacher import Autocast
 from ced.models.detector import SpanDetector
 from ced.randomness import Randomness
 
@@ -57,16 +59,17 @@ class FrequencyReplay:
         self._labels = torch.tensor(labels).repeat_interleave(sizes).to(device)
         self._boundaries = rows_per_epoch.double().cumsum(dim=0)
         self.rows_per_epoch = round(float(self._boundaries[-1]))
-        self._weight_of_na = ordinary.weight if ordinary and len(ordinary.vectors) else 1
-        unseen = (self._weight_of_na - 1) * ordinary.per_epoch if ordinary else 0
+        self.weight_of_na = ordinary.weight if ordinary and len(ordinary.vectors) else 1
+        unseen = (self.weight_of_na - 1) * ordinary.per_epoch if ordinary else 0
         self.mean_weight = 1 + unseen / float(self._boundaries[-1])
         self._teacher: SpanDetector | None = None
         self._with_hidden = False
         self._undrawn, self.rows_per_step = torch.empty(0, dtype=torch.long), 0
 
-    def ask_teacher(self, with_hidden: bool) -> None:
+    def ask_teacher(self, with_hidden: bool, autocast: Autocast = nullcontext) -> None:
         """Call this before the detector grows. Rows are new at every draw, so it takes a copy."""
         self._teacher, self._with_hidden = deepcopy(self._detector).eval(), with_hidden
+        self._autocast = autocast
 
     def begin_epoch(self, steps: int) -> None:
         """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""
@@ -86,11 +89,12 @@ class FrequencyReplay:
         )
         inputs = means.addcmul_(noise, deviations).flatten(start_dim=1)
         batch = Batch(inputs, self._labels[chosen])
-        if self._weight_of_na != 1:
-            batch = batch._replace(sample_weight=torch.where(batch.labels == NA, self._weight_of_na, 1.0))
+        if self.weight_of_na != 1:
+            batch = batch._replace(sample_weight=torch.where(batch.labels == NA, self.weight_of_na, 1.0))
         if self._teacher is None:
             return batch
-        output = self._teacher(inputs)
+        with self._autocast():
+            output = self._teacher(inputs)
         return batch._replace(
             teacher=output.logits, teacher_hidden=output.hidden if self._with_hidden else None
         )

@@ -1,7 +1,9 @@
 """SharpSeq's generator: a diagonal Gaussian mixture over each type's span vectors."""
 
+import hashlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from sklearn.mixture import GaussianMixture
 
 _MENTIONS_THAT_DOUBLE_COMPONENTS = 600
+# MAVEN's types with a dozen numbers of components. At bert-large's width, these take about 250 MB.
+_KEPT_FITS = 2048
 
 
 class Mixture(NamedTuple):
@@ -24,8 +28,12 @@ class Mixture(NamedTuple):
     def sample(self, count: int, rng: torch.Generator, shares_noise: bool = False) -> Tensor:
         components = torch.multinomial(self.weights, count, replacement=True, generator=rng)
         copies = 2 if shares_noise else 1
-        noise = torch.randn(count, self.means.shape[1] // copies, generator=rng).repeat(1, copies)
-        return self.means[components] + noise * self.variances.sqrt()[components]
+        noise = torch.randn(count, 1, self.means.shape[1] // copies, generator=rng)
+        means, deviations = (
+            part.index_select(0, components).view(count, copies, -1)
+            for part in (self.means, self.variances.sqrt())
+        )
+        return means.addcmul_(noise, deviations).flatten(start_dim=1)
 
 
 class GaussianMixtures(BaseGenerator):
@@ -64,14 +72,31 @@ class GaussianMixtures(BaseGenerator):
 
 
 def fit_mixture(vectors: Tensor, components: int, summarises: bool = False) -> Mixture:
-    """With `summarises`, drop components of under three mentions, which would store those almost exactly."""
+    """With `summarises`, drop components of under three mentions, which would store those almost exactly.
+
+    A sweep's trials mostly fit the same rows again, in any order of the tasks, so a process keeps its fits.
+    """
+    vectors = vectors.cpu().contiguous()
+    kept = _kept_fit(hashlib.sha256(vectors.numpy().data).digest(), vectors.shape, components, summarises)
+    if not kept:
+        kept.extend(_fit(vectors, components, summarises))
+    return Mixture(*(part.clone() for part in kept))
+
+
+@lru_cache(maxsize=_KEPT_FITS)
+def _kept_fit(*key: Hashable) -> list[Tensor]:
+    """A place for one fit. With the rows themselves as its key, the cache would keep those too."""
+    return []
+
+
+def _fit(vectors: Tensor, components: int, summarises: bool) -> Mixture:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
     if len(vectors) >= _MENTIONS_THAT_DOUBLE_COMPONENTS:
         components *= 2
     # Variances are found as E[x²] − E[x]², which can go negative far from the origin.
-    rows = vectors.cpu().double().numpy()
+    rows = vectors.double().numpy()
     centre = rows.mean(axis=0)
     model = GaussianMixture(min(components, len(rows)), covariance_type="diag", random_state=0)
     with warnings.catch_warnings():

@@ -1,5 +1,7 @@
 """The rows of old types that a task rehearses."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,7 @@ from ced.methods.contract import Batch
 from ced.methods.learner import Learner
 from ced.methods.replay.frequency import FrequencyReplay
 from ced.methods.replay.generators import BaseGenerator
-from ced.methods.teacher import Targets, record_targets
+from ced.methods.teacher import Autocast, Targets, record_targets
 from ced.models.hardware import send
 from ced.models.source import ROWS_PER_PASS
 from ced.randomness import Randomness
@@ -21,13 +23,15 @@ class CyclicSampler:
         self._slots, self._count, self._rng = slots, count, rng
         self._pending = torch.empty(types, 0, dtype=torch.long)
 
-    def sample(self) -> Tensor:
-        """[types, count]."""
-        while self._pending.shape[1] < self._count:
+    def sample(self, steps: int = 1) -> Tensor:
+        """[types, steps, count]. A draw of several steps gives what they would get one by one."""
+        wanted, cycles = steps * self._count, [self._pending]
+        for _ in range(self._pending.shape[1], wanted, len(self._slots)):
             keys = torch.rand(len(self._pending), len(self._slots), generator=self._rng)
-            self._pending = torch.cat([self._pending, self._slots.start + keys.argsort(dim=1)], dim=1)
-        drawn, self._pending = self._pending[:, : self._count], self._pending[:, self._count :]
-        return drawn
+            cycles.append(self._slots.start + keys.argsort(dim=1))
+        pending = torch.cat(cycles, dim=1) if len(cycles) > 1 else self._pending
+        self._pending = pending[:, wanted:]
+        return pending[:, :wanted].unflatten(1, (steps, -1))
 
 
 class Replay:
@@ -48,8 +52,13 @@ class Replay:
         generated = max(1, round(size * settings.generator.ratio)) if generator.generates else 0
         slots = real + generated
 
-        self._first_slots = slots * torch.arange(len(remembered))[:, None]
-        self._inputs = _table(learner, generator, list(remembered), real, generated, randomness.seed)
+        self._first_slots = slots * torch.arange(len(remembered))[:, None, None]
+        # Pools are most of a trial's memory, so they are kept in the precision of the cached features.
+        sample = learner.exemplars[next(iter(remembered))]
+        is_halved = generated and settings.caches_from_the_start and settings.encoder.precision != "float32"
+        self._dtype, shape = sample.dtype, (len(remembered), slots, sample.shape[1])
+        table = torch.empty(shape, dtype=torch.float16 if is_halved else self._dtype, device=device)
+        self._inputs = _filled(table, learner, generator, list(remembered), real, randomness.seed)
         self._labels = torch.tensor(list(remembered.values()), device=device).repeat_interleave(slots)
         self._detector = learner.detector
         self._targets: Targets | None = None
@@ -62,46 +71,49 @@ class Replay:
         else:
             parts = [(range(slots), 2 * count)]
         self._rng = randomness.rng("replay")
-        self._samplers = [CyclicSampler(len(remembered), among, count, self._rng) for among, count in parts]
+        self._samplers = [
+            CyclicSampler(len(remembered), among, count, randomness.rng(f"replay from slot {among.start}"))
+            for among, count in parts
+        ]
         self._any_slot = CyclicSampler(1, range(len(self._inputs)), 1, self._rng)
         self.rows_per_step = len(remembered) * sum(count for _, count in parts)
 
-    def ask_teacher(self, with_hidden: bool) -> None:
+    def ask_teacher(self, with_hidden: bool, autocast: Autocast = nullcontext) -> None:
         """Call this before the detector grows."""
-        passes = self._inputs.split(ROWS_PER_PASS)
-        self._targets = record_targets(self._detector, passes, len(self._inputs), with_hidden, torch.float32)
+        passes = (inputs.to(self._dtype) for inputs in self._inputs.split(ROWS_PER_PASS))
+        with autocast():
+            rows = len(self._inputs)
+            self._targets = record_targets(self._detector, passes, rows, with_hidden, torch.float32)
 
     def draw(self, steps: int = 1) -> Batch:
         """For each step in turn, some rows of every old type."""
-        drawn = torch.cat([sampler.sample() for _ in range(steps) for sampler in self._samplers], dim=1)
-        return self.batch((self._first_slots + drawn).unflatten(1, (steps, -1)).transpose(0, 1).flatten())
+        drawn = torch.cat([sampler.sample(steps) for sampler in self._samplers], dim=2)
+        return self.batch((self._first_slots + drawn).transpose(0, 1).flatten())
 
     def some(self, count: int) -> Batch:
         """The next rows of the whole table, whatever their types."""
-        return self.batch(torch.cat([self._any_slot.sample()[0] for _ in range(count)]))
+        return self.batch(self._any_slot.sample(count).flatten())
 
     def shuffled(self) -> Tensor:
         return torch.randperm(len(self._inputs), generator=self._rng)
 
     def batch(self, rows: Tensor) -> Batch:
         rows = send(rows, self._inputs.device)
-        batch = Batch(self._inputs.index_select(0, rows), self._labels[rows])
+        batch = Batch(self._inputs.index_select(0, rows).to(self._dtype), self._labels[rows])
         return self._targets.added_to(batch, rows) if self._targets else batch
 
 
 AnyReplay = Replay | FrequencyReplay
 
 
-def _table(
-    learner: Learner, generator: BaseGenerator, names: list[str], real: int, generated: int, seed: int
+def _filled(
+    table: Tensor, learner: Learner, generator: BaseGenerator, names: list[str], real: int, seed: int
 ) -> Tensor:
     # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
     rngs: dict[str, torch.Generator] = {}
     for first_replayed, types in enumerate(learner.tasks, start=2):
         rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool"))
-    sample = learner.exemplars[names[0]]
-    shape = (len(names), real + generated, sample.shape[1])
-    table = sample.new_empty(shape, device=learner.detector.classifier.device)
+    generated = table.shape[1] - real
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name][:real]
         pool = generator.generate(name, generated, rngs[name]) if generator.knows(name) else None

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from ced.errors import first_line
-from ced.training.gpu.device_step import DeviceStep
+from ced.training.flat_step import FlatStep
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class CudaRecorder:
         self._device, self._stream = device, _side_stream(device)
 
     @property
-    def step_class(self) -> type[DeviceStep]:
+    def step_class(self) -> type[FlatStep]:
         return _fastest_step(self._device)
 
     @contextmanager
@@ -81,10 +81,10 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 @cache
-def _fastest_step(device: torch.device) -> type[DeviceStep]:
+def _fastest_step(device: torch.device) -> type[FlatStep]:
     if fault := triton_fault(device):
         logger.warning("Triton does not work here, so steps are slower (%s). See `ced doctor`.", fault)
-        return DeviceStep
+        return FlatStep
     from ced.training.gpu.kernels import TritonStep
 
     return TritonStep

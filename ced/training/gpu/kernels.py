@@ -1,4 +1,4 @@
-"""`DeviceStep` with Triton kernels for Nash-MTL and AdamW. Importing this needs Triton."""
+"""`FlatStep` with Triton kernels for Nash-MTL and AdamW. Importing this needs Triton."""
 
 import math
 
@@ -8,12 +8,12 @@ import triton.language as tl
 from torch import Tensor
 
 from ced.methods.optim import nash_solver as nash
-from ced.training.gpu.device_step import DeviceStep
+from ced.training.flat_step import FlatStep
 
 _BLOCK = 2048
 
 
-class TritonStep(DeviceStep):
+class TritonStep(FlatStep):
     """AdamW's state must exist already, and its rate must be a tensor."""
 
     def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:

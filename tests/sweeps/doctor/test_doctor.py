@@ -10,7 +10,7 @@ from ced.isolation import ProcessDied
 from ced.sweeps.doctor import devices, folders, machine, software
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.sweeps.doctor.speed import time_packed
-from ced.training.gpu.device_step import DeviceStep
+from ced.training.flat_step import FlatStep
 from ced.training.synthetic import Sizes, authors_settings
 from tests.training.tape import TapeRecorder
 
@@ -101,7 +101,7 @@ def test_a_captured_step_that_goes_wrong_fails_its_check(monkeypatch):
     monkeypatch.setattr("ced.training.gpu.capture.recorder_for", lambda device: TapeRecorder())
     monkeypatch.setattr(devices, "Sizes", lambda: Sizes(old_types=4, new_types=2))
     assert devices.check_capture("cpu").status == "ok"
-    monkeypatch.setattr(DeviceStep, "_weighted_sum", lambda self, weights, gradients: gradients[0].float())
+    monkeypatch.setattr(FlatStep, "_weighted_sum", lambda self, weights, gradients: gradients[0].float())
     status, detail = devices.check_capture("cpu")
     assert (status, "differs from the plain one" in detail) == ("failed", True)
 
