@@ -70,6 +70,9 @@ CorpusFormat = Literal[
     "oneie",
     "dygie",
     "omnievent",
+    "rams",
+    "predictions",
+    "word-rows",
 ]
 
 
