@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import json
 import os
 import re
@@ -27,21 +28,20 @@ Json = dict[str, Any]
 _guards: dict[Path, Callable[[], None]] = {}
 
 
-def read_text(path: Path, verbatim: bool = False) -> str:
-    """Read a UTF-8 file. `verbatim` keeps a byte-order mark and CRLF, for text that offsets point into."""
+def read_text(path: Path) -> str:
     try:
-        return path.read_bytes().decode() if verbatim else path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        return decode_text(path.read_bytes(), path)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def visible_files(folder: Path, *suffixes: str) -> list[Path]:
-    """List the files with these suffixes at any depth, but for hidden ones, such as editors' copies."""
-    files = (file for file in folder.rglob("*") if file.suffix.lower() in suffixes and file.is_file())
-    return sorted(f for f in files if not any(part.startswith(".") for part in f.relative_to(folder).parts))
+def decode_text(content: bytes, path: Path, verbatim: bool = False) -> str:
+    """Decode a UTF-8 file. `verbatim` keeps a byte-order mark and CRLF, for text that offsets point into."""
+    try:
+        return content.decode() if verbatim else io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Describing a corpus for `ced check`: its counts, its flaws, and the documents that two splits share."""
 
-import re
 from collections.abc import Collection
 from itertools import combinations
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from ced.data.corpus import SPLITS, Corpus
 from ced.data.loading import coverage, load_corpus, without_collection
+from ced.data.readers.copies import counts_from_start
 from ced.data.readers.detection import DOCCANO, LABEL_STUDIO, PRODIGY
 from ced.data.readers.flaws import BROKEN, Findings, ReadOptions
 from ced.data.sentence import Sentence
@@ -20,7 +20,6 @@ Documents = dict[str, list[Sentence]]
 _MAX_BOILERPLATE_WORDS = 30
 # A labelling tool numbers the texts of each project anew, so equal ids alone show nothing.
 _TOOLS = {DOCCANO.title, LABEL_STUDIO.title, PRODIGY.title}
-_NUMBERED = re.compile(r"\D*+(\d{1,12})\D*")
 
 
 @without_collection()
@@ -85,7 +84,7 @@ def documents_of(sentences: list[Sentence]) -> Documents:
 def shared_documents(first: Documents, second: Documents, formats: Collection[str]) -> list[str]:
     """Name the documents of `first` whose words or id are also in `second`."""
     others = {_words(own): own for own in second.values()}
-    ids_tell = not (_TOOLS.issuperset(formats) or (_counts_from_start(first) and _counts_from_start(second)))
+    ids_tell = not (_TOOLS.issuperset(formats) or (counts_from_start(first) and counts_from_start(second)))
 
     def is_shared(name: str, sentences: list[Sentence]) -> bool:
         if name in second and (ids_tell or _share_a_sentence(sentences, second[name])):
@@ -107,9 +106,3 @@ def _is_boilerplate(sentences: list[Sentence]) -> bool:
 
 def _share_a_sentence(first: list[Sentence], second: list[Sentence]) -> bool:
     return not set(_words(second)).isdisjoint(own.words for own in first if not _is_boilerplate([own]))
-
-
-def _counts_from_start(ids: Collection[str]) -> bool:
-    """Whether the ids only number this split's documents, as 1, 2, 4 or doc0, doc1, doc2 do."""
-    numbers = [int(found[1]) for name in ids if (found := _NUMBERED.fullmatch(name))]
-    return len(numbers) == len(ids) and max(numbers) <= 2 * len(numbers)

@@ -4,9 +4,10 @@ import logging
 import random
 from pathlib import Path
 
-from ced.data.readers.discovery import corpus_files, has_blind_test, note_unused
+from ced.data.readers.discovery import corpus_files
 from ced.data.readers.flaws import Findings, location
-from ced.data.readers.reader import read_sentences
+from ced.data.readers.left_out import note_left_out
+from ced.data.readers.reader import has_blind_test, read_sentences
 from ced.data.readers.type_names import with_one_spelling
 from ced.data.sentence import Sentence
 from ced.errors import UserError
@@ -30,11 +31,12 @@ def read_splits(
 
     Without `fills`, a missing split stays empty.
     """
-    files = corpus_files(path)
-    note_unused(path, files, findings)
-    if has_blind_test(files):
-        findings.explain(files.pop("test"), _UNLABELLED)
-    read = with_one_spelling({role: read_sentences(file, findings) for role, file in files.items()}, findings)
+    splits = corpus_files(path, version=findings.options.version)
+    note_left_out(path, splits, findings)
+    if has_blind_test(splits):
+        findings.explain(splits.pop("test").path, _UNLABELLED)
+    read = with_one_spelling({role: read_sentences(own, findings) for role, own in splits.items()}, findings)
+    files = {role: split.path for role, split in splits.items()}
     without_events = [flaw.file for flaw in findings.flaws if flaw.kind == "no_events"]
     if 0 < len(without_events) < len(files):
         raise UserError(f"{without_events[0]} has no E line, as other splits do. Give it labelled events.")

@@ -78,7 +78,7 @@ def test_one_docstart_at_the_top_does_not_keep_a_file_from_being_split(tmp_path)
     [
         ("a.txt", "Steam scalded the cook.\nHe left.\n"),
         ("a.xml", "<doc><event>scalded</event></doc>"),
-        ("a.xlsx", "PK"),
+        ("a.docx", "PK"),
         ("a.jsonl", '{"sentence": "Steam scalded him.", "verbs": [1]}'),
     ],
 )

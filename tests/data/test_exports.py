@@ -124,13 +124,6 @@ def test_numbered_tags_take_their_names_from_parquet_or_a_dataset(tmp_path):
         read(file)
 
 
-def test_a_split_in_shards_is_refused_without_advice_to_drop_one(tmp_path):
-    for shard in range(2):
-        write_lines(tmp_path / f"train-0000{shard}-of-00002.jsonl", [{"tokens": ["Go"], "ner_tags": ["O"]}])
-    with pytest.raises(ced.UserError, match=r"train.*shards"):
-        ced.check(tmp_path)
-
-
 SHEET = f'text,trigger,type\n{TEXT},shut down,Closure\n"Rain, again",,\n{TEXT},roads,Route\n'
 
 

@@ -67,8 +67,12 @@ def test_offsets_that_are_wrong_throughout_are_refused(tmp_path):
         lambda lines: "\r\n".join(lines) + "\r\n",
         lambda lines: "\n\n" + "\n  \n".join(lines) + "\n\n",
         lambda lines: json.dumps([json.loads(line) for line in lines], indent=2),
+        lambda lines: "```json\n[" + ",\n".join(lines) + "]\n```\n",
+        lambda lines: (
+            "\n".join(lines).replace('"start": 1', '"start": 1.0').replace('"end": 2', '"end": "2"')
+        ),
     ],
-    ids=["byte-order mark", "CRLF", "blank lines", "array"],
+    ids=["byte-order mark", "CRLF", "blank lines", "array", "fenced", "numbers"],
 )
 def test_files_as_people_save_them(tmp_path, save):
     records = [

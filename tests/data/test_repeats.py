@@ -87,17 +87,17 @@ def test_a_file_whose_name_hints_at_a_split_is_not_joined_to_the_others(tmp_path
 def test_no_file_of_a_folder_of_exports_is_silently_left_out(tmp_path):
     write_lines(tmp_path / "latest.jsonl", [doccano(SCALDED)])
     saved(tmp_path / "valerie.tsv", f"text\ttrigger\ttype\n{TEXT}\tquit\tQuit\n")
-    for name in ("README.txt", "ben.xlsx", "cleo.conll", "more/dan.jsonl"):
+    for name in ("README.txt", "ben.zip", "cleo.conll", "more/dan.jsonl"):
         saved(tmp_path / name, "")
     assert read(tmp_path)[0] == [BOTH]
     unused = [(flaw["kind"], flaw["file"]) for flaw in ced.check(tmp_path)["flaws"]]
-    assert unused == [("unused", str(tmp_path / name)) for name in ("ben.xlsx", "cleo.conll", "more")]
+    assert unused == [("unused", str(tmp_path / name)) for name in ("ben.zip", "cleo.conll", "more")]
 
 
-def test_files_of_tokens_are_not_read_as_one(tmp_path):
-    for name in "ab":
-        write_lines(tmp_path / f"{name}.json", [window(TEXT, (1, 2, "Injure"))])
-    with pytest.raises(ced.UserError, match=r"a\.json: .*train\.jsonl"):
+def test_tokens_and_raw_text_are_not_read_as_one(tmp_path):
+    write_lines(tmp_path / "a.json", [window(TEXT, (1, 2, "Injure"))])
+    write_lines(tmp_path / "b.json", [doccano(SCALDED)])
+    with pytest.raises(ced.UserError, match=r"a\.json .*b\.json"):
         ced.check(tmp_path)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import compress
 from pathlib import Path
 
 from ced.data.readers.flaws import BrokenRecord, Findings
@@ -38,17 +38,22 @@ def read_tag(text: str, has_prefixes: bool) -> Tag:
 
 
 def triggers_of(tags: Sequence[Tag], words: Sequence[str]) -> tuple[Trigger, ...]:
-    names = dict.fromkeys(name for tag in tags for name in tag)
-    chunks = ((name, chunk) for name in names for chunk in _chunks([tag.get(name) for tag in tags]))
+    prefixes: dict[str, dict[int, str]] = {}
+    for index, tag in compress(enumerate(tags), tags):
+        for name, prefix in tag.items():
+            prefixes.setdefault(name, {})[index] = prefix
+    chunks = ((name, chunk) for name, own in prefixes.items() for chunk in _chunks(own))
     return tuple(Trigger(checked_span(*chunk, words), name) for name, chunk in chunks)
 
 
-def _chunks(prefixes: list[str | None]) -> Iterator[tuple[int, int]]:
-    for is_tagged, run in groupby(enumerate(prefixes), key=lambda word: word[1] is not None):
-        if is_tagged:
-            (first, _), *rest = run
-            later = [i for i, prefix in rest if str(prefix) in _OPENING or str(prefixes[i - 1]) in _CLOSING]
-            yield from zip([first, *later], [*later, first + len(rest) + 1], strict=True)
+def _chunks(prefixes: dict[int, str]) -> Iterator[tuple[int, int]]:
+    """Yield the spans of one type, given the prefix of each word that has it."""
+    start = 0
+    for index, prefix in prefixes.items():
+        if prefix in _OPENING or prefixes.get(index - 1, "E") in _CLOSING:
+            start = index
+        if prefix in _CLOSING or prefixes.get(index + 1, "B") in _OPENING:
+            yield start, index + 1
 
 
 def tags_key(record: Record) -> str | None:
@@ -70,6 +75,9 @@ def holds_tags(record: Record) -> bool:
 def parse_tagged_tokens(record: Record, file: Path, line: int, findings: Findings) -> Sentence:
     key, words = str(tags_key(record)), words_of(record, "tokens" if "tokens" in record else "words")
     findings.explain(file, f"the tags are taken from '{key}'.")
+    document = optional_id(record, "doc_id", "id") or findings.document_at(file, line)
+    if record[key] and all(tag == -1 for tag in record[key]):  # As `datasets` writes a withheld label.
+        return Sentence(document, words, (), labelled=False)
     if any(type(tag) is int for tag in record[key]):
         raise BrokenRecord(
             f"'{key}' holds numbers, and their names are not in the file. Write tags such as B-Attack, or "
@@ -82,4 +90,4 @@ def parse_tagged_tokens(record: Record, file: Path, line: int, findings: Finding
     triggers = triggers_of([read_tag(text, has_prefixes) for text in texts], words)
     if triggers and not has_prefixes:
         findings.explain(file, NO_PREFIXES)
-    return Sentence(optional_id(record, "doc_id", "id") or f"{file.name}:{line}", words, triggers)
+    return Sentence(document, words, triggers)

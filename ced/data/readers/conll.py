@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ced.data.readers.bio import NO_PREFIXES, PREFIXED, is_tag, read_tag, triggers_of
+from ced.data.readers.bio import NO_PREFIXES, PREFIXED, Tag, is_tag, read_tag, triggers_of
 from ced.data.readers.flaws import BrokenRecord, Findings
 from ced.data.readers.values import plain_name
 from ced.data.sentence import Sentence, WordSpan
@@ -35,12 +35,20 @@ def has_tags(lines: list[str]) -> bool:
     return tagged > len(filled) / 10 and not any(line.count(" ") > 50 for line in filled)
 
 
+def is_mostly_tags(lines: Iterable[str]) -> bool:
+    """A stricter test than `has_tags`, for a file that may as well be prose."""
+    filled = [own.split() for own in lines if own.strip() and not own.startswith("#")]
+    tags = [own[-1] for own in filled if own[1:] and is_tag(own[-1])]
+    return "O" in tags and len(tags) > len(filled) / 2
+
+
 def holds_only_words(lines: list[str]) -> bool:
     words = [line.split() for line in lines if line.strip() and not line.startswith(CONLL_MARKS)]
     return bool(words) and all(len(own) == 1 for own in words)
 
 
-def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sentence]:
+def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[int, Sentence]]:
+    """Yield each sentence with its first line."""
     findings.formats["CoNLL BIO"] = None
     blocks = list(_blocks(path, lines, findings))
     if not (every := [row for _, rows in blocks for row in rows]):
@@ -66,9 +74,13 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
             with findings.at(path, every[0].line):
                 findings.note("doubt", "the last column is taken for the tags, but few of its values are O")
 
+    known: dict[str, Tag] = {}
     for document, rows in blocks:
         read = []
         for row in rows:
+            if len(row.columns) == width and row.columns[-1] in known:
+                read.append((row.columns[column], known[row.columns[-1]]))
+                continue
             with findings.at(path, row.line):
                 ends_early = len(row.columns) < width and width - 1 in (row.blanks or ())
                 if (len(row.columns) < 2 and row.columns != ["O"]) or (ends_early and not has_prefixes):
@@ -80,35 +92,41 @@ def read_conll(path: Path, lines: list[str], findings: Findings) -> Iterator[Sen
                 if tag and not word:
                     raise BrokenRecord("this line has a type and no word. Add the word, or remove the line.")
                 read.append((word, tag))
+                known[row.columns[-1]] = tag
         if len(read) == len(rows) and (kept := [pair for pair in read if pair[0]]):
             words, tags = zip(*kept, strict=True)
             with findings.at(path, rows[0].line):
                 triggers, types = triggers_of(tags, words), dict[WordSpan, set[str]]()
                 for trigger in triggers:
                     findings.check_trigger(trigger, words, types)
-                yield Sentence(document, words, triggers)
+                yield rows[0].line, Sentence(document, words, triggers)
 
 
 def _blocks(path: Path, lines: list[str], findings: Findings) -> Iterator[tuple[str, list[_Row]]]:
     """Yield each sentence's document and rows. Until a document is marked, each sentence is its own."""
     lines = [line.lstrip("\ufeff") for line in lines]  # Files that were joined keep their byte-order marks.
-    filled = [line.split()[0] for line in lines if line.strip()]
-    has_one_start = filled[:1] == ["-DOCSTART-"] and filled.count("-DOCSTART-") == 1
+    starts = [line for line in lines if "-DOCSTART-" in line and line.split()[0] == "-DOCSTART-"]
+    has_one_start = starts == [next(filter(str.strip, lines), None)]
     if has_one_start:
         findings.explain(path, "its one -DOCSTART- line parts nothing, so each sentence is a document.")
-    tags = {line.split()[-1] for line in lines if line.strip() and not line.lstrip().startswith("#")}
+    tags = {line.split()[-1] for line in set(lines) if line.strip() and not line.lstrip().startswith("#")}
     document, rows, is_first = None, list[_Row](), True
-    for number, line in enumerate([*lines, ""], start=1):
-        row, named = _row(number, line), _DOCUMENT_ID.match(line := line.strip(" \t"))
+    words: dict[str, _Row] = {}  # Most lines have been seen before.
+    for number, saved in enumerate([*lines, ""], start=1):
+        if rows and (row := words.get(saved)):
+            rows.append(_Row(number, row.columns, row.blanks))
+            continue
+        row, named = _row(number, saved), _DOCUMENT_ID.match(line := saved.strip(" \t"))
         if named or not line.strip() or row.columns[0] == "-DOCSTART-":
             if rows:
-                yield document or f"{path.name}:{rows[0].line}", rows
+                yield document or findings.document_at(path, rows[0].line), rows
             rows = []
             if named or (line.strip() and not has_one_start):
-                document = named[1] if named and named[1] else f"{path.name}:{number}"
+                document = named[1] if named and named[1] else findings.document_at(path, number)
         elif not _is_comment(line, row.columns, tags, opens_sentence=not rows):
             if not (is_first and _is_header(row.columns)):
                 rows.append(row)
+                words[saved] = row
             is_first = False
 
 

@@ -1,20 +1,19 @@
 """CSV and TSV as people save them: with any usual separator, empty rows, a title or Markdown fences."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ced.data.readers.containers import Node
 from ced.data.readers.flaws import BrokenRecord, Findings
-from ced.data.readers.json_records import MAX_CHARACTERS, decode_lines
+from ced.data.readers.json_records import FENCE, MAX_CHARACTERS, decode_lines
 from ced.data.readers.values import plain_name
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _MAX_LINES_ABOVE_HEADER = 30
-# As in "```" and "```tsv", around a table that was copied from Markdown.
-_FENCE = re.compile(r"(```+|~~~+) ?\w*")
 
 
 class Header(NamedTuple):
@@ -28,9 +27,15 @@ class Header(NamedTuple):
         return f"the header is on line {self.line}, and {_SEPARATORS[self.separator]} part the columns."
 
 
-def table_lines(lines: Iterable[bytes], name: Path) -> Iterator[str]:
-    """Decode a table's lines, which may also end in a carriage return alone."""
-    return decode_lines((part for line in lines for part in line.splitlines(keepends=True)), name)
+def text_lines(file: Node) -> Iterator[str]:
+    """Yield a file's lines with their ends. A sheet has one for each row, so that messages name the row."""
+    return iter(file.rows) if file.rows is not None else stream_lines(file.lines(), file.path)
+
+
+def stream_lines(lines: Iterable[bytes], name: Path) -> Iterator[str]:
+    """Decode lines, which may also end in a carriage return alone."""
+    parts = (part for line in lines for part in (line.splitlines(keepends=True) if b"\r" in line else [line]))
+    return decode_lines(parts, name)
 
 
 def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) -> Header | None:
@@ -38,7 +43,8 @@ def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) ->
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
     for number, line in enumerate(islice(lines, _MAX_LINES_ABOVE_HEADER), start=1):
         for separator in _SEPARATORS:
-            cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+            flat = " ".join(line[:10_000].splitlines())  # A sheet's row may hold line breaks.
+            cells = next(csv.reader([flat], delimiter=separator, skipinitialspace=True), [])
             if is_header(names := [cell.strip() for cell in cells]):
                 is_padded = len(names) > 1 and line.count(f"{separator} ") >= len(names) - 1
                 return Header(number, separator, names, is_padded)
@@ -46,20 +52,25 @@ def find_header(lines: Iterator[str], is_header: Callable[[list[str]], bool]) ->
 
 
 def read_rows(
-    lines: Iterator[str], header: Header, path: Path, findings: Findings
+    lines: Iterator[str], header: Header, path: Path, findings: Findings, is_row_a_line: bool = False
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, each with the line it starts on. Cells are as they were saved."""
+    """The rows below the header, each with the line it starts on. Cells are as they were saved.
+
+    With `is_row_a_line`, a quote that its line does not close is text, as the word " is in a table of words.
+    """
     names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
     plain = list(map(plain_name, header.names))
     with findings.at(path, header.line):
         if twice := [name for name in names if names.count(name) > 1]:
             raise BrokenRecord(f"two columns are called {twice[0]!r:.60}. Rename one.")
     taken, is_past_fence = list[str](), False
-    reader = csv.reader(
-        _noting(lines, taken), delimiter=header.separator, skipinitialspace=header.is_padded, strict=True
-    )
+    source, line = _noting(lines, taken), header.line + 1
+    parse = partial(csv.reader, delimiter=header.separator, skipinitialspace=header.is_padded, strict=True)
+    reader = parse(source)
     while True:
-        line, row = header.line + reader.line_num + 1, None
+        line, row = line + len(taken), None
+        if is_row_a_line:
+            reader = parse(islice(source, 1))
         taken.clear()
         with findings.at(path, line):
             if (cells := _next_row(reader, taken, header)) is None:
@@ -71,7 +82,7 @@ def read_rows(
                 )
             if not any(map(str.strip, cells)):
                 continue
-            if findings.options.version > 1 and _FENCE.fullmatch("\n".join(cells).strip()):
+            if findings.options.version > 1 and FENCE.fullmatch("\n".join(cells).strip()):
                 is_past_fence = True
             elif _repeats(cells, plain):  # Files that were joined repeat their header.
                 is_past_fence = False

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ced.data.readers import annotation_tools, bio, spreadsheet
+from ced.data.readers import annotation_tools, bio, predictions, spreadsheet, tag_tables
 from ced.data.readers.flaws import BrokenRecord, Findings, location
 from ced.data.readers.values import Record, first_item
 from ced.errors import UserError
@@ -14,9 +14,9 @@ from ced.errors import UserError
 Records = Iterable[tuple[int, Record]]
 
 KNOWN_FORMATS = (
-    "ced reads JSON from Label Studio, doccano and Prodigy; Hugging Face's tokens with ner_tags, as JSON or "
-    "Parquet; CSV or TSV with the columns text, trigger and type; CoNLL; brat; and the JSON of MAVEN, "
-    "TextEE, OneIE, DyGIE++ and OmniEvent."
+    "ced reads JSON from Label Studio, doccano, Prodigy and `ced predict`; Hugging Face's tokens with "
+    "ner_tags; tables with the columns text, trigger and type, or sentence_id, word and tag; CoNLL; brat; "
+    "and the JSON of MAVEN, TextEE, OneIE, DyGIE++, RAMS and OmniEvent."
 )
 
 
@@ -36,7 +36,14 @@ def _opens_with(value: Any, key: str) -> bool:
 def _has_omnievent_keys(record: Record) -> bool:
     events = record.get("events")
     is_label_studio = ("annotation_id" in record and events == "") or annotation_tools.holds_regions(events)
-    return "text" in record and bool(record.keys() & {"events", "candidates"}) and not is_label_studio
+    # Predictions have `text` and `events` too, and mostly no id.
+    is_named = "id" in record or _opens_with(events, "triggers")
+    return (
+        "text" in record
+        and bool(record.keys() & {"events", "candidates"})
+        and is_named
+        and not is_label_studio
+    )
 
 
 MAVEN = Format(
@@ -86,9 +93,18 @@ DOCCANO = Format(
 )
 HUGGING_FACE = Format("Hugging Face", ("hugging-face",), bio.tags_key, bio.holds_tags)
 SPREADSHEET = Format("spreadsheet", ("spreadsheet",), spreadsheet.is_row, spreadsheet.holds_trigger)
+RAMS = Format(
+    "RAMS",
+    ("rams",),
+    lambda r: "sentences" in r and "evt_triggers" in r,
+    lambda r: isinstance(r["evt_triggers"], list),
+)
+PREDICTIONS = Format("predictions", ("predictions",), predictions.is_prediction, predictions.holds_events)
+WORD_ROWS = Format("word per row", ("word-rows",), tag_tables.is_word_row, tag_tables.holds_tag)
 FORMATS = (
     *(MAVEN, WINDOWS, DYGIE, OMNIEVENT),
     *(LABEL_STUDIO, FLAT_LABEL_STUDIO, PRODIGY, DOCCANO, HUGGING_FACE, SPREADSHEET),
+    *(RAMS, PREDICTIONS, WORD_ROWS),
 )
 
 

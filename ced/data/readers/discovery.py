@@ -1,165 +1,217 @@
-"""Finding the file or folder of each split, by its name."""
+"""The first job: finding the files of each split, by names alone wherever names are enough."""
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files, annotations_of, has_event_lines
-from ced.data.readers.conll import holds_only_words
-from ced.data.readers.flaws import Findings, location
-from ced.data.readers.json_records import read_lines
-from ced.data.readers.spreadsheet import holds_only_text
-from ced.errors import UserError
-from ced.files import read_text
-
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-TAGGED_SUFFIXES = (".conll", ".bio", ".iob", ".iob2")
-CONLL_SUFFIXES = (*TAGGED_SUFFIXES, ".tsv", ".txt")
-TABLE_SUFFIXES = (".csv", ".parquet")
-UNREAD_SUFFIXES = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".docx",
-    ".pdf",
-    ".zip",
-    ".gz",
-    ".tar",
-    ".arrow",
-    ".spacy",
-    ".pkl",
+from ced.data.readers import hub
+from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files, annotations_of
+from ced.data.readers.containers import Node, common_folder, locate
+from ced.data.readers.flaws import location
+from ced.data.readers.records import TAGGED_SUFFIXES
+from ced.data.readers.sniffing import looks_labelled
+from ced.data.readers.split_files import (
+    DATA_SUFFIXES,
+    Splits,
+    as_one_corpus,
+    as_one_split,
+    candidates,
+    is_data,
+    is_proven,
+    split_of,
 )
+from ced.data.readers.split_names import (
+    ROLE_OF_SUFFIX,
+    as_parts,
+    hints_at_split,
+    is_generic,
+    roles,
+    roles_in,
+    without_numbers,
+)
+from ced.data.sentence import READER_VERSION
+from ced.errors import UserError
 
-ROLE_OF_WORD = {
-    "train": "train",
-    "training": "train",
-    "dev": "dev",
-    "devel": "dev",
-    "development": "dev",
-    "val": "valid",
-    "valid": "valid",
-    "validation": "valid",
-    "test": "test",
-    "testing": "test",
-}
-# As in news.train, and in CoNLL-2003's eng.testa.
-_ROLE_OF_SUFFIX = {f".{word}": role for word, role in ROLE_OF_WORD.items()} | {
-    ".testa": "dev",
-    ".testb": "test",
-}
-_SPLIT_HINT = re.compile("(train|test|eval|heldout|holdout).*|(dev|val|valid)(set|data)?|held|hold|trn|tst")
-_SHARD = re.compile(r"-\d+-of-\d+")  # As in Hugging Face's train-00001-of-00002.parquet.
-
-
-def export_files(folder: Path) -> list[Path]:
-    """List the JSON files and tables of a folder with one for each annotator. A brat folder has none."""
-    exports = _ending_in(folder, *JSON_SUFFIXES, *TABLE_SUFFIXES, ".tsv")
-    return [] if exports and annotation_files(folder) else exports
+# A corpus often lies there in several forms. The first of these that has the needed split is read.
+_KINDS = (
+    (".json", ".jsonl", ".ndjson"),
+    BRAT_SUFFIXES,
+    (*TAGGED_SUFFIXES, ".tsv", ".txt"),
+    (".csv", ".parquet", ".tsv"),
+    (*ROLE_OF_SUFFIX, ""),
+)
+# How many folders down the splits are looked for.
+_MAX_DEPTH = 5
 
 
-def corpus_files(path: Path, needed: str = "train") -> dict[str, Path]:
-    """The files or brat folders of a corpus by role: any of train, dev, valid and test."""
-    if path.is_file():
-        return {needed: (annotations_of(path) if path.suffix in (".txt", ".a1") else None) or path}
-    if not path.is_dir():
+def corpus_files(path: Path, needed: str = "train", version: int = READER_VERSION) -> Splits:
+    """Return a corpus's splits by role: any of train, dev, valid and test. One without splits is `needed`."""
+    if not (root := locate(path)) or root.is_pipe:
         raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
+    if not root.is_folder or (root.is_packed and _holds_one_file(root)):
+        return {needed: as_one_split(root)}
+    return as_one_corpus(named_splits(root, needed, version) or _without_splits(root, needed))
 
-    # In this order, as a list such as train_ids.txt often lies beside the corpus.
-    if needed in (files := _by_role(_ending_in(path, *JSON_SUFFIXES))):
-        return files
-    folders = [
-        child for child in _children(path) if child.is_dir() and _roles(child) and annotation_files(child)
-    ]
-    if needed in (files := _by_role(folders)):
-        return files
-    if documents := [file for file in _ending_in(path, *BRAT_SUFFIXES) if file == annotations_of(file)]:
-        if folders:
-            raise UserError(f"{path} has brat documents beside {folders[0].name}/. Move them to {needed}/.")
-        names_splits = len(documents) <= 3 and all(map(_roles, documents))
-        return _by_role(documents) if names_splits and {needed} in map(_roles, documents) else {needed: path}
-    for suffixes in (CONLL_SUFFIXES, (*TABLE_SUFFIXES, ".tsv"), (*_ROLE_OF_SUFFIX, "")):
-        if needed in (files := _by_role(_ending_in(path, *suffixes))):
-            return files
-    # Last, a file for each annotator or pass: in a folder for each split, or with no splits at all.
-    named = [child for child in _children(path) if _roles(child)]
-    if needed in (files := _by_role([child for child in named if child.is_dir() and export_files(child)])):
-        return files
-    if not named and (exports := export_files(path)):
-        if hinting := next(filter(_hints_at_split, exports), None):
+
+def named_splits(folder: Node, needed: str, version: int = READER_VERSION, depth: int = 0) -> Splits | None:
+    """Find the splits that names or a card give: in this folder, or else in just one folder below it."""
+    try:
+        found = _by_name(folder, needed, version)
+    except UserError:  # Names such as en_train and fr_train leave a doubt that a card may settle.
+        if not (found := _by_card(folder, needed)):
+            raise
+    if found := found or _by_card(folder, needed):
+        return found
+    own_files = (own for own in folder.children if own.suffix in (*DATA_SUFFIXES, *BRAT_SUFFIXES))
+    if depth == _MAX_DEPTH or any(looks_labelled(own) for own in own_files if not own.is_folder):
+        return None
+    below = (own for own in candidates(folder) if own.is_folder and not _is_a_split(own))
+    homes = {own.path: found for own in below if (found := named_splits(own, needed, version, depth + 1))}
+    if len(homes) > 1:
+        first, second, *_ = homes
+        raise UserError(
+            f"{location(folder.path)} holds {len(homes)} corpora, such as {first.name} and {second.name}. "
+            f"Give one, as in {first}. To read several as one, move their files into folders called train, "
+            "dev and test."
+        )
+    return next(iter(homes.values()), None)
+
+
+def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
+    named = [child for child in candidates(folder) if roles(child)]
+    plain = [child for child in named if not child.is_packed]
+    for suffixes in _KINDS:
+        if suffixes is not BRAT_SUFFIXES:
+            nodes = [own for own in plain if not own.is_folder and own.suffix in suffixes]
+        elif (brat := _brat_splits(folder, plain, needed, version)) is None:
+            return None
+        else:
+            nodes = brat
+        if any(needed in roles(own) and is_data(own) for own in nodes):
+            # What is packed fits any kind, as people compress only some files.
+            packed = (own for own in _for_other_roles(named, nodes) if own.is_packed and version > 1)
+            return _by_role([*nodes, *filter(is_proven, packed)], folder)
+    if not any(needed in roles(own) for own in named):
+        return None
+    # Any other files and folders. Those that show labels come first, as train.py may lie beside train.bmes.
+    named = [own for own in named if not own.is_folder or _is_a_split(own)]
+    nodes = list(filter(is_proven, named))
+    if not nodes and any(own.is_folder and own not in named for own in folder.children):
+        return None
+    # A split without labels, or a broken one, is known by its suffix.
+    alike = {own.suffix for own in nodes if not own.is_folder}
+    nodes += [own for own in _for_other_roles(named, nodes) if own.suffix in alike or is_data(own)]
+    # No part of a split is passed over because it is broken or has no event.
+    patterns = {without_numbers(own) for own in nodes}
+    nodes = [own for own in named if without_numbers(own) in patterns]
+    return _by_role(nodes, folder) if any(needed in roles(own) for own in nodes) else None
+
+
+def _for_other_roles(named: list[Node], chosen: list[Node]) -> list[Node]:
+    taken = {role for own in chosen for role in roles(own)}
+    return [own for own in named if not roles(own) & taken]
+
+
+def _brat_splits(folder: Node, named: list[Node], needed: str, version: int) -> list[Node] | None:
+    """Return the brat folders or documents that are splits, or None if the folder is one brat corpus."""
+    folders = [own for own in named if own.is_folder and annotation_files(own)]
+    folders = [own for own in folders if version == 1 or not _holds_splits(own)]
+    documents = [own for own in folder.children if own.suffix in BRAT_SUFFIXES and own is annotations_of(own)]
+    if not documents or any(needed in roles(own) for own in folders):
+        return folders
+    if folders:
+        raise UserError(
+            f"{folder.path} has brat documents beside {folders[0].name}/. Move them to {needed}/."
+        )
+    names_splits = len(documents) <= 3 and all(map(roles, documents)) and {needed} in map(roles, documents)
+    return documents if names_splits else None
+
+
+def _by_role(nodes: Iterable[Node], home: Node) -> Splits:
+    by_role: dict[str, list[Node]] = {}
+    for node in nodes:
+        if len(own := roles(node)) > 1:
+            raise UserError(f"{node.path}: its name fits more than one split. Rename it, or move it away.")
+        by_role.setdefault(own.pop(), []).append(node)
+    splits = {}
+    for role, alike in by_role.items():
+        if not (parts := as_parts(alike) if alike[1:] else alike):
             raise UserError(
-                f"{hinting}: its name hints at a split, so it is not joined to the folder's other files. "
-                f"Name each file after its split, as in {needed}{hinting.suffix}, or give one file."
+                f"{location(alike[0].path)} and {alike[1].path.name} could both be the {role} split. Keep "
+                f"one, or move them into a folder called {role} to read them as one."
             )
-        return {needed: path}
-    raise UserError(
-        f"{location(path)} has no {'training' if needed == 'train' else needed} file. Name it "
-        f"{needed}.jsonl, {needed}.csv or {needed}.conll; for brat, name its folder {needed}. Or give one "
-        "file."
-    )
+        splits[role] = split_of(parts, home)
+        _refuse_other_splits(role, splits[role].files, home)
+    return splits
 
 
-def _children(folder: Path) -> list[Path]:
-    return [child for child in sorted(folder.iterdir()) if not child.name.startswith(".")]
+def _refuse_other_splits(role: str, files: list[Node], home: Node) -> None:
+    for file in (own for own in files if own.suffix not in BRAT_SUFFIXES):
+        within = file.path.relative_to(home.path).parts[1:]
+        if other := next((own for own in within if is_generic(own) and roles_in(own) - {role}), None):
+            raise UserError(
+                f"{file.path} lies in the {role} split, though {other} names another. Move it out."
+            )
 
 
-def _ending_in(folder: Path, *suffixes: str) -> list[Path]:
-    return [child for child in _children(folder) if child.suffix.lower() in suffixes and child.is_file()]
-
-
-def note_unused(folder: Path, files: dict[str, Path], findings: Findings) -> None:
-    """Warn of files that belong to no split. A text file, such as a README, counts only if named like one."""
-    if folder.is_file() or folder in files.values():
-        return
-    used = {file.with_suffix(".txt") if file.suffix in BRAT_SUFFIXES else file for file in files.values()}
-    hinting = [f for f in _ending_in(folder, ".txt", ".tsv") if re.search("test|dev|val", f.stem.lower())]
-    hinting += [child for child in _children(folder) if child.is_dir() and _roles(child)]
-    labelled = _ending_in(folder, *JSON_SUFFIXES, *TAGGED_SUFFIXES, *TABLE_SUFFIXES, *_ROLE_OF_SUFFIX)
-    with findings.of_split():
-        for file in sorted({*labelled, *hinting} - used):
-            with findings.at(file, 1):
-                why = "it has no labels" if file.is_dir() else "its name gives no split"
-                findings.note("unused", f"{why}, or its format is not that of train")
-
-
-def _roles(path: Path) -> set[str]:
-    if path.suffix.lower() in _ROLE_OF_SUFFIX and path.is_file():
-        return {_ROLE_OF_SUFFIX[path.suffix.lower()]}
-    words = re.findall("[a-z]+", (path.name if path.is_dir() else path.stem).lower())
-    return {ROLE_OF_WORD[word] for word in words if word in ROLE_OF_WORD}
-
-
-def _hints_at_split(file: Path) -> bool:
-    """Say whether a name is like testset.jsonl or myTrainData.csv, which must not be joined to others."""
-    return any(_SPLIT_HINT.fullmatch(word.lower()) for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", file.stem))
-
-
-def _by_role(paths: list[Path]) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for file in paths:
-        if len(roles := _roles(file)) > 1:
-            raise UserError(f"{file}: its name fits more than one split. Rename it, or move it away.")
-        for role in roles:
-            if role in files and _SHARD.search(file.stem):
+def _by_card(folder: Node, needed: str) -> Splits | None:
+    splits: Splits = {}
+    owners: dict[Node, str] = {}
+    for name, nodes in hub.files_on_card(folder).items():
+        for role in roles_in(name):
+            if role in splits or any(owners.setdefault(node, role) != role for node in nodes):
                 raise UserError(
-                    f"{file}: the {role} split is in several shards. Join them into one file, or load them "
-                    "with `datasets` and pass the result to ced in Python."
+                    f"{folder.path}/README.md: the split {name!r:.60} has the role or a file of another. "
+                    "Remove one of them there."
                 )
-            if role in files:
-                raise UserError(
-                    f"{location(files[role])} and {file.name} could both be the {role} split. Keep one."
-                )
-            files[role] = file
-    return files
+            splits[role] = split_of((as_parts(nodes) if nodes[1:] else None) or nodes, folder)
+    return splits if needed in splits else None
 
 
-def has_blind_test(files: dict[str, Path]) -> bool:
-    """Whether the test split's labels are withheld, as in shared tasks. JSON records show it themselves."""
-    train, test = files.get("train"), files.get("test")
-    if not (train and test) or test.suffix.lower() in (*JSON_SUFFIXES, *BRAT_SUFFIXES, ".parquet"):
-        return False
-    if test.is_file():
-        return holds_only_text(test) or (test.suffix.lower() != ".csv" and holds_only_words(read_lines(test)))
-    if export_files(test):
-        return False
-    if not any(read_text(file).strip() for file in annotation_files(test)):
+def _without_splits(root: Node, needed: str) -> Splits:
+    """Take all the folder's files for one split, unless a name suggests that they are several."""
+    split = as_one_split(root)
+    is_brat = (
+        bool(split.files) and split.files[0].suffix in BRAT_SUFFIXES
+    )  # A document may be called anything.
+    named = [
+        own
+        for own in candidates(root)
+        if roles(own) and own.rows is None
+        if own.is_folder or not split.files or (not is_brat and own.suffix in (*DATA_SUFFIXES, ".txt"))
+    ]
+    # Reading what is named for the split says best what is wrong with it.
+    for own in named:
+        if roles(own) == {needed} and (not own.is_folder or (_is_a_split(own) and is_data(own))):
+            return _by_role([own], root)
+    if named or not split.files:
+        raise UserError(
+            f"{location(root.path)} has no {'training' if needed == 'train' else needed} file. Name a file "
+            f"or a folder after the split, as in {needed}.jsonl, {needed}.csv or {needed}/. Or give one file."
+        )
+    shared = common_folder(split.files)
+    # A folder that holds all the files, as in many a zip, may be called anything but a split.
+    wrappers = [own for own in shared.relative_to(root.path).parts if is_generic(own)]
+    for file in split.files:
+        names = [*wrappers, *file.path.relative_to(shared).parts[:-1], *([] if is_brat else [file.stem])]
+        if hinting := next(filter(hints_at_split, names), None):
+            raise UserError(
+                f"{file.path}: the name {hinting!r} hints at a split, so it is not taken for all of the "
+                f"corpus. Name each file or folder after its split, or move all into one called {needed}."
+            )
+    return {needed: split}
+
+
+def _holds_one_file(node: Node) -> bool:
+    return not node.is_folder or (len(node.children) == 1 and _holds_one_file(node.children[0]))
+
+
+def _is_a_split(folder: Node) -> bool:
+    return len(roles(folder)) == 1 and not _holds_splits(folder)
+
+
+def _holds_splits(folder: Node) -> bool:
+    """Say whether a folder such as training_data has other splits within it, and so is none itself."""
+    within = (own for own in folder.children if is_generic(own.name) and roles(own) - roles(folder))
+    if any(own.is_folder or (own.suffix not in BRAT_SUFFIXES and is_data(own)) for own in within):
         return True
-    return not has_event_lines(test) and has_event_lines(train)
+    return any(_holds_splits(own) for own in folder.children if own.is_folder and not folder.children[1:])

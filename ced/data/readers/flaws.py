@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ FLAWS = {
     "inside_word": "span(s) begin or end inside a word; the word is cut there",
     "unpaired": "text(s) have no .ann file; they are left out",
     "unlisted": "record(s) list no negatives where others do; under that rule they have none",
-    "unused": "file(s) beside the corpus belong to no split; they are left out",
+    "unused": "file(s), folder(s) or sheet(s) belong to no split; they are left out",
     "columns": "line(s) have another number of columns than the rest; check how each is read",
     "doubt": "reading(s) are a guess; check them",
     "unreviewed": "text(s) were skipped, rejected or never labelled; they are left out",
@@ -79,6 +79,10 @@ class Findings:
     # To list every fault, where training stops at the first.
     keeps_going: bool = False
     options: ReadOptions = EVERY_TYPE
+    # For a look at a file that may not be read after all.
+    is_silent: bool = False
+    # The folder within which a file's path names its documents.
+    home: Path = field(default_factory=Path)
     flaws: list[Flaw] = field(default_factory=list)
     formats: dict[str, None] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
@@ -124,9 +128,14 @@ class Findings:
         self.flaws.append(Flaw(*self._place, kind, detail))
 
     def explain(self, file: Path | str, reading: str) -> None:
-        if (str(file), reading) not in self.readings:
+        if not self.is_silent and (str(file), reading) not in self.readings:
             self.readings[str(file), reading] = None
             logger.info("%s: %s", location(file), reading)
+
+    def document_at(self, file: Path, line: int | None) -> str:
+        """Name a document that has no id, by its place. Without a line, it is the whole file."""
+        name = _relative_name(file, self.home)
+        return name if line is None else f"{name}:{line}"
 
     def check_quote(self, quoted: Any, selected: str) -> None:
         if isinstance(quoted, str):
@@ -169,6 +178,11 @@ class Findings:
                 )
         if not self.keeps_going:
             _warn(self.flaws[first:])
+
+
+@lru_cache(maxsize=64)
+def _relative_name(file: Path, home: Path) -> str:
+    return file.relative_to(home).as_posix() if file.is_relative_to(home) else file.name
 
 
 def location(file: Path | str, line: int | None = None) -> str:

@@ -14,8 +14,8 @@ from typing import Any
 
 from ced.config.entries import require_shallow
 from ced.data.readers.arrow import records_of
-from ced.data.readers.discovery import ROLE_OF_WORD
 from ced.data.readers.flaws import STAGED_NAME
+from ced.data.readers.split_names import ROLE_OF_WORD
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import absolute, digest
 

@@ -104,16 +104,17 @@ class Words:
     def cut_to_fit(words: Iterable[Stretch], marked: Iterable[Stretch]) -> "Words":
         """Cut any word within which a marked stretch begins or ends."""
         edges = sorted({edge for stretch in marked for edge in stretch})
-        stretches, cuts = list[Stretch](), set[int]()
-        for start, end in words:
-            inner = edges[bisect_left(edges, start + 1) : bisect_left(edges, end)]
-            stretches += pairwise([start, *inner, end])
-            cuts.update(inner)
-        return Words(stretches, cuts)
+        stretches = list(words)
+        before = ((edge, bisect_left(stretches, (edge, 0)) - 1) for edge in edges)
+        if not (cuts := [edge for edge, word in before if word >= 0 and edge < stretches[word][1]]):
+            return Words(stretches, set())
+        inner = ([a, *cuts[bisect_right(cuts, a) : bisect_left(cuts, b)], b] for a, b in stretches)
+        return Words([part for word in inner for part in pairwise(word)], set(cuts))
 
     def cut_words(self, first: int, end: int) -> tuple[int, ...]:
         """Among these words, those that begin at a cut, counted from the first."""
-        return tuple(n for n, (start, _) in enumerate(self.stretches[first:end]) if n and start in self.cuts)
+        words = self.stretches[first:end] if self.cuts else []
+        return tuple(n for n, (start, _) in enumerate(words) if n and start in self.cuts)
 
     def span(self, marked: Stretch) -> WordSpan:
         """The words that a marked stretch holds."""
@@ -250,7 +251,7 @@ def marked_sentences(
         )
     for start, end, triggers in zip(starts, ends, by_sentence, strict=False):
         yield Sentence(
-            marked.document or f"{file.name}:{marked.line}",
+            marked.document or findings.document_at(file, marked.line),
             texts[start:end],
             tuple(triggers),
             labelled=marked.reviewed,

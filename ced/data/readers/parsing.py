@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ced.data.readers import annotation_tools, detection, research
+from ced.data.readers import annotation_tools, detection, predictions, research, tag_tables
 from ced.data.readers.bio import parse_tagged_tokens
 from ced.data.readers.flaws import BrokenRecord, Findings
 from ced.data.readers.marks import MarkedText
@@ -20,6 +20,7 @@ _TOKENISED = {
     detection.MAVEN: research.parse_maven,
     detection.WINDOWS: research.parse_window,
     detection.DYGIE: research.parse_dygie,
+    detection.RAMS: research.parse_rams,
     detection.OMNIEVENT: research.parse_omnievent,
 }
 _MARKED = {
@@ -27,6 +28,7 @@ _MARKED = {
     detection.FLAT_LABEL_STUDIO: annotation_tools.parse_flat_label_studio,
     detection.PRODIGY: annotation_tools.parse_prodigy,
     detection.DOCCANO: annotation_tools.parse_doccano,
+    detection.PREDICTIONS: predictions.parse_prediction,
 }
 
 
@@ -35,17 +37,23 @@ class Parsed(NamedTuple):
     sentences: list[Sentence]
     # These become sentences once the records of each text are added up.
     texts: list[MarkedText]
+    # The line of each sentence.
+    lines: list[int]
+    # Whether the file is one document, and does not say so itself.
+    is_one_document: bool = False
 
 
 def parse_records(path: Path, found: Iterable[tuple[int, Any]], findings: Findings) -> Parsed:
     first_flaw, by_record = len(findings.flaws), findings.options.version == 1
-    records = _objects(path, found, findings)
+    records = only_objects(path, found, findings)
     chosen, records = (None, records) if by_record else detection.format_of_file(path, records, findings)
     if chosen is detection.DOCCANO:
         records = annotation_tools.without_lookalike_keys(list(records))
     elif chosen is detection.SPREADSHEET:
         records = by_role(list(records), path, findings)
-    parsed, rows = Parsed(chosen, [], []), list[MarkedText]()
+    elif chosen is detection.WORD_ROWS:
+        return _from_word_rows(list(records), path, findings)
+    parsed, rows = Parsed(chosen, [], [], []), list[MarkedText]()
     lists_negatives, unlisted = False, dict[int, None]()
     for line, record in records:
         with findings.at(path, line):
@@ -62,6 +70,7 @@ def parse_records(path: Path, found: Iterable[tuple[int, Any]], findings: Findin
                 if sentence.negatives is None:
                     unlisted[line] = None
             parsed.sentences.extend(sentences)
+            parsed.lines.extend([line] * len(sentences))
             (rows if own is detection.SPREADSHEET else parsed.texts).extend(texts)
     texts = annotation_tools.with_task_texts(parsed.texts, path, findings) + joined_rows(rows, path, findings)
     if parsed.sentences and parsed.sentences[0].labelled and texts and not any(t.reviewed for t in texts):
@@ -74,7 +83,29 @@ def parse_records(path: Path, found: Iterable[tuple[int, Any]], findings: Findin
     return parsed._replace(texts=texts)
 
 
-def _objects(path: Path, found: Iterable[tuple[int, Any]], findings: Findings) -> detection.Records:
+def texts_of(record: Record) -> list[str]:
+    """Return the text that a labelled record's format finds in it, or nothing if it fits no format."""
+    if not (own := detection.format_of_record(record)) or own is detection.WORD_ROWS:
+        return []
+    if own is detection.LABEL_STUDIO and not record.keys() & {"annotations", "completions"}:
+        return []  # Without marks, which of its fields is the text would be a guess.
+    sentences, texts = _parse(record, own, Path(), 1, findings := Findings(is_silent=True))
+    texts = annotation_tools.with_task_texts(texts, Path(), findings)
+    return [own.text for own in sentences] or [own.text for own in texts[:1]]
+
+
+def _from_word_rows(rows: list[tuple[int, Record]], path: Path, findings: Findings) -> Parsed:
+    parsed = Parsed(detection.WORD_ROWS, [], [], [])
+    findings.formats[detection.WORD_ROWS.title] = None
+    for line, sentence in tag_tables.word_sentences(rows, path, findings) if rows else ():
+        with findings.at(path, line):
+            _check_spans(sentence, findings)
+            parsed.sentences.append(sentence)
+            parsed.lines.append(line)
+    return parsed
+
+
+def only_objects(path: Path, found: Iterable[tuple[int, Any]], findings: Findings) -> detection.Records:
     for line, record in found:
         if isinstance(record, dict):
             yield line, record
@@ -96,7 +127,9 @@ def _parse(
         return [], _MARKED[own](record, path, line, findings)
     if own is detection.HUGGING_FACE:
         return [parse_tagged_tokens(record, path, line, findings)], []
-    return [], [parse_row(record, path, line)]
+    if own is detection.SPREADSHEET:
+        return [], [parse_row(record, path, line)]
+    raise detection.misfit(record, None)
 
 
 def _without_labels(
@@ -108,7 +141,9 @@ def _without_labels(
         return [], [MarkedText(path, line, document, record["text"], [], reviewed=False)]
     if keys == {"tokens"}:
         findings.formats[detection.HUGGING_FACE.title] = None
-        return [Sentence(document or f"{path.name}:{line}", words_of(record), (), labelled=False)], []
+        return [
+            Sentence(document or findings.document_at(path, line), words_of(record), (), labelled=False)
+        ], []
     raise detection.misfit(record, expected)
 
 

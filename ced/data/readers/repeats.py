@@ -12,7 +12,7 @@ _MAX_OVERLAP = 200
 _MIN_TAIL, _MAX_CHANCE = 5, 0.001
 
 
-def joined_texts(texts: Sequence[MarkedText], findings: Findings) -> list[MarkedText]:
+def joined_texts(texts: Sequence[MarkedText], findings: Findings, is_one_file: bool) -> list[MarkedText]:
     """Join the records of each text into one. If any text is labelled, drop those that nobody labelled."""
     wordings = [(with_plain_spaces(marked.text).rstrip(), marked) for marked in texts]
     reviewed = {wording for wording, marked in wordings if marked.reviewed}
@@ -27,18 +27,18 @@ def joined_texts(texts: Sequence[MarkedText], findings: Findings) -> list[Marked
     for wording, marked in wordings:
         if marked.reviewed:
             kept = frozenset((own.type, *own.pieces) for own in marked.triggers if findings.keeps(own.type))
-            labels.setdefault(wording, set()).add((marked.file, kept))
+            labels.setdefault(wording, set()).add((is_one_file or marked.file, kept))
     # One file may hold a text under two ids. If their labels agree, those are two documents.
     records: dict[tuple[str | None, str], list[MarkedText]] = {}
     for wording, marked in wordings:
         if marked.reviewed or not reviewed or (marked.rejected and wording in reviewed):
             is_one = len(labels.get(wording, ())) > 1
             records.setdefault((None if is_one else marked.document, wording), []).append(marked)
-    joined = (_added_up(own, findings) if own[1:] else own[0] for own in records.values())
+    joined = (added_up(own, findings) if own[1:] else own[0] for own in records.values())
     return [marked for marked in joined if marked.reviewed or not reviewed]
 
 
-def _added_up(records: list[MarkedText], findings: Findings) -> MarkedText:
+def added_up(records: list[MarkedText], findings: Findings) -> MarkedText:
     """The marks of all the records. Where two records contradict each other, the later one holds."""
     text = max((record.text for record in records), key=len)  # One may end in more spaces.
     kept: dict[Hashable, Mark] = {}

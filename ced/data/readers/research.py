@@ -1,5 +1,7 @@
 """The JSON formats of research corpora, each as a function from a record to sentences."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ced.data.readers.flaws import BrokenRecord, Findings
@@ -10,6 +12,7 @@ from ced.data.readers.values import (
     checked_span,
     document_id,
     field,
+    first_item,
     items,
     pair_of,
     require_whole_characters,
@@ -122,6 +125,28 @@ def parse_dygie(record: Record, findings: Findings) -> list[Sentence]:
         sentences.append(Sentence(document, words, tuple(triggers)))
         first += len(words)
     return sentences
+
+
+def parse_rams(record: Record, findings: Findings) -> list[Sentence]:
+    """A RAMS document. A trigger counts tokens from the document's start, and its end is inclusive."""
+    document = document_id(record, "doc_key")
+    texts = [words_of({"sentences": words}, "sentences") for words in items(record, "sentences", list)]
+    firsts, triggers = list(accumulate(map(len, texts), initial=0)), [list[Trigger]() for _ in texts]
+    for event in items(record, "evt_triggers", list):
+        match event:
+            case [int(start), int(last), [_, *_] as types] if 0 <= start < firsts[-1] and all(
+                map(first_item, types)
+            ):
+                first = firsts[index := bisect_right(firsts, start) - 1]
+                span = WordSpan(start - first, last - first + 1)
+                if span.start < span.end <= len(texts[index]):
+                    triggers[index] += [Trigger(span, type_name({"type": own[0]}, "type")) for own in types]
+                    continue
+        raise BrokenRecord(
+            f"the trigger {event!r:.60} is not [first, last, [[type, weight]]] within one sentence. Count "
+            "tokens from 0 at the document's start, with the last one included."
+        )
+    return [Sentence(document, words, tuple(own)) for words, own in zip(texts, triggers, strict=True)]
 
 
 def parse_omnievent(record: Record, findings: Findings) -> list[Sentence]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ced.data.readers.annotation_tools import FLAT_KEYS
-from ced.data.readers.csv_rows import find_header, read_rows, table_lines
+from ced.data.readers.containers import Node
+from ced.data.readers.csv_rows import find_header, text_lines
 from ced.data.readers.flaws import BrokenRecord, Findings
 from ced.data.readers.marks import Mark, MarkedText, places_of
 from ced.data.readers.values import (
@@ -21,7 +22,6 @@ from ced.data.readers.values import (
     type_name,
 )
 from ced.data.words import Stretch
-from ced.errors import UserError
 
 # The plain names that each column may have. If a table has two of them, the earlier is preferred.
 _COLUMNS = {
@@ -39,20 +39,11 @@ _REGIONS = re.compile(r"""\s*\[\s*\{\s*["']\w+["']\s*:""")
 _OFFSET = re.compile(r"(\d{1,12}|\d{1,3}(?:[,.\s'’]\d{3}){1,3})(?:[.,]0{1,2})?")
 
 
-def read_spreadsheet(path: Path, findings: Findings) -> Iterator[tuple[int, Record]] | None:
-    """Open a table of labels, or Label Studio's CSV, as numbered rows. Returns None if it is neither."""
-    lines = table_lines([path.read_bytes()], path)
-    header = find_header(lines, _heads_labels)
-    if header is None:
-        if path.suffix.lower() == ".csv":
-            raise UserError(
-                f"{path}: there is no header with the columns text, trigger and type. Name them so in the "
-                "first row. The columns start and end can take the place of trigger."
-            )
-        return None
-    rows = read_rows(lines, header, path, findings)
-    findings.explain(path, str(header))
-    if _is_label_studio(header.names) or findings.options.format == "label-studio":
+def as_records(
+    rows: Iterable[tuple[int, Record]], names: list[str], path: Path, findings: Findings
+) -> Iterable[tuple[int, Record]]:
+    """Turn the rows of a table of labels, or of Label Studio's CSV, into records as JSON would give them."""
+    if _is_label_studio(names) or findings.options.format == "label-studio":
         return _label_studio_records(rows, path, findings)
     if findings.options.version == 1:
         return ((line, {role: row[name] for role, name in _roles(row).items()}) for line, row in rows)
@@ -96,16 +87,15 @@ def _fits(row: Record, roles: dict[str, str], column: str) -> bool:
     return any(mark.fits(marked.text) or own.get("start") in (None, "") for mark in marked.triggers)
 
 
-def holds_only_text(path: Path) -> bool:
+def holds_only_text(file: Node) -> bool:
     """Whether the file is a table of texts, without a column that could hold labels."""
-    content = [path.read_bytes()]
-    if find_header(table_lines(content, path), _heads_labels):
+    if find_header(text_lines(file), heads_labels):
         return False
-    header = find_header(table_lines(content, path), lambda names: "text" in _roles(names))
+    header = find_header(text_lines(file), lambda names: "text" in _roles(names))
     return header is not None and all(_roles([name]).keys() & {"id", "text"} for name in header.names if name)
 
 
-def _heads_labels(names: list[str]) -> bool:
+def heads_labels(names: list[str]) -> bool:
     return is_row(dict.fromkeys(names)) or _is_label_studio(names)
 
 
@@ -137,7 +127,7 @@ def holds_trigger(record: Record) -> bool:
 
 def parse_row(record: Record, file: Path, line: int) -> MarkedText:
     row = {role: record[name] for role, name in _roles(record).items()}
-    text, trigger, name = (_cell(row.get(role)) for role in ("text", "trigger", "type"))
+    text, trigger, name = (cell_text(row.get(role)) for role in ("text", "trigger", "type"))
     require_whole_characters(text + trigger, "text")
     trigger, name = " ".join(trigger.split()), name.strip()
     start, end = _offset(row, "start"), _offset(row, "end")
@@ -152,7 +142,7 @@ def parse_row(record: Record, file: Path, line: int) -> MarkedText:
     if start is not None and (trigger or end is not None):
         stretch = (start, start + len(trigger) if end is None else end)
     elif trigger:
-        stretch = _locate(trigger, text)
+        stretch = locate_trigger(trigger, text)
     else:
         raise BrokenRecord("this row has a type and no trigger. Give the trigger, or its start and end.")
     return marked._replace(
@@ -213,27 +203,27 @@ def _decoded(cell: str) -> Any:
         raise BrokenRecord(f"{cell!r:.60} is not valid JSON. Export the project again, as JSON.") from None
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, list | dict):
         raise BrokenRecord(f"{value!r:.60} is not one value. Give each trigger a row of its own.")
     return "" if value is None or value != value else str(value)  # NaN is pandas' empty cell.
 
 
 def _offset(row: Record, role: str) -> int | None:
-    if (cell := _cell(row.get(role)).strip()).casefold() in _BLANKS or cell == "-1":
+    if (cell := cell_text(row.get(role)).strip()).casefold() in _BLANKS or cell == "-1":
         return None
     if not (number := _OFFSET.fullmatch(cell)):
         raise BrokenRecord(f"the {role} is {cell!r:.40}. Make it a whole number of characters, from 0.")
     return int(re.sub(r"\D", "", number[1]))
 
 
-def _locate(trigger: str, text: str) -> Stretch:
+def locate_trigger(trigger: str, text: str) -> Stretch:
     if not (places := places_of(trigger, text)):
         raise BrokenRecord(f"{trigger!r:.60} is not in its text. Copy the trigger from the text.")
     if places[1:]:
         starts = ", ".join(str(start) for start, _ in places[:5])
         raise BrokenRecord(
             f"{trigger!r:.60} stands {len(places)} times in its text, at {starts}. Say which is meant, in a "
-            "column called start."
+            "column or key called start."
         )
     return places[0]

@@ -1,7 +1,8 @@
 """The values of a record, each checked to be of its kind."""
 
+import re
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ced.data.readers.flaws import BrokenRecord
 from ced.data.sentence import WordSpan
@@ -22,6 +23,8 @@ _KIND_NAMES = {
 def field(record: Record, key: str, kind: type[T]) -> T:
     if type(value := record.get(key)) is kind:
         return value
+    if kind is int and _is_whole_number(value):
+        return cast(T, int(float(record[key])))
     if key not in record:
         raise BrokenRecord(f"the key '{key}' is missing. Add it, as {_KIND_NAMES[kind]}.")
     raise BrokenRecord(f"'{key}' is {value!r:.40}. Make it {_KIND_NAMES[kind]}.")
@@ -31,8 +34,15 @@ def items(record: Record, key: str, kind: type[T]) -> list[T]:
     found = field(record, key, list)
     for item in found:
         if type(item) is not kind:
+            if kind is int and all(map(_is_whole_number, found)):
+                return cast(list[T], [int(float(own)) for own in found])
             raise BrokenRecord(f"'{key}' holds {item!r:.40}. Make each of its items {_KIND_NAMES[kind]}.")
     return found
+
+
+def _is_whole_number(value: Any) -> bool:
+    """pandas writes 6 as 6.0 in a column with empty cells, and some scripts write it as "6"."""
+    return isinstance(value, int | float | str) and bool(re.fullmatch(r"-?[0-9]{1,12}(\.0)?", str(value)))
 
 
 def first_item(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from queue import Empty, Queue
 from threading import Thread
@@ -10,6 +11,7 @@ from typing import Any
 
 from ced.data.readers.flaws import BrokenRecord
 from ced.data.readers.json_records import FULL_OF_NUL, is_full_of_nul
+from ced.data.readers.parsing import texts_of
 from ced.data.readers.values import plain_name
 from ced.errors import UserError, short_repr
 from ced.files import Json
@@ -112,6 +114,18 @@ def documents_of(record: Any, text_field: str | None) -> list[Json]:
         raise BrokenRecord("this is not a JSON object. Write one object per line.")
     ids = (_key_like(key, record) for key in _ID_KEYS)
     name = next(({"document": record[key]} for key in ids if key is not None), {})
+    try:
+        return _by_usual_keys(record, name, text_field)
+    except BrokenRecord:
+        texts = []
+        with suppress(BrokenRecord):  # A labelled record may keep its text where only its format knows.
+            texts = [] if text_field else texts_of(record)
+        if not texts:
+            raise
+        return [name | _document(text) for text in texts]
+
+
+def _by_usual_keys(record: Json, name: Json, text_field: str | None) -> list[Json]:
     if text_field is None:
         sentences = record.get("content", record.get("sentences"))
         if isinstance(sentences, list) and not ("text" in record and str in map(type, sentences)):
@@ -143,7 +157,7 @@ def _key_like(wanted: str, record: Json) -> str | None:
 def _text_of(sentence: Any) -> str:
     """The text as given, or else the tokens joined."""
     match sentence:
-        case {"text": str(text)} | {"sentence": str(text)}:
+        case {"text": str(text)} | {"sentence": str(text)} | [list(), str(text)]:  # The last is WikiEvents'.
             return text
         case {"tokens": list(tokens)} | list(tokens) if all(isinstance(token, str) for token in tokens):
             return " ".join(tokens)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 from ced.config.entries import Entries
 from ced.config.resolve import given_format
 from ced.data.candidates import negative_spans
-from ced.data.readers.discovery import corpus_files, has_blind_test
+from ced.data.readers.discovery import corpus_files
 from ced.data.readers.flaws import EVERY_TYPE, Findings, ReadOptions, location
 from ced.data.readers.in_memory import corpus_id
-from ced.data.readers.reader import read_sentences
+from ced.data.readers.left_out import note_left_out
+from ced.data.readers.reader import has_blind_test, read_sentences
 from ced.data.readers.type_names import as_known, renamed
 from ced.data.score import Score
 from ced.data.sentence import Sentence
@@ -56,12 +57,14 @@ def sentences_to_score(
 ) -> tuple[list[Sentence], str]:
     """Return the test split, or all of a file that training did not see, and a name for it."""
     try:
-        file = (files := corpus_files(path, needed="test"))["test"]
+        file = (files := corpus_files(path, needed="test"))["test"].path
     except UserError:
         return _as_training_splits(path, options)
     if corpus_id(file) == trained_on or has_blind_test(files):
         return _as_training_splits(path, options)
-    if (sentences := read_sentences(file, Findings(options=options)))[0].labelled:
+    findings = Findings(options=options)
+    if (sentences := read_sentences(files["test"], findings))[0].labelled:
+        note_left_out(path, files, findings)
         return sentences, location(file)
     if file != path and "valid" in files:
         return _as_training_splits(path, options)

@@ -6,32 +6,32 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
-from ced.data.readers.arrow import read_parquet, records_of
-from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files
-from ced.data.readers.conll import CONLL_MARKS, has_tags, holds_only_words
-from ced.data.readers.csv_rows import find_header, read_rows, table_lines
-from ced.data.readers.discovery import (
-    JSON_SUFFIXES,
-    TAGGED_SUFFIXES,
-    UNREAD_SUFFIXES,
-    corpus_files,
-    export_files,
-)
+from ced.data.readers import tag_tables
+from ced.data.readers.arrow import ARROW_SUFFIXES, records_of
+from ced.data.readers.brat import BRAT_SUFFIXES, text_of
+from ced.data.readers.conll import CONLL_MARKS, holds_only_words, is_mostly_tags
+from ced.data.readers.containers import Node, common_folder, locate
+from ced.data.readers.csv_rows import find_header, read_rows, stream_lines, text_lines
 from ced.data.readers.flaws import Findings
-from ced.data.readers.json_records import decode_lines, read_lines, records_in
+from ced.data.readers.json_records import decode_lines, json_records, read_lines
+from ced.data.readers.parsing import only_objects
 from ced.data.readers.reader import read_sentences
+from ced.data.readers.records import JSON_SUFFIXES, TAGGED_SUFFIXES, UNREAD_SUFFIXES, Numbered, open_records
+from ced.data.readers.sniffing import looks_labelled
+from ced.data.readers.split_files import as_one_split
+from ced.data.readers.spreadsheet import heads_labels
 from ced.data.readers.values import plain_name
 from ced.deployment.predict.documents import Documents, documents_of, text_document
+from ced.deployment.predict.folders import TEXT_SUFFIXES, files_to_read
 from ced.errors import UserError, is_collection, short_repr
-from ced.files import Json, absolute, visible_files
+from ced.files import Json, absolute
 
 logger = logging.getLogger(__name__)
 
-_TEXT_SUFFIXES = (".txt", ".text", ".md")
 # Names without spaces, one of which is text: "id,text" is a header, and "Call, text, or write" is not.
 _HEADER = re.compile(rb'(?=.*[,;\t])([\w"]*[,;\t])*"?text"?([,;\t][\w"]*)*', re.IGNORECASE)
 
@@ -54,11 +54,13 @@ def read_documents(source: Any, text_field: str | None = None, paragraphs: bool 
 
 
 def _from_objects(objects: Iterable[Any], text_field: str | None) -> Iterator[Json]:
-    for number, item in enumerate(objects, start=1):
-        if isinstance(item, Mapping):
-            yield from _from_records([(number, dict(item))], Path("record"), text_field)
+    for are_records, run in groupby(enumerate(objects, start=1), lambda own: isinstance(own[1], Mapping)):
+        if are_records:
+            yield from _from_records(
+                ((number, dict(item)) for number, item in run), Path("record"), text_field
+            )
         else:
-            yield text_document(item)
+            yield from (text_document(item) for _, item in run)
 
 
 def _from_stream(stream: Any, text_field: str | None, paragraphs: bool) -> Documents:
@@ -87,7 +89,9 @@ def _by_first_line(
     elif not (text_field and first):
         yield from () if text_field else _plain(lines, name, paragraphs)
         return
-    yield from (_json if first.startswith((b"{", b"[")) else _table)(lines, name, text_field)
+    yield from (_json if first.startswith((b"{", b"[")) else _table)(
+        stream_lines(lines, name), name, text_field
+    )
 
 
 def _is_record_with_text(line: bytes) -> bool:
@@ -98,73 +102,92 @@ def _is_record_with_text(line: bytes) -> bool:
 
 
 def _from_path(path: Path, text_field: str | None, paragraphs: bool) -> Documents:
-    if not path.exists():
+    if not (node := locate(path)):
         raise UserError(f"there is no file {path}. Check the path.")
-    is_split = False
-    if path.is_dir():
-        if (test := _test_split(path)) is None:
-            return Documents(_text_files(path, *_TEXT_SUFFIXES), is_wrapped=True)
-        path, is_split = test, True
-    suffix = path.suffix.lower()
-    if path.is_dir() or suffix in BRAT_SUFFIXES:
-        return Documents(_text_files(path, ".txt"), paragraphs)
-    if suffix in UNREAD_SUFFIXES:
-        raise UserError(f"{path}: this kind of file is not read. Save it as plain text, CSV or JSON lines.")
-    if suffix == ".parquet":
-        rows = enumerate(read_parquet(path, keeps_empty=True), start=1)
-        return Documents(_from_records(rows, path, text_field), paragraphs)
-    if suffix in JSON_SUFFIXES:
-        return Documents(_json(_file_lines(path), path, text_field), paragraphs)
-    if suffix in (".csv", ".tsv") and path.is_file() and (text_field or _is_table(path)):
-        return Documents(_table(_file_lines(path), path, text_field), paragraphs)
-    if not text_field and (suffix in TAGGED_SUFFIXES or is_split):
-        return Documents(_corpus_sentences(path))
-    if not text_field and suffix in _TEXT_SUFFIXES:
-        return Documents(_plain(_file_lines(path), path, paragraphs), paragraphs, not path.is_file())
-    documents = _by_first_line(_file_lines(path), path, text_field, paragraphs)
-    return Documents(documents, paragraphs, is_pipe=not path.is_file())
+    if node.is_pipe:
+        return Documents(_unlabelled(node, text_field, paragraphs), paragraphs, is_pipe=True)
+    if node.suffix in BRAT_SUFFIXES and not node.is_folder:
+        return Documents(_whole_texts([text_of(node)], path.parent), paragraphs)
+    files, holds = files_to_read(node) if node.is_folder else ([node], None)
+    if holds == "articles":
+        return Documents(_whole_texts(files, path), is_wrapped=True)
+    if holds == "brat":
+        return Documents(_whole_texts(files, common_folder(files)), paragraphs)
+    # Each file is opened now, so that a wrong one is refused before a model is loaded.
+    parts = [
+        _from_file(file, text_field, paragraphs, holds == "split") for file in _with_text(files, text_field)
+    ]
+    return Documents(chain.from_iterable(parts), paragraphs)
 
 
-def _corpus_sentences(path: Path) -> list[Json]:
-    if not holds_only_words(lines := read_lines(path)):
-        return [{"document": own.document, "text": " ".join(own.words)} for own in read_sentences(path)]
+def _with_text(files: list[Node], text_field: str | None) -> list[Node]:
+    """Leave out the sheets that have no column of text, unless all files are such."""
+    others = [f for f in files if f.rows and not (_has_column(f, text_field or "text") or looks_labelled(f))]
+    for sheet in others if len(others) < len(files) else ():
+        logger.warning("%s has no column called %s, and is left out.", sheet.path, text_field or "text")
+    return [file for file in files if file not in others] or files
+
+
+def _from_file(file: Node, text_field: str | None, paragraphs: bool, is_split: bool) -> Iterable[Json]:
+    if file.suffix in UNREAD_SUFFIXES:
+        raise UserError(
+            f"{file.path}: this kind of file is not read. Save it as plain text, CSV or JSON lines."
+        )
+    is_table = file.suffix in (".csv", ".tsv")
+    if is_table and (text_field or (_has_column(file, "text") and not _is_conll(file))):
+        return _table(text_lines(file), file.path, text_field)
+    if file.suffix in (*JSON_SUFFIXES, *ARROW_SUFFIXES) or (not text_field and _is_corpus(file, is_table)):
+        records = open_records(file, Findings(is_silent=True), keeps_empty=True)
+        return _tagged_sentences(file) if records is None else _from_records(records, file.path, text_field)
+    if is_table:
+        _require_one_column(file)
+    if is_split and not text_field and holds_only_words(read_lines(file)):
+        return _tagged_sentences(file)
+    return _unlabelled(file, text_field, paragraphs)
+
+
+def _unlabelled(file: Node, text_field: str | None, paragraphs: bool) -> Iterator[Json]:
+    if file.suffix in JSON_SUFFIXES:
+        return _json(text_lines(file), file.path, text_field)
+    if not text_field and file.suffix in TEXT_SUFFIXES:
+        return _plain(file.lines(), file.path, paragraphs)
+    return _by_first_line(file.lines(), file.path, text_field, paragraphs)
+
+
+def _has_column(file: Node, name: str) -> bool:
+    return bool(find_header(text_lines(file), lambda names: plain_name(name) in map(plain_name, names)))
+
+
+def _is_conll(file: Node) -> bool:
+    """Say whether a table's column called text has only the words of CoNLL."""
+    return not find_header(text_lines(file), heads_labels) and is_mostly_tags(islice(text_lines(file), 100))
+
+
+def _is_corpus(file: Node, is_table: bool) -> bool:
+    if is_table and find_header(
+        text_lines(file), lambda own: heads_labels(own) or tag_tables.heads_tags(own)
+    ):
+        return True
+    return file.suffix in TAGGED_SUFFIXES or looks_labelled(file)
+
+
+def _tagged_sentences(file: Node) -> list[Json]:
+    if not holds_only_words(lines := read_lines(file)):
+        sentences = read_sentences(as_one_split(file))
+        return [{"document": own.document, "text": own.text} for own in sentences]
     runs = groupby(map(str.strip, lines), lambda line: bool(line) and not line.startswith(CONLL_MARKS))
     return [text_document(" ".join(words)) for are_words, words in runs if are_words]
 
 
-def _test_split(folder: Path) -> Path | None:
-    """Find a corpus's test split. Returns None for a folder of articles, even if one is named "test"."""
-    try:
-        test = corpus_files(folder, needed="test")["test"]
-        if test.is_dir() and export_files(test):  # Such as a table of notes beside the articles.
-            raise UserError(f"{test} holds tables or JSON files. Give one of them.")
-    except UserError:
-        if annotation_files(folder) or not visible_files(folder, *_TEXT_SUFFIXES):
-            raise
-        if any(file.stem.startswith("train") for file in visible_files(folder, *JSON_SUFFIXES)):
-            raise  # It is a corpus without a test split, and its text files are notes.
-        return None
-    return None if test.suffix in ("", ".txt") and test.is_file() and not has_tags(read_lines(test)) else test
-
-
-def _is_table(path: Path) -> bool:
-    """Say whether a CSV or TSV file has a text column. If not, it is a text per line, or is refused."""
-    if find_header(table_lines(_file_lines(path), path), lambda names: "text" in map(plain_name, names)):
-        return True
-    if path.suffix.lower() == ".csv":
-        first = find_header(table_lines(_file_lines(path), path), any)
-        if first and (first.names[1:] or ";" in first.names[0] or "\t" in first.names[0]):
-            raise UserError(
-                f"{path} has no column called text, and begins with {first.names!s:.200}. Name the "
-                "column with --text-field. For a text on each line, call the file .txt."
-            )
-    logger.warning("%s has no column called text, so each line is taken as a document.", path)
-    return False
-
-
-def _file_lines(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from file
+def _require_one_column(file: Node) -> None:
+    """Refuse a table without a column called text, unless it can be a text on each line."""
+    first = find_header(text_lines(file), any) if file.suffix == ".csv" else None
+    if first and (file.rows or first.names[1:] or ";" in first.names[0] or "\t" in first.names[0]):
+        raise UserError(
+            f"{file.path} has no column called text, and begins with {first.names!s:.200}. Name the column "
+            "with --text-field. For a text on each line, save it as a .txt file."
+        )
+    logger.warning("%s has no column called text, so each line is taken as a document.", file.path)
 
 
 def _plain(lines: Iterable[bytes], name: Path, paragraphs: bool) -> Iterator[Json]:
@@ -174,8 +197,8 @@ def _plain(lines: Iterable[bytes], name: Path, paragraphs: bool) -> Iterator[Jso
     return map(text_document, texts)
 
 
-def _table(lines: Iterable[bytes], name: Path, text_field: str | None) -> Iterator[Json]:
-    text, wanted = table_lines(lines, name), plain_name(text_field or "text")
+def _table(text: Iterator[str], name: Path, text_field: str | None) -> Iterator[Json]:
+    wanted = plain_name(text_field or "text")
     if not (header := find_header(text, lambda names: wanted in map(plain_name, names))):
         raise UserError(f"{name} has no column called {text_field!r:.60}. Check --text-field.")
     column = (
@@ -184,32 +207,30 @@ def _table(lines: Iterable[bytes], name: Path, text_field: str | None) -> Iterat
     yield from _from_records(read_rows(text, header, name, Findings()), name, column)
 
 
-def _json(lines: Iterable[bytes], name: Path, text_field: str | None) -> Iterator[Json]:
-    """Read JSON line by line while each line is a record. An array or a longer record is read whole."""
-    text = decode_lines(lines, name)
-    for number, line in enumerate(text, start=1):
-        try:
-            is_whole = not line.strip() or isinstance(json.loads(line), dict)
-        except (ValueError, RecursionError):
-            # A line that is whole but broken is refused now, and not once a pipe has ended.
-            is_whole = (
-                line.startswith("{") and line.rstrip().endswith("}") and line.count("{") == line.count("}")
-            )
-        part = line if is_whole else "".join([line, *text])
-        yield from _from_records(records_in(part, name, Findings(), number), name, text_field)
+def _json(lines: Iterator[str], name: Path, text_field: str | None) -> Iterator[Json]:
+    return _from_records(json_records(lines, name, Findings()), name, text_field)
 
 
-def _from_records(records: Iterable[tuple[int, Any]], name: Path, text_field: str | None) -> Iterator[Json]:
-    findings = Findings()
-    for line, record in records:
-        with findings.at(name, line):
-            yield from documents_of(record, text_field)
+def _from_records(records: Numbered, name: Path, text_field: str | None) -> Iterator[Json]:
+    findings, rest = Findings(is_silent=True), iter(records)
+    for number, (line, record) in enumerate(rest):
+        if not (number or text_field) and _is_word_row(record):
+            rows = list(only_objects(name, chain([(line, record)], rest), findings))
+            sentences = tag_tables.word_sentences(rows, name, findings)
+            yield from ({"document": own.document, "text": own.text} for _, own in sentences)
+        else:
+            with findings.at(name, line):
+                yield from documents_of(record, text_field)
 
 
-def _text_files(path: Path, *suffixes: str) -> Iterator[Json]:
-    root, files = (
-        (path, visible_files(path, *suffixes)) if path.is_dir() else (path.parent, [path.with_suffix(".txt")])
-    )
+def _is_word_row(record: Any) -> bool:
+    """Say whether a record is one word of a sentence, and not a text with a field called word."""
+    if not (isinstance(record, dict) and tag_tables.is_word_row(record)) or "text" in map(plain_name, record):
+        return False
+    return tag_tables.holds_tag(record) or not isinstance(record.get("sentence"), str)
+
+
+def _whole_texts(files: list[Node], root: Path) -> Iterator[Json]:
     for file in files:
-        text = "".join(decode_lines(_file_lines(file), file))
-        yield {"document": file.relative_to(root).with_suffix("").as_posix(), "text": text}
+        name = file.path.relative_to(root).with_name(file.stem).as_posix()
+        yield {"document": name, "text": "".join(decode_lines(file.lines(), file.path))}

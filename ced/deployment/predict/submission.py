@@ -5,8 +5,9 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 from ced.data.corpus import name_some
+from ced.data.readers.discovery import corpus_files
 from ced.data.readers.flaws import Findings
-from ced.data.readers.json_records import read_records
+from ced.data.readers.records import open_records
 from ced.data.readers.research import MavenTest, parse_maven_test
 from ced.deployment.predict.classifier import Classifier
 from ced.errors import UserError
@@ -19,9 +20,10 @@ def read_test_file(path: Path, out: Path) -> list[MavenTest]:
     if not out.parent.is_dir() or (out.exists() and not is_zipfile(out)):
         raise UserError(f"{out} cannot take the submission. Name a .zip file in a folder that exists.")
     findings, documents = Findings(), []
-    for line, record in read_records(path, findings):
-        with findings.at(path, line):
-            documents.append(parse_maven_test(record))
+    for file in corpus_files(path, needed="test")["test"].files:
+        for line, record in open_records(file, findings) or ():
+            with findings.at(file.path, line):
+                documents.append(parse_maven_test(record))
     if not documents:
         raise UserError(f"{path} holds no document. Give MAVEN's test.jsonl.")
     return documents

@@ -1,0 +1,68 @@
+"""Naming whatever may hold labels and belongs to no split, so that nothing is dropped unseen."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ced.data.readers import hub
+from ced.data.readers.brat import BRAT_SUFFIXES
+from ced.data.readers.containers import Node
+from ced.data.readers.flaws import Findings
+from ced.data.readers.sniffing import looks_labelled
+from ced.data.readers.split_files import DATA_SUFFIXES, Splits, is_data
+from ced.data.readers.split_names import hints_at_split, other_shards, roles
+from ced.errors import UserError
+
+NOTES = ("README", "LICENSE", "LICENCE")
+
+
+def note_left_out(corpus: Path, splits: Splits, findings: Findings) -> None:
+    """Note each file, folder or sheet of the corpus that may hold labels and is not read."""
+    files = [file for split in splits.values() for file in split.files]
+    root = next(iter(splits.values())).home
+    while root.path != corpus and root.parent:
+        root = root.parent
+    if root.path != corpus:  # The corpus is one file.
+        return
+    used = {*files, *(file.beside(".txt") for file in files if file.suffix in BRAT_SUFFIXES)}
+    entered = {
+        folder for parent in {file.path.parent for file in files} for folder in (parent, *parent.parents)
+    }
+    suffixes = {file.suffix for file in files} - set(BRAT_SUFFIXES)
+    homes = {split.home for split in splits.values() if split.path != corpus}
+
+    def left_out(folder: Node) -> Iterator[Node]:
+        for child in folder.children:
+            if child.path in entered:
+                yield from left_out(child)
+            elif child not in used and _may_hold_labels(child, suffixes, folder in homes):
+                yield child
+
+    with findings.of_split():
+        for node in left_out(root):
+            with findings.at(node.path, 1):
+                findings.note("unused", "it has no labels, its name gives no split, or it is of another kind")
+        for split in splits.values():
+            if len(split.files) == 1 and (count := other_shards(split.files[0])):
+                with findings.at(split.files[0].path, 1):
+                    findings.note("doubt", f"this shard is read as the whole split, without {count} other(s)")
+
+
+def _may_hold_labels(node: Node, suffixes: set[str], is_beside_splits: bool) -> bool:
+    is_named = bool(roles(node)) or hints_at_split(node.stem)
+    if node.is_folder:
+        # Beside named splits lie folders of runs and code, which are not looked into.
+        if roles(node) or is_beside_splits:
+            return bool(roles(node)) or node.is_workbook
+        try:
+            return node.is_packed or is_data(node)
+        except UserError:
+            return True
+    if node.name in hub.METADATA_FILES or node.stem.upper() in NOTES:
+        return False
+    if node.suffix == ".arrow" and node.parent and hub.saved_files(node.parent):  # A cache, or an old shard.
+        return False
+    if node.suffix in (*DATA_SUFFIXES, *suffixes) or (
+        node.suffix == ".txt" and is_named and is_beside_splits
+    ):
+        return True
+    return (is_named or not is_beside_splits) and node.suffix not in BRAT_SUFFIXES and looks_labelled(node)
