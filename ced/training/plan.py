@@ -117,6 +117,10 @@ class Planner:
     def __init__(self, begun_runs: Callable[[], Iterable[Json]] = tuple) -> None:
         self._stored = StoredRuns(begun_runs)
         self._load_corpus = cache(load_run_corpus)
+        # Finding the splits may unpack an archive.
+        self._require_corpus = cache(
+            lambda path: bool(corpus_files(path, version=reader_version(self._stored.runs)))
+        )
         self._find_encoder = cache(find_encoder)
         self._choose_groups = cache(choose_groups)
         self._needs_neighbours = cache(_needs_neighbours)
@@ -146,7 +150,7 @@ class Planner:
         _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
             with blaming(entries, "data.path"):
-                corpus_files(settings.data.path)
+                self._require_corpus(settings.data.path)
         corpus = self.corpus(settings)
         if "tasks.groups" not in entries and isinstance(count := settings.tasks.groups, int):
             trained_types = sum(map(bool, corpus.mentions("train").values()))
