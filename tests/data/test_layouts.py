@@ -57,6 +57,7 @@ def test_shards_are_the_whole_file(tmp_path, name, pattern):
         ("en/train fr/train", "2 corpora.*en"),
         ("a/part1 eval/part1", "'eval' hints"),
         ("train/a/train train/a/test train/b/x", r"a/test\.jsonl lies in the train split"),
+        ("train/a train/test", "train is named for one split"),
         ("data/test data/dev", "data/dev.* hints"),
     ],
 )
@@ -86,6 +87,12 @@ def test_a_split_may_have_any_suffix(tmp_path, suffix):
     saved(tmp_path / f"test{suffix}", "Men\nleft\n")
     assert list(summary(tmp_path)[0]) == ["train", "dev"]
     assert list(read_documents(tmp_path)) == [{"text": "Men left"}]
+
+
+def test_text_files_with_few_untagged_words_are_splits_too(tmp_path):
+    for split in SPLITS:
+        saved(tmp_path / f"{split}.txt", f"{split} O\ngave QUIT\nup QUIT\n")
+    assert summary(tmp_path) == (ONE_EACH, [])
 
 
 def card(folder, text):
@@ -187,6 +194,19 @@ def test_annotators_copies_of_a_brat_text_may_differ_in_their_line_ends(tmp_path
     brat(tmp_path / "train/ben", "\ufeffRain.\r\nMen quit.", "T1\tQuit 11 15\tquit", "T2\tCrowd 7 10\tMen")
     assert read(tmp_path) == ([("Rain .",), ("Men quit .", "Men=Crowd", "quit=Quit")], [(1, "no_events")])
     assert len(read(tmp_path, version=1)[0]) == 4
+
+
+def test_brat_documents_are_the_corpus_whatever_lies_beside_them(tmp_path):
+    brat(tmp_path, "Men quit", "T1\tQuit 4 8\tquit", "E1\tQuit:T1")
+    saved(tmp_path / "train.xlsx", "locked")
+    saved(tmp_path / "test" / "a.conll", conll("Two"))
+    assert summary(tmp_path) == ({"train": (1, 1, 1)}, [("test", "unused"), ("train.xlsx", "unused")])
+
+
+def test_a_folder_of_annotators_may_lie_beside_a_test_file(tmp_path):
+    for name in ("train/ann", "train/ben", "test"):
+        write_lines(tmp_path / f"{name}.jsonl", tagged(name))
+    assert summary(tmp_path) == ({"train": (2, 2, 2), "test": (1, 1, 1)}, [])
 
 
 def test_what_a_brat_corpus_leaves_out_is_named(tmp_path):

@@ -88,13 +88,14 @@ def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
             nodes = brat
         if any(needed in roles(own) and is_data(own) for own in nodes):
             # What is packed fits any kind, as people compress only some files.
-            packed = (own for own in _for_other_roles(named, nodes) if own.is_packed and version > 1)
-            return _by_role([*nodes, *filter(is_proven, packed)], folder)
+            packed = (own for own in _for_other_roles(named, nodes) if own.is_packed and is_generic(own.name))
+            return _by_role([*nodes, *filter(is_proven, packed if version > 1 else ())], folder)
     if not any(needed in roles(own) for own in named):
         return None
     # Any other files and folders. Those that show labels come first, as train.py may lie beside train.bmes.
-    named = [own for own in named if not own.is_folder or _is_a_split(own)]
-    nodes = list(filter(is_proven, named))
+    named = [own for own in named if len(roles(own)) == 1 and not _holds_splits(own)]
+    nodes = [own for own in named if own.is_folder and not own.is_packed and is_proven(own)]
+    nodes += filter(is_proven, _for_other_roles(named, nodes))
     if not nodes and any(own.is_folder and own not in named for own in folder.children):
         return None
     # A split without labels, or a broken one, is known by its suffix.
@@ -115,7 +116,7 @@ def _brat_splits(folder: Node, named: list[Node], needed: str, version: int) -> 
     """Return the brat folders or documents that are splits, or None if the folder is one brat corpus."""
     folders = [own for own in named if own.is_folder and annotation_files(own)]
     folders = [own for own in folders if version == 1 or not _holds_splits(own)]
-    documents = [own for own in folder.children if own.suffix in BRAT_SUFFIXES and own is annotations_of(own)]
+    documents = _brat_documents(folder)
     if not documents or any(needed in roles(own) for own in folders):
         return folders
     if folders:
@@ -124,6 +125,10 @@ def _brat_splits(folder: Node, named: list[Node], needed: str, version: int) -> 
         )
     names_splits = len(documents) <= 3 and all(map(roles, documents)) and {needed} in map(roles, documents)
     return documents if names_splits else None
+
+
+def _brat_documents(folder: Node) -> list[Node]:
+    return [own for own in folder.children if own.suffix in BRAT_SUFFIXES and own is annotations_of(own)]
 
 
 def _by_role(nodes: Iterable[Node], home: Node) -> Splits:
@@ -170,6 +175,8 @@ def _by_card(folder: Node, needed: str) -> Splits | None:
 def _without_splits(root: Node, needed: str) -> Splits:
     """Take all the folder's files for one split, unless a name suggests that they are several."""
     split = as_one_split(root)
+    if _brat_documents(root):
+        return {needed: split}
     is_brat = (
         bool(split.files) and split.files[0].suffix in BRAT_SUFFIXES
     )  # A document may be called anything.
@@ -177,12 +184,17 @@ def _without_splits(root: Node, needed: str) -> Splits:
         own
         for own in candidates(root)
         if roles(own) and own.rows is None
-        if own.is_folder or not split.files or (not is_brat and own.suffix in (*DATA_SUFFIXES, ".txt"))
+        if own.is_folder or not split.files or (not is_brat and own.suffix in (*DATA_SUFFIXES, ".txt", ""))
     ]
     # Reading what is named for the split says best what is wrong with it.
-    for own in named:
-        if roles(own) == {needed} and (not own.is_folder or (_is_a_split(own) and is_data(own))):
-            return _by_role([own], root)
+    for own in (own for own in named if roles(own) == {needed}):
+        if _holds_splits(own):
+            raise UserError(f"{own.path} is named for one split, and holds another. Move that one out of it.")
+        if not own.is_folder or is_data(own):
+            alike = (
+                other for other in named if (other.suffix, other.is_folder) == (own.suffix, own.is_folder)
+            )
+            return _by_role(filter(lambda other: not other.is_folder or is_data(other), alike), root)
     if named or not split.files:
         raise UserError(
             f"{location(root.path)} has no {'training' if needed == 'train' else needed} file. Name a file "
