@@ -6,12 +6,13 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import zip_longest
 from typing import TextIO
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Column, Table
 
 # Markup is off because messages quote users' text, in which "[red]" is not a style.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -71,12 +72,20 @@ def print_table(
     left: Collection[int] = (),
     file: TextIO | None = None,
 ) -> None:
-    """Columns are flush right, but for those numbered in `left`."""
-    columns = (Column(text, justify="left" if n in left else "right") for n, text in enumerate(headings))
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*(printable(str(cell)) for cell in row))
-    # Wider than any table, as a narrow terminal would otherwise cut digits off.
-    Console(file=file, markup=False, emoji=False, highlight=False, width=10_000, force_jupyter=False).print(
-        table
-    )
+    """Columns are flush right, but for those numbered in `left`. A heading may have several lines.
+
+    Rich's own table takes over a millisecond for each row, and a sweep may have 10,000.
+    """
+    # The headings end on one line, so they are laid out from there upwards.
+    top = list(zip_longest(*(reversed(text.split("\n")) for text in headings), fillvalue=""))[::-1]
+    body = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*top, *body, strict=True)]
+
+    def line(cells: Iterable[str]) -> str:
+        gaps = ((cell, " " * (width - cell_len(cell))) for cell, width in zip(cells, widths, strict=True))
+        return "  ".join(cell + gap if n in left else gap + cell for n, (cell, gap) in enumerate(gaps))
+
+    console = Console(file=file, highlight=False, force_jupyter=False)
+    console.out("\n".join(map(line, top)), style="bold")
+    rule = box.SIMPLE_HEAD.substitute(console.options).head_row_horizontal
+    console.out("\n".join([rule * cell_len(line(top[0])), *map(line, body)]))
