@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import yaml
 
 from ced.config.keys import CLASS_PREFIX
 from ced.errors import UserError, is_collection, short_repr
-from ced.files import as_path, read_text
+from ced.files import absolute, as_path, read_text
 
 Overrides = Iterable[str] | Mapping[str, Any]
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -40,6 +41,11 @@ class Entry:
     @property
     def value(self) -> Any:
         return [item.value for item in self.content] if isinstance(self.content, list) else self.content
+
+    @cached_property
+    def path(self) -> Path:
+        """The content as an absolute path. Every trial of a sweep asks for it."""
+        return absolute(str(self), self.folder)
 
     def __str__(self) -> str:
         if isinstance(self.content, list):

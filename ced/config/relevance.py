@@ -1,7 +1,6 @@
 """Which settings can change a run's result, given the others. This follows from their declarations."""
 
 from collections.abc import Iterable
-from operator import attrgetter
 
 from ced.config.choices import ChoiceTable
 from ced.config.keys import OPTIONS
@@ -14,11 +13,13 @@ _CHOICES = marked(ChoiceTable)
 
 def ignored_keys(settings: Settings, given: Iterable[str] = ()) -> dict[str, str]:
     """The keys that this run's method ignores, each with the reason. `given` are the user's keys."""
-    chosen = {key: choices[attrgetter(key)(settings)].acts_if for key, choices in _CHOICES.items()}
+    chosen = {key: choices[settings.value(key)].acts_if for key, choices in _CHOICES.items()}
     ignored = {}
     for key, needs in (_ACTS_IF | chosen).items():
-        if unmet := next((need for need in needs if not need.is_met(settings)), None):
-            ignored[key] = unmet.reason(settings)
+        for need in needs:
+            if not need.is_met(settings):
+                ignored[key] = need.reason(settings)
+                break
     if not settings.has_code:  # Runs of format 1 may hold the options of another method in their sweep.
         ignored |= {OPTIONS + name: "the method has no options" for name in settings.options}
     for key in given:

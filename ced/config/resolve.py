@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -13,7 +14,6 @@ from ced.config.presets import CODE, DEMO, PRESETS
 from ced.config.schema import DESCRIPTIONS, Option, Settings
 from ced.config.validation import require_compatible
 from ced.errors import UserError, suggestion
-from ced.files import absolute
 
 # What the papers and the field call some keys; an unknown key is matched against these too.
 _OTHER_NAMES = {
@@ -37,22 +37,22 @@ OPTION_KINDS: dict[type, tuple[Any, str]] = {
 }
 
 
-def resolve(entries: Entries, defaults: Mapping[str, Any] | None = None) -> Settings:
+def resolve(entries: Entries, defaults: Settings | None = None) -> Settings:
     """Check the entries, and fill in the other keys from `defaults`, or else from the named preset."""
     entries = {key: entry for key, entry in entries.items() if key not in _SECTIONS or entry.content}
     for key, entry in entries.items():
         require_known(key, entry)
     if defaults is None:
-        defaults = defaults_of(PRESETS[preset_name(entries)], uses_demo(entries))
-    values, method = dict(defaults), str(entries.get("method", defaults["method"]))
+        defaults = Settings().replace(defaults_of(PRESETS[preset_name(entries)], uses_demo(entries)))
+    values, method = {}, str(entries.get("method", defaults.method))
     has_code = method in CODE or is_custom(method)
     for key, entry in entries.items():
         if not key.startswith(OPTIONS):
             values[key] = value_of(key, entry)
         elif has_code:  # `ignored_keys` tells of an option that was given to any other method.
-            values[key] = _option(key, entry, defaults, method)
+            values[key] = _option(key, entry, defaults.options, method)
     try:
-        settings = Settings.model_validate(nest(values))
+        settings = defaults.replace(values)
     except ValidationError as error:
         location = [str(part) for part in error.errors()[0]["loc"]]
         key = location[0] if location[0] in entries else ".".join(location[:2])
@@ -113,20 +113,24 @@ def value_of(key: str, entry: Entry) -> Any:
         return entry.value
     if not entry.content:
         raise UserError(f"{entry.origin}: {key} is empty. It takes {DESCRIPTIONS[key]}.")
-    path = absolute(entry.content, entry.folder)
     is_hub_name = (
-        key == "encoder.name" and not path.is_dir() and not entry.content.startswith((".", "/", "~"))
+        key == "encoder.name" and not entry.path.is_dir() and not entry.content.startswith((".", "/", "~"))
     )
-    return entry.content if is_hub_name else str(path)
+    return entry.content if is_hub_name else str(entry.path)
 
 
-def _option(key: str, entry: Entry, defaults: Mapping[str, Any], method: str) -> Option:
-    if key not in defaults:
-        name, known = key.removeprefix(OPTIONS), list(nest(defaults).get("options", ()))
+def _option(key: str, entry: Entry, defaults: Mapping[str, Option], method: str) -> Option:
+    if (name := key.removeprefix(OPTIONS)) not in defaults:
+        known = list(defaults)
         hint = suggestion(name, known) or f" Its options are: {', '.join(known) or 'none'}."
         raise UserError(f"{entry.origin}: {method} has no option '{name}'.{hint}")
-    kind, described = OPTION_KINDS[type(defaults[key])]
+    kind, described = OPTION_KINDS[type(defaults[name])]
     try:
-        return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(entry.value)
+        return _validator(kind).validate_python(entry.value)
     except ValidationError:
         raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. It takes {described}.") from None
+
+
+@cache
+def _validator(kind: Any) -> TypeAdapter[Option]:
+    return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))

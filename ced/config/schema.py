@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -40,11 +41,12 @@ from ced.config.needs import (
 from ced.config.presets import CODE
 
 M = TypeVar("M")
+_WHOLE_NUMBER = TypeAdapter(int)
 
 
 def _read_layer(value: Any) -> int | str:
     if not (isinstance(value, str) and "/" in value):
-        return TypeAdapter(int).validate_python(value)
+        return _WHOLE_NUMBER.validate_python(value)
     share = read_fraction(value)
     if isinstance(share, str) or not 0 <= share <= 1:
         raise ValueError("a share of the depth lies between 0 and 1")
@@ -478,8 +480,17 @@ class Settings(Section):
     def flat(self) -> dict[str, Any]:
         return flatten(self.nested())
 
+    def value(self, key: str) -> Any:
+        """The value of a dotted key other than an option's. It is far cheaper than `flat`."""
+        return attrgetter(key)(self)
+
     def replace(self, changes: Mapping[str, Any]) -> "Settings":
-        return Settings.model_validate(nest({**self.flat(), **changes}))
+        """A copy with other values for these dotted keys. Only their sections are validated again."""
+        values = dict(vars(self))
+        for name, change in nest(changes).items():
+            old, is_section = values.get(name, {}), isinstance(change, dict)
+            values[name] = (vars(old) if isinstance(old, Section) else old) | change if is_section else change
+        return Settings.model_validate(values)
 
 
 FIELDS = dict(fields(Settings))

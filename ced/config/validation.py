@@ -5,7 +5,6 @@ from typing import Any
 
 from ced.config.choices import ChoiceTable
 from ced.config.entries import Entries, blaming
-from ced.config.keys import OPTIONS
 from ced.config.needs import Need, Requires
 from ced.config.relevance import ignored_keys
 from ced.config.schema import FIELDS, Settings, marked
@@ -40,7 +39,7 @@ def require_compatible(entries: Entries, settings: Settings) -> None:
 
 
 def _conflicts(settings: Settings) -> Iterator[tuple[str, Need]]:
-    values = settings.flat()
+    values = {key: settings.value(key) for key in _CHOICES | _REQUIRES}
     chosen = {key: choices[values[key]].needs for key, choices in _CHOICES.items()}
     changed = {key: mark.needs for key, mark in _REQUIRES.items() if values[key] != FIELDS[key].default}
     for key, needs in (chosen | changed).items():
@@ -61,12 +60,11 @@ def _prompts_advice(settings: Settings) -> str:
 
 def require_within_limits(entries: Entries, settings: Settings) -> None:
     """Refuse a number that is too large to work with. A seed is only hashed, so it may have any size."""
-    values, ignored = settings.flat(), ignored_keys(settings)
     for key, entry in entries.items():
-        if key != "seed" and not key.startswith(OPTIONS) and key not in ignored:
-            for number in _numbers(values.get(key)):
+        if key != "seed" and key in FIELDS:
+            for number in _numbers(settings.value(key)):
                 limit = _LIMITS.get(key, _MAX_WHOLE if isinstance(number, int) else _MAX_REAL)
-                if abs(number) > limit:
+                if abs(number) > limit and key not in ignored_keys(settings):
                     raise UserError(f"{entry.origin}: {key} cannot be '{entry}'. The limit is {limit:,}.")
 
 

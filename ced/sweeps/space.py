@@ -155,16 +155,16 @@ class SearchSpace:
         return plans
 
     def refuse_idle_axes(self, plans: list[RunPlan]) -> None:
-        ignored = [ignored_keys(plan.settings, self._spec.grid) for plan in plans]
         for key, axis in self._spec.grid.items():
             if is_bookkeeping(key):
                 raise UserError(
                     f"{axis.origin}: {key} cannot change a result. Move it from the grid to the base."
                 )
-            if all(key in keys for keys in ignored):
+            if all(key in ignored_keys(plan.settings, [key]) for plan in plans):
+                reason = ignored_keys(plans[0].settings, [key])[key]
                 methods = " and ".join(dict.fromkeys(plan.settings.method for plan in plans))
                 raise UserError(
-                    f"{axis.origin}: {key} is ignored by {methods}, as {ignored[0][key]}, so its values "
+                    f"{axis.origin}: {key} is ignored by {methods}, as {reason}, so its values "
                     "would all give the same run. Remove the axis, or choose a method that uses it."
                 )
 

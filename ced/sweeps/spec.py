@@ -15,7 +15,7 @@ from ced.config.resolve import require_known
 from ced.config.reuse import read_config_or_run
 from ced.config.schema import DESCRIPTIONS
 from ced.errors import UserError, suggestion
-from ced.files import Json, absolute
+from ced.files import Json
 from ced.sweeps.axes import RANGE_KINDS, Axis, Choices, Range
 
 logger = logging.getLogger(__name__)
@@ -222,7 +222,7 @@ def _named_base(entries: Entries) -> Entries:
     if not isinstance(base.content, str):
         raise UserError(f"{base.origin}: 'base' is a list. Give it a config's path, or settings.")
     with blaming(entries, "base"):
-        return read_config_or_run(absolute(base.content, base.folder))
+        return read_config_or_run(base.path)
 
 
 def _scheduling(entries: Entries, ranges: list[Range]) -> Scheduling:

@@ -21,7 +21,7 @@ from ced.data.tasks import TaskData, disjoint_task, few_shot_task, oracle_task, 
 from ced.errors import UserError
 from ced.files import Json
 from ced.methods.custom.definition import MethodDefinition, find_method, from_file
-from ced.methods.custom.method import parts_in_use
+from ced.methods.custom.method import PARTS, parts_in_use
 from ced.models.encoder_spec import EncoderSpec, find_encoder
 from ced.training.identity import fingerprint, stored_fingerprint
 from ced.training.migrate import load_run_corpus, reader_version
@@ -121,16 +121,19 @@ class Planner:
         self._require_corpus = cache(
             lambda path: bool(corpus_files(path, version=reader_version(self._stored.runs)))
         )
+        self._grouped_types = cache(grouped_types)
+        self._trained_types = cache(_trained_types)
+        self._classes = cache(_class_count)
         self._find_encoder = cache(find_encoder)
         self._choose_groups = cache(choose_groups)
         self._needs_neighbours = cache(_needs_neighbours)
         self._read_method = cache(from_file)
         self._check_mistake = cache(self._bar_from_new_runs)
-        self._defaults: dict[tuple[str, bool], Json] = {}
+        self._defaults: dict[tuple[str, bool], tuple[Json, Settings]] = {}
 
     def corpus(self, settings: Settings) -> Corpus:
         data, version = settings.data, reader_version(self._stored.runs)
-        options = ReadOptions(data.format, grouped_types(settings.tasks.groups))
+        options = ReadOptions(data.format, self._grouped_types(settings.tasks.groups))
         return self._load_corpus(data.path, data.candidates, data.unlisted, options, version)
 
     def method(self, entries: Entries) -> MethodDefinition | None:
@@ -144,17 +147,17 @@ class Planner:
         if "method" not in entries and (name := self._stored.default_method) != Settings().method:
             entries = read_overrides({"method": name}) | entries
         method = self.method(entries)
-        defaults = self._defaults_for(entries, method)
-        settings = resolve(entries, defaults)
+        defaults, default_settings = self._defaults_for(entries, method)
+        settings = resolve(entries, default_settings)
         require_within_limits(entries, settings)
         _require_what_only_code_brings(entries, settings, method)
         if settings.data.path:
             with blaming(entries, "data.path"):
                 self._require_corpus(settings.data.path)
         corpus = self.corpus(settings)
-        if "tasks.groups" not in entries and isinstance(count := settings.tasks.groups, int):
-            trained_types = sum(map(bool, corpus.mentions("train").values()))
-            settings = settings.replace({"tasks.groups": min(count, trained_types)})
+        count, trained = settings.tasks.groups, self._trained_types(corpus)
+        if "tasks.groups" not in entries and isinstance(count, int) and count > trained:
+            settings = settings.replace({"tasks.groups": trained})
         with blaming(entries, "tasks.groups"):
             groups = self._choose_groups(corpus, settings.tasks.groups)
         with blaming(entries, "tasks.order"):
@@ -175,29 +178,38 @@ class Planner:
         with blaming(entries, "encoder.layers"):
             layers = encoder.absolute_layers(settings.encoder.layers)
         with blaming(entries, "prompts.enabled", "method"):
-            classes = sum(len(corpus.classes(group)) for group in task_types)
-            encoder.require_room_for(settings.backbone.positions_per_type * classes)
+            encoder.require_room_for(settings.backbone.positions_per_type * self._classes(corpus, groups))
+        exact: Json = {"encoder.revision": encoder.revision, "encoder.layers": layers}
         if settings.encoder.neighbours == "auto":
-            sees = settings.caches_from_the_start and self._needs_neighbours(corpus)
-            settings = settings.replace({"encoder.neighbours": sees})
-        settings = settings.replace({"encoder.revision": encoder.revision, "encoder.layers": layers})
+            exact["encoder.neighbours"] = settings.caches_from_the_start and self._needs_neighbours(corpus)
+        settings = settings.replace(exact)
         by_document = settings.tasks.negatives == "disjoint" and len(task_types) > 1
         documents_hash = corpus.documents_hash if by_document else None
-        plan = RunPlan(settings, task_types, encoder, corpus.data_hash, method, documents_hash)
-        return replace(plan, reader_version=corpus.reader_version, defaults=defaults)
+        content = (settings, task_types, encoder, corpus.data_hash, method, documents_hash)
+        return RunPlan(*content, reader_version=corpus.reader_version, defaults=defaults)
 
-    def _defaults_for(self, entries: Entries, method: MethodDefinition | None) -> Json:
+    def _defaults_for(self, entries: Entries, method: MethodDefinition | None) -> tuple[Json, Settings]:
+        """The defaults by dotted key, and as settings whose unchanged sections all plans share."""
         base, changes = (method.base, method.changes) if method else (preset_name(entries), {})
         name, is_demo = key = (method and method.hash) or base, uses_demo(entries)
         if key not in self._defaults:
             stored = self._stored.defaults(name, base, changes, is_demo)
-            self._defaults[key] = stored or defaults_of(PRESETS[base] | changes, is_demo)
+            defaults = stored or defaults_of(PRESETS[base] | changes, is_demo)
+            self._defaults[key] = defaults, Settings().replace(defaults)
         return self._defaults[key]
 
     def _bar_from_new_runs(self, mistake: str, method_hash: str | None) -> None:
         if not any(run.get("method_hash") == method_hash for run in self._stored.runs):
             raise UserError(mistake)
         logger.warning("%s", mistake)
+
+
+def _trained_types(corpus: Corpus) -> int:
+    return sum(map(bool, corpus.mentions("train").values()))
+
+
+def _class_count(corpus: Corpus, groups: Groups) -> int:
+    return sum(len(corpus.classes(group)) for group in groups)
 
 
 def _needs_neighbours(corpus: Corpus) -> bool:
@@ -215,7 +227,7 @@ def _needs_neighbours(corpus: Corpus) -> bool:
 def _require_what_only_code_brings(
     entries: Entries, settings: Settings, method: MethodDefinition | None
 ) -> None:
-    for part, key in parts_in_use(settings.flat()).items():
+    for part, key in parts_in_use({key: settings.value(key) for key in PARTS.values()}).items():
         if not (method and method.brings(part)):
             with blaming(entries, key, "method"):
                 raise UserError(f"{key}={OWN} needs a method whose class inherits ced.{part.__name__}.")

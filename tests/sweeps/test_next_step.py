@@ -10,7 +10,7 @@ from ced.config.entries import read_overrides
 from ced.config.presets import PRESETS
 from ced.config.resolve import defaults_of, resolve
 from ced.config.reuse import config_of
-from ced.config.schema import FIELDS
+from ced.config.schema import FIELDS, Settings
 from ced.config.stored import replaced_defaults
 from ced.sweeps.best import top_sweep
 from ced.sweeps.search import Search
@@ -82,7 +82,7 @@ def test_a_run_json_keeps_no_value_of_its_preset_when_the_method_is_overridden(s
 @pytest.mark.parametrize("method", ["kt", "mine.py"])
 def test_a_run_on_the_demo_corpus_keeps_its_settings_on_another_corpus(method):
     defaults = defaults_of(PRESETS["kt"], is_demo=True)
-    settings = resolve({}, defaults).replace({"method": method, "encoder.revision": "abc"})
+    settings = Settings().replace(defaults | {"method": method, "encoder.revision": "abc"})
     run = {"config": settings.nested(), "replaced_defaults": replaced_defaults(settings, defaults)}
     entries = read_overrides(config_of(run, "run.json") | {"method": "kt", "data.path": "corpus"})
     again = resolve(entries)

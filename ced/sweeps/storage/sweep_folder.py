@@ -179,8 +179,10 @@ class SweepFolder:
             outcome, result = outcome_of(storage, identity, files.get(identity, {}), notes)
             return outcome, result.model_dump(include={"config", "feature_version"}) if result else None
 
+        # Threads hide a bucket's latency, and would only slow the many trials that have nothing to read.
         with ThreadPoolExecutor(max_workers=8) as threads:
-            found = list(threads.map(read, identities))
+            begun = {identity: threads.submit(read, identity) for identity in identities if identity in files}
+            found = [begun[key].result() if key in begun else read(key) for key in identities]
         if len({run["feature_version"] for _, run in found if run}) > 1:
             known = self.manifest().get("outdated", {})
             for identity, (outcome, run) in zip(identities, found, strict=True):
