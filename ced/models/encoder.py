@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from threading import Lock
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.errors import UserError
-from ced.models.detector import Dropout
+from ced.models.cpu_dropout import CpuDropout
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
 from ced.models.pieces import sentence_pieces, windows
@@ -46,6 +48,19 @@ class _WithoutCudnn:
 
 
 without_cudnn = _WithoutCudnn()
+
+
+class _Together(ExitStack):
+    """Several contexts as one, which can be entered again."""
+
+    def __init__(self, *contexts: AbstractContextManager[object]):
+        super().__init__()
+        self._contexts = contexts
+
+    def __enter__(self) -> Self:
+        for context in self._contexts:
+            self.enter_context(context)
+        return self
 
 
 @dataclass(frozen=True)
@@ -122,22 +137,20 @@ class Encoder:
         self, mask: torch.Tensor, weights: Mapping[str, torch.Tensor] | None, inputs: dict[str, torch.Tensor]
     ) -> torch.Tensor:
         given = {"attention_mask": mask.long(), "output_hidden_states": True, **inputs}
-        with without_cudnn:
+        with self._kernels():
             output = functional_call(self.model, dict(weights), (), given) if weights else self.model(**given)
         return torch.cat([output.hidden_states[layer] for layer in self.layers], dim=-1)
 
-    def use_fast_dropout(self) -> None:
-        for module in list(self.model.modules()):
-            for name, child in list(module.named_children()):
-                if type(child) is torch.nn.Dropout:
-                    setattr(module, name, Dropout(child.p).train(child.training))
+    def _kernels(self) -> _Together:
+        drops_on_cpu = self.model.training and self.device.type == "cpu"
+        return _Together(without_cudnn, *[CpuDropout()] * drops_on_cpu)
 
     def enable_checkpointing(self) -> None:
         """Recompute each layer's activations in the backward pass."""
         if not self.model.supports_gradient_checkpointing:
             raise UserError("this encoder has no gradient checkpointing. Lower prompts.token_budget instead.")
-        # A layer is recomputed outside `states`, and must choose the same attention kernel.
-        options = {"use_reentrant": False, "context_fn": lambda: (without_cudnn, without_cudnn)}
+        # A layer is recomputed outside `states`, and must choose the same kernels.
+        options = {"use_reentrant": False, "context_fn": lambda: (nullcontext(), self._kernels())}
         # Transformers 5.27 deprecates this name for one that 5.17 lacks.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             self.model.gradient_checkpointing_enable(options)

@@ -36,7 +36,6 @@ class PromptDetector(SpanDetector):
         self.end_prompt = nn.Parameter(separator)
         # While a step on a GPU sets this, it takes the place of `encoder.states`.
         self.fast_states: Callable[[Tensor, Tensor], Tensor] | None = None
-        encoder.use_fast_dropout()
         if settings.checkpointing:
             encoder.enable_checkpointing()
 

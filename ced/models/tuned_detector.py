@@ -25,7 +25,6 @@ class TunedDetector(SpanDetector):
         self._encoder, self._head = encoder, head
         # A parameter's own name may hold no dot.
         self.encoder = nn.ParameterDict({name.replace(".", "/"): weight for name, weight in weights.items()})
-        encoder.use_fast_dropout()
 
     def encoder_weights(self) -> dict[str, Tensor]:
         return {name.replace("/", "."): weight for name, weight in self.encoder.items()}

@@ -69,7 +69,9 @@ def test_the_replayed_encoder_gives_the_plain_updates(folders, settings, device)
 def test_an_encoder_that_cannot_be_captured_runs_the_plain_way(folders, monkeypatch, caplog, device):
     real = torch.nn.functional.layer_norm
     monkeypatch.setattr(
-        torch.nn.functional, "layer_norm", lambda x, *rest: (x.sum().item(), real(x, *rest))[1]
+        torch.nn.functional,
+        "layer_norm",
+        lambda x, *rest, **named: (x.sum().item(), real(x, *rest, **named))[1],
     )
     assert compared_with_the_plain_step(folders, {"method": "esco", "train.device": device}).fault
     assert caplog.text.count("could not be captured") == 1
