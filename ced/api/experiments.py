@@ -115,7 +115,9 @@ def sweep(
       in the orders and seeds that all the settings share. `tied` says whether dev cannot tell the setting
       from the best, and is None with under three runs. `test_interval` is the 95% interval over orders,
       seeds and documents. `covers_documents` is False for runs without counts `by_document`, which get no
-      such interval. `unlearnt_tasks` are those whose new types a run scored below 5 F1 on.
+      such interval. `unlearnt_tasks` are those whose new types a run scored below 5 F1 on. Settings with
+      another corpus, tasks, negatives or shots (a trial's `protocol`) are ranked apart: each has the number
+      of its `comparison`, and its `rank` there.
     - `effects`: for each `method` and `axis`, the `change` in dev F1 across the axis, its 95% `interval`,
       whether it `is_visible`, the `best` value, the `edge` ("low" or "high") at which that lies, the best
       `region` as pairs of ends, and the axes that it is `confounded_with`.
@@ -124,7 +126,7 @@ def sweep(
     - `outdated`: the same for the settings whose features, of an earlier version, differ from the others'.
       Their trials have `outdated` set.
     - `unproposed`: how many trials a search has yet to choose.
-    - `best_model`: the model of the best setting's run with the highest dev F1, or None.
+    - `best_model`: the model of the first ranked setting's run with the highest dev F1, or None.
     - `best_config`: the sweep's best.yaml, which trains that model again. None if it was not written.
     - `resources`, in a dry run: a trial's `cpu`, `gpu` and `ranks`, and how many run `at_once`. None stands
       for what only a cluster can tell.

@@ -58,18 +58,19 @@ def print_ranking(summary: Json) -> None:
     if not (ranking or outdated):
         return
     axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranking + outdated)]
-    places = [*enumerate(ranking, start=1), *(("bound", setting) for setting in summary["bounds"])]
+    places = [(_place(setting, ranking), setting) for setting in ranking]
+    places += [("bound", setting) for setting in summary["bounds"]]
     places += [("outdated", setting) for setting in outdated]
     rows = (
         [
-            rank,
+            place,
             *_cells(setting, axes),
             setting["runs"],
             f"{setting['dev_f1']:.2f}",
-            "tied" if setting["tied"] and isinstance(rank, int) and rank > 1 else "",
+            "tied" if setting["tied"] and setting["rank"] > 1 and place[0].isdigit() else "",
             f"{setting['test_f1']:.2f}",
         ]
-        for rank, setting in places
+        for place, setting in places
     )
     print_table(["rank", *map(stacked, axes), "runs", "dev\nF1", "", "test\nF1"], rows)
     if not ranking:
@@ -78,9 +79,10 @@ def print_ranking(summary: Json) -> None:
         print("The settings differ in their orders or seeds, and are ranked on those that all have.")
     rules = list(dict.fromkeys(setting["candidates"] for setting in ranking))
     for rule in rules:
-        ranks = [str(n) for n, setting in enumerate(ranking, start=1) if setting["candidates"] == rule]
+        ranks = [_place(setting, ranking) for setting in ranking if setting["candidates"] == rule]
         print(f"Rank {', '.join(ranks)}: " * (len(rules) > 1) + scoring_note(rule))
     _print_effects(summary["effects"])
+    _print_comparisons(ranking)
     best = ranking[0]
     interval = (
         " (95% interval {:.2f} to {:.2f})".format(*best["test_interval"]) if best["test_interval"] else ""
@@ -94,15 +96,24 @@ def print_ranking(summary: Json) -> None:
     _print_caveats(ranking)
 
 
+def _place(setting: Json, ranking: list[Json]) -> str:
+    """A setting's rank. Among several comparisons, 2.1 is the best of the second."""
+    return f"{setting['comparison']}." * (ranking[-1]["comparison"] > 1) + str(setting["rank"])
+
+
+def _print_comparisons(ranking: list[Json]) -> None:
+    if (count := ranking[-1]["comparison"]) > 1:
+        print(
+            f"The settings form {count} comparisons, which differ in corpus, tasks, negatives or shots and "
+            "are ranked apart. The best below is that of the first."
+        )
+
+
 def _print_caveats(ranking: list[Json]) -> None:
-    rivals = [
-        setting
-        for setting in ranking
-        if (setting["candidates"] == "tags") == (ranking[0]["candidates"] == "tags")
-    ]
+    rivals = [setting for setting in ranking if setting["comparison"] == 1]
     if note := tie_note([setting["tied"] for setting in rivals], ranking[0]["covers_documents"]):
         print(note)
-    if ranks := [str(rank) for rank, setting in enumerate(ranking, start=1) if setting["unlearnt_tasks"]]:
+    if ranks := [_place(setting, ranking) for setting in ranking if setting["unlearnt_tasks"]]:
         print(f"Warning: a run left a task unlearnt at rank {', '.join(ranks)}. `ced report` shows which.")
 
 
@@ -143,6 +154,7 @@ def print_status(summary: Json) -> None:
     print(f"{len(trials) + summary['unproposed']:,} trial(s): {', '.join(parts)}.")
     _print_outdated(summary)
     if summary["ranking"]:
+        _print_comparisons(summary["ranking"])
         best = summary["ranking"][0]
         name = name_of(best["values"])
         print(printable(f"Best so far: {name or 'the one setting'}, with dev F1 {best['dev_f1']:.2f}."))

@@ -14,6 +14,7 @@ from ced.reports.run_files import final_test_f1
 from ced.reports.run_info import FinishedRun, Repeat, Run, RunManifest, RunResult, Sweep
 from ced.sweeps.analysis import Ranking
 from ced.sweeps.intervals import Estimate, Measurement, estimate_f1
+from ced.sweeps.protocol import protocol_hash
 
 logger = logging.getLogger(__name__)
 
@@ -228,15 +229,7 @@ def _protocol(manifest: RunManifest, documents: Mapping[str, str]) -> Hashable:
     """What runs must share to be compared. One that records no documents is given the other runs'."""
     tasks = manifest.config.tasks
     dealt = tasks.negatives == "disjoint" and (manifest.documents_hash or documents.get(manifest.data_hash))
-    return (
-        manifest.data_hash,
-        frozenset(manifest.task_types),
-        tasks.negatives,
-        dealt,
-        tasks.first_shots,
-        tasks.shots,
-        manifest.is_outdated,
-    )
+    return protocol_hash(manifest, manifest.config.flat()), dealt, manifest.is_outdated
 
 
 def _test_set(manifest: RunManifest) -> Hashable:

@@ -1,7 +1,7 @@
 """The one analysis of a sweep, for `ced sweep`, `ced status` and reports. Test F1 decides nothing."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from statistics import fmean
@@ -128,37 +128,42 @@ class _FinishedTrial(NamedTuple):
 
 
 def _ranked(trials: Iterable[Json], outdated: bool = False) -> list[Json]:
-    """The settings whose trials are all finished, and either all outdated or all current."""
-    settings = defaultdict(list)
+    """The settings whose trials are all finished, and either all outdated or all current.
+
+    Those of one protocol are a comparison, and are ranked by themselves.
+    """
+    settings, protocols = defaultdict(list), defaultdict(list)
     for trial in trials:
         settings[repr(without_repeats(trial["values"]))].append(trial)
-    runs = {
-        key: list(map(_FinishedTrial.of, own))
-        for key, own in settings.items()
-        if all(trial["status"] == "finished" and trial.get("outdated", False) == outdated for trial in own)
-    }
-    rows = []
-    # Scores on given candidates are higher than scores from raw text, though the model is no better.
-    ranking, from_text = Ranking(runs), [key for key in runs if settings[key][0]["candidates"] == "tags"]
-    leaders = Ranking({key: ranking.compared(runs[key]) for key in from_text or runs})
-    for key in leaders.best_first + [key for key in ranking.best_first if key not in leaders.best_first]:
-        own, compared = settings[key], ranking.compared(runs[key])
+    for own in settings.values():
+        if all(trial["status"] == "finished" and trial.get("outdated", False) == outdated for trial in own):
+            protocols[own[0]["candidates"], own[0]["protocol"]].append(own)
+    # Scores from raw text come first, as they say the most of a model's use. Then the largest comparison.
+    keys = sorted(protocols, key=lambda key: (key[0] != "tags", -len(protocols[key])))
+    return [{"comparison": n} | row for n, key in enumerate(keys, start=1) for row in _rows(protocols[key])]
+
+
+def _rows(settings: Sequence[Sequence[Json]]) -> Iterator[Json]:
+    """One comparison's settings, best first. Each is given as its trials."""
+    runs = {number: list(map(_FinishedTrial.of, own)) for number, own in enumerate(settings)}
+    ranking = Ranking(runs)
+    covers_documents = ranking.covers_documents
+    for rank, number in enumerate(ranking.best_first, start=1):
+        own, compared = settings[number], ranking.compared(runs[number])
         test = estimate_f1([Measurement.of(run.test_f1[-1], run.by_document.get("test")) for run in compared])
-        rows.append(
-            {
-                "values": without_repeats(own[0]["values"]),
-                "dev_f1": ranking.dev_f1(runs[key]),
-                "tied": leaders.is_tied(key) if key in leaders.best_first else None,
-                "test_f1": test.mean,
-                "test_interval": test.interval if test.covers_documents else None,
-                "covers_documents": test.covers_documents and leaders.covers_documents,
-                "runs": len(compared),
-                "unlearnt_tasks": sorted({task for trial in own for task in trial.get("unlearnt_tasks", ())}),
-                "candidates": own[0]["candidates"],
-                "folders": [trial["folder"] for trial in own],
-            }
-        )
-    return rows
+        yield {
+            "rank": rank,
+            "values": without_repeats(own[0]["values"]),
+            "dev_f1": ranking.dev_f1(runs[number]),
+            "tied": ranking.is_tied(number),
+            "test_f1": test.mean,
+            "test_interval": test.interval if test.covers_documents else None,
+            "covers_documents": test.covers_documents and covers_documents,
+            "runs": len(compared),
+            "unlearnt_tasks": sorted({task for trial in own for task in trial.get("unlearnt_tasks", ())}),
+            "candidates": own[0]["candidates"],
+            "folders": [trial["folder"] for trial in own],
+        }
 
 
 def _effects(trials: Iterable[Json], tasks: int, manifest: Json) -> list[Json]:

@@ -38,12 +38,13 @@ def write_best_config(folder: SweepFolder, summary: Json) -> str | None:
 
 
 def top_sweep(source: SweepFolder, top: int, overrides: Entries) -> SweepSpec:
-    """A sweep of the best settings in the same orders, on as many new seeds unless others are given."""
+    """A sweep of each comparison's best settings in the same orders, by default on as many new seeds."""
     status, origin = sweep_status(source), str(source)
-    if len(best := status["ranking"][:top]) < top:
+    best = [row for row in status["ranking"] if row["rank"] <= top]
+    if (most := max((row["rank"] for row in best), default=0)) < top:
         raise UserError(
-            f"--top {top} needs that many ranked settings, and {source} has {len(best)}. Lower it, or finish "
-            "more of them: run that sweep again, with scheduler=none if it was a race."
+            f"--top {top} needs that many settings in one ranking, and {source} has {most}. Lower it, or "
+            "finish more of them: run that sweep again, with scheduler=none if it was a race."
         )
     if status["state"] != "ended":
         logger.warning("The sweep in %s has not ended, so its best settings may yet change.", source)

@@ -67,7 +67,8 @@ def _tables(summary: Json) -> dict[str, list[Json]]:
     axes = [key for key in summary["axes"] if any(key in setting["values"] for setting in ranked)]
     columns = {key: _column([setting["values"].get(key) for setting in ranked]) for key in axes}
     ranking = [
-        {"rank": n + 1, **{key: column[n] for key, column in columns.items()}}
+        {key: setting[key] for key in ("comparison", "rank")}
+        | {key: column[n] for key, column in columns.items()}
         | {key: setting[key] for key in ("runs", "dev_f1", "tied", "test_f1")}
         | dict(zip(("test_low", "test_high"), setting["test_interval"] or (None, None), strict=True))
         for n, setting in enumerate(ranked)

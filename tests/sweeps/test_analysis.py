@@ -1,16 +1,20 @@
 """The one ranking of settings."""
 
+import pytest
+
 import ced
-from benchmarks.synthetic_runs import manifest, write_listing, write_run
+from benchmarks.synthetic_runs import GROUPS, manifest, write_listing, write_run
 from ced.cli.sweep_tables import print_ranking
 from ced.data.score import DOCUMENT_GROUPS
 from ced.sweeps.analysis import summarize
+from ced.sweeps.best import top_sweep
+from ced.sweeps.storage.sweep_folder import SweepFolder
 from tests.reports.reader import columns, table
 
 
 def trial(name, dev_f1, test=0, seed=0, **changes):
     found = {"values": {"method": name, "seed": seed}, "status": "finished", "folder": f"{name}-{seed}"}
-    scores = {"dev_f1": dev_f1, "test_f1": [test], "candidates": "tags"}
+    scores = {"dev_f1": dev_f1, "test_f1": [test], "candidates": "tags", "protocol": "p"}
     return found | scores | {"seed": seed, "task_types": [["A"]]} | changes
 
 
@@ -59,6 +63,39 @@ def test_the_status_the_closing_table_and_the_report_rank_on_the_seeds_that_all_
     assert columns(table(tmp_path), "sam.rho") == [("0.2",), ("0.1",)]
     print_ranking(summary)
     assert "orders or seeds" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("key", "hard", "easy", "content"),
+    [
+        ("tasks.shots", 5, 50, {}),
+        ("tasks.first_shots", 5, 50, {}),
+        ("tasks.negatives", "silver", "oracle", {}),
+        ("data.path", "/hard", "/easy", {"data_hash": "d2"}),
+        ("tasks.groups", 3, 2, {"groups": (GROUPS[0], GROUPS[1] + GROUPS[2])}),
+    ],
+)
+def test_settings_of_another_protocol_are_ranked_apart(tmp_path, capsys, key, hard, easy, content):
+    listed = {}
+    for value, rho, dev_f1 in [(hard, 0.1, 30), (hard, 0.2, 40), (easy, 0.1, 80), (easy, 0.2, 70)]:
+        run = manifest(values := {key: value, "sam.rho": rho}, **content if value == easy else {})
+        write_run(tmp_path / "trials" / run["identity"], run, dev_f1, 50)
+        listed[run["identity"]] = values
+    write_listing(tmp_path, listed)
+    summary = ced.status(tmp_path)
+    places = [(own["comparison"], own["rank"], own["dev_f1"]) for own in summary["ranking"]]
+    assert places == [(1, 1, 40), (1, 2, 30), (2, 1, 80), (2, 2, 70)]
+    assert summary["best_model"] == f"{tmp_path}/trials/{list(listed)[1]}/model"
+    print_ranking(summary)
+    assert " 2.1 " in capsys.readouterr().out
+
+    chosen = top_sweep(SweepFolder.at(tmp_path), 1, {}).chosen
+    assert [(str(own[key]), str(own["sam.rho"])) for own in chosen] == [
+        (str(hard), "0.2"),
+        (str(easy), "0.1"),
+    ]
+    with pytest.raises(ced.UserError, match="--top 3"):
+        top_sweep(SweepFolder.at(tmp_path), 3, {})
 
 
 def counts(correct):

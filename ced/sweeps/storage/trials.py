@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal
 
+from ced.config.keys import flatten
 from ced.errors import UserError
 from ced.files import Json
 from ced.manifests import Record, parse_record
+from ced.sweeps.protocol import protocol_hash
 from ced.sweeps.space import Trial
 from ced.sweeps.storage.base import Storage, finished_runs
 from ced.sweeps.storage.manifest import SWEEP_FORMAT
@@ -42,7 +44,8 @@ def outcome_of(
         if finished := checked_result(storage, files):
             run, result = finished
             scores = result.model_dump(include={"dev_f1", "test_f1", "candidates", "task_types"}, mode="json")
-            scores["seed"] = result.config.get("seed") if isinstance(result.config, dict) else None
+            config = result.config if isinstance(result.config, dict) else {}
+            scores |= {"seed": config.get("seed"), "protocol": protocol_hash(result, flatten(config))}
             scores |= {"unlearnt_tasks": result.unlearnt_tasks, "by_document": result.tasks[-1].by_document}
             return {"folder": storage.location(run), "status": "finished", **scores}, result
         if (name := stop_file(identity)) in notes and (content := storage.read(name)) is not None:
