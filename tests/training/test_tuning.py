@@ -105,7 +105,7 @@ def test_a_model_stores_what_was_trained_and_predicts_and_learns(
     assert not [name for name in state if name.startswith("moments") and "encoder" in name]
     f1 = read_json(run / "result.json")["test_f1"][-1]
     assert ced.evaluate(run, corpus, mode="candidates")["f1"] == f1 > 70
-    ced.learn(run, corpus, out=tmp_path / "model")
+    ced.learn(run, corpus, ["train.early_stopping=false", "train.epochs=12"], out=tmp_path / "model")
     (document,) = ced.predict(tmp_path, ["crews hired nurse late."])
     assert [event["type"] for event in document["events"]] == ["Hire"]
     before, after = encoder_of(run), encoder_of(tmp_path)
