@@ -105,6 +105,6 @@ def _session(path: Path) -> Any:
     options.log_severity_level = 3
     # It would keep a plan for each length of sentence.
     options.enable_mem_pattern = False
-    # That fused kernel is slower than its parts.
-    slower = ["SkipLayerNormFusion"]
+    # These fused kernels are slower than their parts.
+    slower = ["SkipLayerNormFusion", "BiasGeluFusion"]
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=slower)
