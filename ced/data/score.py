@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 # A score on fewer gold mentions says next to nothing, and is not printed.
@@ -59,7 +59,7 @@ class Score:
 
     @classmethod
     def total(cls, scores: Iterable["Score"]) -> "Score":
-        counts = [astuple(score) for score in scores]
+        counts = [(score.correct, score.predicted, score.gold) for score in scores]
         return cls(*map(sum, zip((0, 0, 0), *counts, strict=True)))
 
     def as_dict(self) -> dict[str, float]:
