@@ -3,7 +3,7 @@
     python -m benchmarks.prompt_speed [key=value ...]
 
 The encoder has bert-base's shape. The plain form is always in float32. The speed-up is by total time, with as
-many sentences at each count. Exits with 1 if it is under 4.
+many sentences at each count. Exits with 1 if it is under 5.
 """
 
 import random
@@ -29,7 +29,7 @@ from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
 from ced.training.plan import RunPlan
 
-TARGET = 4.0
+TARGET = 5.0
 KNOWN_TYPES = (33, 63, 102, 137, MAVEN_TYPES)
 STEPS = {"cpu": 2, "cuda": 24}
 LENGTHS = random.Random(0).choices(range(10, 51), k=256)

@@ -11,7 +11,7 @@ import typer
 
 import ced
 from ced.cli import model_commands, tables
-from ced.cli.running import Overrides, explaining
+from ced.cli.running import Overrides, explaining, spare_collections
 from ced.console import printable, stderr
 
 app = typer.Typer(
@@ -46,6 +46,7 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option(
@@ -56,7 +57,7 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    pass
+    spare_collections(context.invoked_subcommand)
 
 
 @app.command()

@@ -1,5 +1,7 @@
 """What surrounds each command. It exits with 2 for a mistake, 1 for failed work, and 128 + N for signal N."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -22,6 +24,16 @@ Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]"
 
 # Slurm's SIGKILL follows its SIGTERM after 30 s by default.
 _SECONDS_TO_UNWIND = 20
+_COLLECTIONS_PER_FULL_ONE = 1000
+
+
+def spare_collections(command: str | None) -> None:
+    """Keep the cycle collector from walking all of torch's objects, which doubles a short command's time."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_PER_FULL_ONE)
+    # Those commands run a user's method, whose open files the collections at exit may have to flush.
+    if command not in ("train", "sweep", "learn", "verify"):
+        atexit.register(gc.freeze)
 
 
 class _Messages(logging.Handler):

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ced.console import progress_bar
 from ced.data.corpus import Corpus
+from ced.data.loading import without_collection
 from ced.errors import UserError
 from ced.models.cpu_dropout import CpuDropout
 from ced.models.encoder_spec import EncoderSpec
@@ -76,6 +77,7 @@ class _Window:
 
 
 class Encoder:
+    @without_collection()
     def __init__(self, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device):
         self.layers, self.device = layers, device
         from ced.models.pretrained import load_encoder  # Transformers is slow, and a cache needs none.

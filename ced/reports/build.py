@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ced.data.loading import without_collection
 from ced.errors import UserError, short_repr, suggestion
 from ced.files import write_bytes
 from ced.reports.contents import FIGURES, TABLES, sections
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 _SUFFIXES_OF_RUNS = (".json", ".jsonl", ".safetensors")
 
 
+@without_collection()
 def make_report(
     folders: Sequence[str | os.PathLike[str]],
     format: str | None,

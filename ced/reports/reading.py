@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ced.data.loading import without_collection
 from ced.errors import DamagedFile, UserError
 from ced.files import Folder, Json
 from ced.manifests import R, parse_record
@@ -23,6 +24,7 @@ from ced.training.run_folder import RunFolder, require_uncut
 logger = logging.getLogger(__name__)
 
 
+@without_collection()
 def read_runs(locations: Sequence[str | os.PathLike[str]]) -> list[Run]:
     """Read every run at these locations: each a run, a sweep, or a folder with these anywhere below it."""
     if not locations:

@@ -164,9 +164,12 @@ def new_and_old(comparison: Comparison) -> Iterator[Table]:
     rows = []
     for setting in settings:
         row = _heading_cells(comparison, setting)
+        by_task = [
+            [run.new_and_old(task) for run in setting.results] for task in range(comparison.task_count)
+        ]
         for part, kind in enumerate(("new", "old")):
             for task in range(part, comparison.task_count):
-                scores = [result.new_and_old(task)[part] for result in setting.results]
+                scores = (both[part] for both in by_task[task])
                 row[f"{kind} {task + 1}"] = Number.mean_of(score.f1 for score in scores if score.gold)
         rows.append(row | {"unlearnt": _unlearnt_cell(setting)})
     notes = [

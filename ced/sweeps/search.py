@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ced.config.entries import Entries
+from ced.data.loading import without_collection
 from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps import tpe
@@ -37,6 +38,7 @@ class Search:
     that lie in its space. It keeps no other state, so a proposal depends only on the seed and the scores.
     """
 
+    @without_collection()
     def __init__(
         self,
         spec: SweepSpec,

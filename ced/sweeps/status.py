@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
+from ced.data.loading import without_collection
 from ced.files import Json
 from ced.sweeps.analysis import summarize
 from ced.sweeps.space import Trial, name_of
@@ -11,6 +12,7 @@ from ced.sweeps.storage.sweep_folder import SweepFolder
 from ced.sweeps.storage.trials import stored_identities
 
 
+@without_collection()
 def sweep_status(folder: SweepFolder) -> Json:
     """Returns the summary that `ced.status` describes."""
     manifest = folder.required_manifest()
