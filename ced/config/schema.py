@@ -296,6 +296,9 @@ class LossSettings(Section):
         gt=0,
         description="the teacher's temperature on replayed rows: above 0, and 1 in the SharpSeq paper",
     )
+    soften_student: Annotated[bool, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = Field(
+        False, description="true to give the student that temperature too; the authors' code does not"
+    )
 
     @property
     def distils_separately(self) -> bool:

@@ -16,7 +16,7 @@ settings:
   train: {epochs: 15, min_steps: 0, early_stopping: true, patience: 5, batch_size: 128, negative_share: 1.0,
     learning_rate: 0.0001, rate_schedule: constant, weight_decay: 0.01, epsilon: 1.0e-06, keep_optimizer: true,
     precision: auto, device: auto, capture: true, ema_decay: 0.0}
-  loss: {reweight: false, nu: 0.8, distillation: none, replay_temperature: 2.0}
+  loss: {reweight: false, nu: 0.8, distillation: none, replay_temperature: 2.0, soften_student: false}
   memory: {size: 0, draw: all, selection: herding}
   background: {size: 0}
   generator: {kind: none, ratio: 10.0, mix: by_ratio, components: 4, noise: auto, epochs: 100}

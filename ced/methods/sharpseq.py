@@ -68,7 +68,8 @@ class FourObjectives:
         """L_d: the teacher's softened output is the target on those same rows."""
         (output, batch), temperature = view[REPLAY], self.settings.loss.replay_temperature
         assert batch.teacher is not None
-        return {"loss/d": Term(replay_distillation(output.logits, batch.teacher, temperature))}
+        logits = output.logits / temperature if self.settings.loss.soften_student else output.logits
+        return {"loss/d": Term(replay_distillation(logits, batch.teacher, temperature))}
 
     @property
     def perturbs_replay(self) -> bool:
@@ -77,7 +78,7 @@ class FourObjectives:
 
 
 def replay_distillation(logits: Tensor, teacher: Tensor, temperature: float) -> Loss:
-    """L_d = mean H(σ(s⁻/T), σ(s[:K⁻])). Only the teacher is softened."""
+    """L_d = mean H(σ(s⁻/T), σ(s[:K⁻])). It is least at s = s⁻/T, unless the caller softens s too."""
     return Loss(losses.old_class_entropy(logits, (teacher / temperature).softmax(dim=1)))
 
 

@@ -22,7 +22,8 @@ _TUNABLE = {
     *("train.epochs", "train.min_steps", "train.patience", "train.early_stopping", "train.batch_size"),
     *("train.learning_rate", "train.rate_schedule", "train.weight_decay", "train.epsilon"),
     *("train.keep_optimizer", "train.precision", "encoder.precision", "scores.forward_transfer"),
-    *("sam.rho", "sam.mode", "loss.nu", "loss.replay_temperature", "prompts.token_budget"),
+    *("sam.rho", "sam.mode", "loss.nu", "prompts.token_budget"),
+    *("loss.replay_temperature", "loss.soften_student"),
     *("generator.ratio", "generator.components", "generator.mix", "generator.epochs"),
     *("separation.margin", "separation.weight", "separation.spans"),
 }

@@ -29,6 +29,7 @@ OTHER_VALUES = {
     "train.keep_optimizer": True,
     "loss.distillation": "exemplars",
     "loss.replay_temperature": 1,
+    "loss.soften_student": True,
     "memory.draw": 1,
     "generator.kind": "none",
     "generator.mix": "even",

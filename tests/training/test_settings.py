@@ -188,6 +188,14 @@ def test_the_terms_get_their_temperature_margin_weight_and_spans():
     assert terms["loss/d"].loss.mean == sharpseq.replay_distillation(replayed.logits, replay.teacher, 3).mean
 
 
+@pytest.mark.parametrize(("method", "rests"), [("kt", True), ("nash-mtl", False)])
+def test_only_a_softened_student_is_left_alone_where_it_equals_its_teacher(method, rests):
+    context, strategy = begin({"method": method, "head.dropout": 0})
+    view, terms = terms_on_all_rows(context, strategy.stage)
+    (slope,) = torch.autograd.grad(terms["loss/d"].loss.mean, view[REPLAY][0].logits)
+    assert (slope.abs().max() < 1e-7) == rests
+
+
 @pytest.mark.parametrize(("objectives", "names"), [("new", ["ed", "kt"]), ("all", ["ed", "kt", "r", "d"])])
 def test_the_objectives_that_sam_acts_on(objectives, names):
     _, strategy = begin({"sam.objectives": objectives})

@@ -9,11 +9,13 @@ joint:
 icarl:
   memory.size: 20
   loss.distillation: plain
+  loss.soften_student: true
   rebalance.kind: class_means
 
 # Castro et al., ECCV 2018
 eeil:
   base: icarl
+  loss.soften_student: false
   rebalance.kind: finetune
 
 # Wu et al., CVPR 2019
@@ -25,3 +27,4 @@ bic:
 kcn:
   memory.size: 20
   loss.distillation: features
+  loss.soften_student: true

@@ -3,4 +3,5 @@
 kt:
   memory.size: 20
   loss.distillation: transfer
+  loss.soften_student: true
   head.init: transfer

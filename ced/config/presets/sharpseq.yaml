@@ -4,6 +4,7 @@ nash-mtl:
   base: kt
   memory.draw: 2
   loss.reweight: true
+  loss.soften_student: false
   combiner.kind: nash
   train.epsilon: 1e-8
   train.keep_optimizer: false
@@ -23,5 +24,6 @@ sharpseq:
 
 generated-replay:
   base: sharpseq
+  loss.soften_student: true
   sam.mode: none
   combiner.kind: fixed
