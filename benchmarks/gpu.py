@@ -1,56 +1,171 @@
-"""What CUDA graphs gain: in an epoch of MAVEN's task 5, and in a step that trains prompts.
+"""The cost of a trial on a GPU: its steps alone and in stacks, the rest of a task, and a step with prompts.
 
-    python -m benchmarks.gpu [--rows 320000] [--bert-width 1024] [--bert-layers 24]
+    python -m benchmarks.gpu [--small]
 
-It needs no corpus, Ray or W&B, and prints each figure as it comes. It exits with 1 if a capture fails.
-On a CPU it times the plain steps alone: try --rows 1280 --bert-width 64 --bert-layers 2.
+It needs no corpus, download, Ray or W&B, and prints each figure as it comes. It exits with 1 if a capture
+fails. The sizes are those of MAVEN's task 5 under bert-large. Without a card they are small, and it also
+counts what a step would ask of one.
 """
 
 import argparse
+import math
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.prompt_speed import LENGTHS, seconds
 from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
+from ced.config.schema import Settings
 from ced.methods.contract import Batches, Stage
-from ced.sweeps.doctor.speed import TABLE_ROWS, TASK_ROWS, time_epoch
 from ced.training.accelerator import accelerated
-from ced.training.gpu.cuda_graph import recorder_for
+from ced.training.flat_step import FlatStep
+from ced.training.gpu import capture
 from ced.training.gpu.encoder_graphs import PromptStep
-from ced.training.synthetic import authors_settings
+from ced.training.loop import TrainingState, learning_task, take_steps
+from ced.training.stack.sizing import Memory, room_for, stacked, step_seconds, synthetic_state
+from ced.training.synthetic import (
+    TASK_ROWS,
+    GivenVectors,
+    NoiseSource,
+    Sizes,
+    authors_settings,
+    fifth_task,
+    trained_learner,
+)
 
-METHODS: dict[str, dict[str, object]] = {
-    "sharpseq": {"sam.mode": "per_objective"},
-    "sharpseq sam.mode=shared": {},
-    "retain": {"method": "retain", "sam.mode": "none", "train.min_steps": 0},
-}
-# The plain step takes a part of the rows, as its epochs would take minutes.
-PLAIN_SHARE = 10
-
-
-def epoch_figures(name: str, rows: int, has_gpu: bool) -> Iterator[tuple[str, bool]]:
-    """Yield each figure, named after the step that really ran, and whether that is the step asked for."""
-    for captures in [True, False] if has_gpu else [False]:
-        own_rows = rows if captures else rows // PLAIN_SHARE
-        settings = authors_settings(**METHODS[name]).replace({"train.capture": captures})
-        timing = time_epoch(settings, own_rows, min(rows, TABLE_ROWS))
-        times = f"{timing.seconds:.2f} s an epoch, {timing.setup_seconds:.1f} s to set up"
-        step = "captured" if timing.is_captured else "plain"
-        yield f"{name}, {step}, {own_rows:,} rows: {times}", timing.is_captured == captures
+Figure = tuple[str, bool]
 
 
-def prompt_figures(width: int, layers: int) -> Iterator[tuple[str, bool]]:
+class Scale(NamedTuple):
+    sizes: Sizes
+    rows: int
+    head_width: int
+    stacks: tuple[int, ...]
+    bert_width: int
+    bert_layers: int
+
+
+FULL = Scale(Sizes(), TASK_ROWS, 512, (2, 4, 8, 16, 32, 64), 1024, 24)
+SMALL = Scale(Sizes(32, 6, 3), 1280, 16, (2, 8, 64), 64, 1)
+# Of SharpSeq in an epoch of the full task.
+_STEPS = 2500
+METHODS = {"sharpseq": {"sam.mode": "per_objective"}, "retain": {"method": "retain", "sam.mode": "none"}}
+
+
+def step_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
+    """Each figure names the step that really ran, and comes with whether that was the one asked for."""
+    with accelerated(settings.train) as accelerator:
+        device = accelerator.device
+        settings = settings.replace({"train.device": device.type})
+        room = room_for(settings, scale.sizes, scale.rows, Memory(math.inf))
+        # The pools' size does not change a step.
+        settings = settings.replace({"generator.ratio": 1, "train.negative_share": 1})
+        records = bool(capture.recorder_for(device))
+        for members, captures in [(1, False), *[(1, True)] * records, *((n, records) for n in scale.stacks)]:
+            if members > 2 * room:
+                yield f"{name}, a stack of {members}: the card is too small", True
+                continue
+            own = settings.replace({"train.capture": captures})
+            state = stacked(synthetic_state(own, scale.sizes, accelerator), members)
+            share, is_captured = step_seconds(state) / members, _is_captured(state)
+            kind = ("captured" if is_captured else "plain") + f", a stack of {members}" * (members > 1)
+            times = (
+                f"{1e6 * share:,.0f} µs a step for each trial, or {_STEPS * share:.2f} s in {_STEPS:,} steps"
+            )
+            yield f"{name}, {kind}: {times}", is_captured == captures
+
+
+def count_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
+    """What a step asks of a GPU. Here the flat ones have torch's Nash solve, and not Triton's kernel."""
+    with accelerated(settings.train) as accelerator, mock.patch.object(capture, "HostStep", FlatStep):
+        plain = synthetic_state(settings, scale.sizes, accelerator)
+        flat = FlatStep(plain.context.learner.detector, plain.stage, plain.optimizer, settings, accelerator)
+        states = {"plain": (1, plain), "flat": (1, replace(plain, step=flat))}
+        states |= {f"a stack of {members}": (members, stacked(plain, members)) for members in scale.stacks}
+        for kind, (members, state) in states.items():
+            batches, *_ = state.stage.sampler.draw_each(state.stage.sampler.epoch(state.shuffling))
+            state.step(batches)
+            with _Reads() as reads, _Operations() as operations:
+                state.step(batches)
+            counts = f"{operations.count / members:.1f} operations and {reads.count / members:g} reads"
+            yield f"{name}, {kind}: {counts} for each trial's step", True
+
+
+class _Operations(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, kernel: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        self.count += not kernel.is_view
+        return kernel(*arguments, **options or {})
+
+
+class _Reads(TorchFunctionMode):
+    """Calls at which the host would wait for a GPU. On a CPU, some of them start no operation."""
+
+    count = 0
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        self.count += getattr(function, "__name__", "") in ("cpu", "item", "__bool__", "__float__", "__int__")
+        return function(*arguments, **options or {})
+
+
+def task_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
+    """Where a lone trial's last task spends its time, with two epochs of which the first records the step."""
+    settings = settings.replace({"train.epochs": 2, "train.early_stopping": False, "train.min_steps": 0})
+    learner, task = trained_learner(settings, scale.sizes), fifth_task(scale.rows, scale.sizes)
+    with accelerated(settings.train) as accelerator:
+        source = NoiseSource.on(accelerator.device, min(scale.rows, 2**16), scale.sizes.inputs)
+        times = [time.perf_counter()]
+
+        def lap(_: object = None) -> None:
+            float(learner.detector.classifier.detach().sum())  # This waits for a GPU.
+            times.append(time.perf_counter())
+
+        learning, totals = (
+            learning_task(learner, task, GivenVectors(source), settings, accelerator, lap),
+            None,
+        )
+        with suppress(StopIteration):
+            while True:
+                state = learning.send(totals)
+                lap()
+                totals = take_steps(state)
+                lap()
+        lap()
+    setup, first, _, _, steps, scoring, memory = (end - start for start, end in pairwise(times))
+    parts = {
+        "the teacher and the pools": setup,
+        "setting the step up": max(0, first - steps),
+        "an epoch's steps": steps,
+        "scoring dev": scoring,
+        "exemplars and mixtures": memory,
+    }
+    yield f"{name}, a task: " + ", ".join(f"{part} {own:.2f} s" for part, own in parts.items()), True
+
+
+def _is_captured(state: TrainingState) -> bool:
+    return isinstance(state.step, capture.CapturedStep) and state.step.is_replayed
+
+
+def prompt_figures(width: int, layers: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch:
         corpus = write_corpus(Path(scratch, "corpus"), LENGTHS, MAVEN_TYPES)
         plan = plan_run(corpus, write_bert(Path(scratch), width, layers), MAVEN_TYPES, {"method": "esco"})
         with accelerated(plan.settings.train) as accelerator:
             context, stage, plain = second_task(plan, accelerator)
             yield f"esco, plain: {_step_time(plain, stage, accelerator.device)}", True
-            if recorder := recorder_for(accelerator.device):
+            if recorder := capture.recorder_for(accelerator.device):
                 step = PromptStep(plain, context.learner.detector, recorder)  # type: ignore[arg-type]
                 time = _step_time(step, stage, accelerator.device)
                 yield f"esco, {'plain' if step.fault else 'captured'}: {time}", not step.fault
@@ -70,13 +185,17 @@ def _step_time(step: Callable[[Batches], object], stage: Stage, device: torch.de
 
 def main() -> int:
     parser = argparse.ArgumentParser()
-    for flag, default in {"--rows": TASK_ROWS, "--bert-width": 1024, "--bert-layers": 24}.items():
-        parser.add_argument(flag, type=int, default=default)
-    given, has_gpu, status = parser.parse_args(), torch.cuda.is_available(), 0
+    parser.add_argument("--small", action="store_true")
+    has_gpu, status = torch.cuda.is_available(), 0
+    scale = SMALL if parser.parse_args().small or not has_gpu else FULL
     torch.set_num_threads(1)
-    print(torch.cuda.get_device_name() if has_gpu else "No GPU: only the plain steps are timed.", flush=True)
-    parts = [epoch_figures(name, given.rows, has_gpu) for name in METHODS]
-    for figures in [*parts, prompt_figures(given.bert_width, given.bert_layers)]:
+    print(torch.cuda.get_device_name() if has_gpu else "No GPU: these are a CPU's times.", flush=True)
+    parts = [
+        figures(name, authors_settings(**own, **{"head.width": scale.head_width}), scale)
+        for figures in (step_figures, task_figures, *[count_figures] * (not has_gpu))
+        for name, own in METHODS.items()
+    ]
+    for figures in [*parts, prompt_figures(scale.bert_width, scale.bert_layers)]:
         for figure, is_as_asked in figures:
             print(figure + _peak_memory() + ("" if is_as_asked else ". The capture failed."), flush=True)
             status |= not is_as_asked

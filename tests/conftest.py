@@ -40,7 +40,7 @@ from tests import mini  # noqa: E402
 if not (find_spec("ray") and find_spec("wandb")):
     collect_ignore = ["test_shipped_files.py", "training/test_tracking.py", "sweeps/test_wandb_sweep.py"]
     collect_ignore += [
-        f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "resources", "stop_button")
+        f"sweeps/test_{name}.py" for name in ("bucket", "dashboard", "resources", "stacks", "stop_button")
     ]
 if not find_spec("icu4py"):
     sys.path.append(str(Path(__file__).with_name("without_icu")))

@@ -51,11 +51,19 @@ class TaskContext:
             name: self.learner.exemplars[name] for name in self.class_of if name in self.learner.exemplars
         }
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the training's matrix products."""
+        is_halved = uses_bfloat16(self.settings.train.precision, self.backbone.device)
+        return torch.bfloat16 if is_halved else torch.float32
+
     def autocast(self) -> AbstractContextManager[object]:
         """Run the detector in the precision in which it trains, as the teacher and each epoch's score do."""
-        device = self.backbone.device
-        is_on = uses_bfloat16(self.settings.train.precision, device)
-        return torch.autocast(device.type, dtype=torch.bfloat16) if is_on else nullcontext()
+        return (
+            nullcontext()
+            if self.dtype == torch.float32
+            else torch.autocast(self.backbone.device.type, dtype=self.dtype)
+        )
 
     def mention_rows(self, name: str) -> np.ndarray:
         return self.task.train.rows[self.task.train.labels == self.class_of[name]]

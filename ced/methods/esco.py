@@ -55,18 +55,21 @@ class Prototypes:
     """The mean representation of each old type's exemplars, fixed for the task."""
 
     classes: Tensor  # [prototypes], ascending
-    directions: Tensor  # [prototypes, width], of length 1
+    directions: Tensor  # [prototypes, width], of length 1, in the precision of the training
 
     @staticmethod
     def of(context: TaskContext) -> "Prototypes":
         exemplars = context.exemplars
         means = torch.stack([context.observe(rows).representation.mean(dim=0) for rows in exemplars.values()])
         classes = torch.tensor([context.class_of[name] for name in exemplars], device=means.device)
-        return Prototypes(classes, functional.normalize(means, dim=1))
+        return Prototypes(classes, functional.normalize(means, dim=1).to(context.dtype))
 
     def cosines(self, output: Output) -> Tensor:
         """[rows, prototypes]."""
-        return functional.normalize(output.representation, dim=1) @ self.directions.T
+        vectors = output.representation
+        # `normalize` would take three times as long to differentiate.
+        inverse_lengths = (vectors.square().sum(dim=1, keepdim=True) + 1e-24).rsqrt()
+        return vectors.to(self.directions.dtype) @ self.directions.T * inverse_lengths
 
     def own(self, batch: Batch) -> Tensor:
         """The index of each replayed row's prototype."""

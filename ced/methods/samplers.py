@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import torch
@@ -111,6 +112,12 @@ class SpanSampler(TaskSampler):
         if isinstance(self._replay, FrequencyReplay):
             return self._replay.rows_per_epoch, self._replay.mean_weight, self._replay.weight_of_na
         return self._replay and self._replay.rows_per_step
+
+    def __copy__(self) -> "SpanSampler":
+        """A sampler of the same tables that draws its own replayed rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _replay=copy(self._replay))
+        return twin
 
     def _replayed(self, replay: AnyReplay, steps: int) -> Batch:
         return replay.draw(steps)

@@ -139,6 +139,15 @@ class SpanDetector(nn.Module):
             spans = torch.addcmul(self.standardisation[1], spans, self.standardisation[0])
         return self.trunk(self.input_dropout(spans))
 
+    @property
+    def reads_inputs_as_is(self) -> bool:
+        """Whether a span vector goes straight into the first layer."""
+        return (
+            not self._averages
+            and self.standardisation is None
+            and isinstance(self.input_dropout, nn.Identity)
+        )
+
     def vectors(self, inputs: Tensor) -> Tensor:
         """The span vectors of these inputs, without dropout or gradients."""
         return inputs

@@ -104,7 +104,11 @@ def infer(
     detector.eval()
     kept, filled = torch.empty(0), 0
     for inputs in passes:
-        part = keep(detector(inputs))
+        output = detector(inputs)
+        with torch.autocast(
+            inputs.device.type, enabled=False
+        ):  # A caller's autocast is for the layers alone.
+            part = keep(output)
         # Filling one tensor, unlike joining the parts, neither doubles the peak nor fragments the heap.
         if not filled:
             kept = part.new_empty((rows, *part.shape[1:]))

@@ -203,6 +203,7 @@ class _Runner:
                 logger.warning("train.device is cpu, so the GPUs that the trials take stay idle.")
 
             folder.reopen(self._scheduler.waiting)
-            context, slots = WorkerContext(corpora, request, preflight), slot_counter(request, on_cluster)
+            context = WorkerContext(corpora, request, preflight, has_fixed_stacks=bool(resources.stack))
+            slots = slot_counter(request, on_cluster)
             callback = SweepCallback(self._scheduler, context, lease, slots, store_proposal)
             callback.run(through_actor if on_cluster else through_file)

@@ -8,6 +8,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ced.files import Json
@@ -16,14 +17,20 @@ from ced.sweeps.race import Race
 from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
+from ced.training.identity import MAX_STACK
 
 # A raced search proposes its settings in at least this many waves, so that scores guide the later ones.
 _MIN_WAVES = 4
+# A stack is chosen among this many of the most urgent trials.
+_STACK_WINDOW = 2000
 
 
 @dataclass(frozen=True, repr=False)
 class Job:
-    """Work for one worker: train these trials from wherever they are, up to and including task `until`."""
+    """Work for one worker: train these trials from wherever they are, up to and including task `until`.
+
+    Several trials are a stack, which takes its steps together.
+    """
 
     trials: tuple[Trial, ...]
     until: int
@@ -43,6 +50,7 @@ class Scheduler:
     The caller takes a job from `next_job`, and calls `record` after each task. When the job is done,
     `follow_up` says whether its worker goes on, and if not, the trial is passed to `pause`. One that is
     finished, has failed or was stopped by the user is passed to `end`. `take_dropped` has the race's losers.
+    A worker says through `limit_stacks` how many trials it can stack, and those beyond that are paused.
     """
 
     def __init__(
@@ -63,7 +71,11 @@ class Scheduler:
         self._dev_f1: dict[str, Sequence[float]] = defaultdict(tuple)
         # The dev F1 of each trial that has ended, or None if it did not finish.
         self._final: dict[str, float | None] = {}
-        self._running: set[str] = set()
+        # The job that each running trial began in, and those trials that have yet to learn a task in it.
+        self._running: dict[str, Job] = {}
+        self._starting: set[str] = set()
+        # The largest stack for each kind of trial, and for each trial whose stack has failed.
+        self._stack_limits: dict[str, int] = {}
         self._settings: list[list[Trial]] = []
         self._races: dict[Hashable, Race] = {}
         self._entries: dict[str, _Entry] = {}
@@ -85,7 +97,7 @@ class Scheduler:
     @property
     def has_jobs(self) -> bool:
         """Whether `next_job` may yet return one. A trial of a race may be paused, and then be one again."""
-        return bool(self.waiting or self.search.unproposed or self._running & self._entries.keys())
+        return bool(self.waiting or self.search.unproposed or self._running.keys() & self._entries.keys())
 
     @property
     def is_race(self) -> bool:
@@ -103,9 +115,7 @@ class Scheduler:
         slot otherwise gets a new setting, or else the work that the race is the most likely to need.
         """
         has_needed_work = bool(self.waiting) and not self._doubt(self.waiting[0])
-        if len(self._running) >= self.at_once(slots) and (
-            self._scheduling.max_concurrent or not has_needed_work
-        ):
+        if self._jobs >= self.at_once(slots) and (self._scheduling.max_concurrent or not has_needed_work):
             return None
         if not has_needed_work and self._should_propose():
             self.waiting.extend(proposed := self.search.propose(self._merits(), self._outdated))
@@ -113,12 +123,27 @@ class Scheduler:
             self._enter_new_settings()
         if not self.waiting:
             return None
-        trial = self.waiting.popleft()
-        self._running.add(trial.identity)
-        return Job((trial,), self._until(trial))
+        trials = self._next_stack(self.at_once(slots))
+        job, identities = Job(trials, self._until(trials[0])), [trial.identity for trial in trials]
+        for trial in trials:
+            self.waiting.remove(trial)
+        self._running |= dict.fromkeys(identities, job)
+        self._starting.update(identities)
+        return job
+
+    def limit_stacks(self, like: Trial, size: int) -> None:
+        """From now on, stack at most so many trials of this one's kind."""
+        self._stack_limits[like.kind] = size
+
+    def split_stack(self, trials: Sequence[Trial], culprit: Trial | None) -> None:
+        """After a stack's failure, its culprit runs alone. With none, memory has most likely run out."""
+        halved = {trial.identity: max(1, len(trials) // 2) for trial in trials}
+        self._stack_limits |= {culprit.identity: 1} if culprit else halved
 
     def record(self, trial: Trial, dev_f1: Sequence[float]) -> None:
         """Note a trial's dev F1 after each task so far."""
+        if len(dev_f1) > self.tasks_done(trial):
+            self._starting.discard(trial.identity)
         self._dev_f1[trial.identity] = dev_f1
         self._tell_race(trial)
 
@@ -126,19 +151,25 @@ class Scheduler:
         return len(self._dev_f1[trial.identity])
 
     def follow_up(self, job: Job, slots: int) -> Job | None:
-        """The job with which a done job's worker goes on, or None if its trials are to be paused."""
-        going_on = tuple(trial for trial in job.trials if self._goes_on(trial, slots))
-        return Job(going_on, min(map(self._until, going_on))) if going_on else None
+        """The job with which a done job's worker goes on, or None if its trials are to be paused.
 
-    def pause(self, trial: Trial) -> None:
-        """Free the trial's slot. It waits for its turn, unless the race has dropped it."""
-        self._running.discard(trial.identity)
-        self.waiting.appendleft(trial)
+        A stack goes on only if all its members are needed. Otherwise those that are will be stacked anew.
+        """
+        trials = job.trials
+        is_needed = not any(self._is_dropped(trial) or self._doubt(trial) for trial in trials)
+        goes_on = is_needed or (len(trials) == 1 and self._goes_on_in_doubt(trials[0], slots))
+        return Job(trials, min(map(self._until, trials))) if goes_on else None
+
+    def pause(self, *trials: Trial) -> None:
+        """Let running trials wait for their turn, unless the race has dropped them."""
+        for trial in reversed(trials):
+            self._release(trial)
+            self.waiting.appendleft(trial)
         self._sort_waiting()
 
     def end(self, trial: Trial, final_dev_f1: float | None) -> None:
         """Free the trial's slot for good. It has no final score if the user stopped it or it has failed."""
-        self._running.discard(trial.identity)
+        self._release(trial)
         self._final[trial.identity] = final_dev_f1
         self._tell_race(trial)
 
@@ -161,6 +192,42 @@ class Scheduler:
             for task, chance in self.chances(trial).items():
                 counts[task] += 1 - chance
         return counts
+
+    @property
+    def _jobs(self) -> int:
+        return len(set(map(id, self._running.values())))
+
+    def _release(self, trial: Trial) -> None:
+        self._running.pop(trial.identity, None)
+        self._starting.discard(trial.identity)
+
+    def _next_stack(self, slots: int) -> tuple[Trial, ...]:
+        """The most urgent trial, and others at the same place, but few enough to leave work for all slots."""
+        first = self.waiting[0]
+        if (limit := self._stack_limit(first, slots)) == 1 or self._doubt(first):
+            return (first,)
+        needed = list(takewhile(lambda trial: not self._doubt(trial), islice(self.waiting, _STACK_WINDOW)))
+        limit = min(limit, math.ceil((len(needed) + len(self._starting)) / slots))
+
+        def place(trial: Trial) -> Hashable:
+            own_limit = self._stack_limits.get(trial.identity)
+            return trial.plan.stack_key, self.tasks_done(trial), self._until(trial), own_limit
+
+        own = place(first)
+        alike = [trial for trial in needed if place(trial) == own]
+        stacks = math.ceil(len(alike) / limit)
+        return tuple(alike[: math.ceil(len(alike) / stacks)])
+
+    def _stack_limit(self, trial: Trial, slots: int) -> int:
+        resources, most_trials = self._scheduling.resources, self._scheduling.max_concurrent
+        if max(resources.ranks or 1, resources.gpu or 1) > 1 or not trial.plan.stack_key:
+            return 1
+        limit = resources.stack or self._stack_limits.get(trial.kind, MAX_STACK)
+        return min(
+            limit,
+            self._stack_limits.get(trial.identity, limit),
+            most_trials // slots if most_trials else limit,
+        )
 
     def _enter_new_settings(self) -> None:
         if self._scheduling.scheduler == "none":
@@ -216,13 +283,10 @@ class Scheduler:
             return rung.task
         return trial.task_count
 
-    def _goes_on(self, trial: Trial, slots: int) -> bool:
-        if self._is_dropped(trial):
+    def _goes_on_in_doubt(self, trial: Trial, slots: int) -> bool:
+        if self._is_dropped(trial) or self._jobs > self.at_once(slots) or self._should_propose():
             return False
-        if not (doubt := self._doubt(trial)):
-            return True
-        is_slot_wanted = len(self._running) > self.at_once(slots) or self._should_propose()
-        return not (is_slot_wanted or (self.waiting and self._doubt(self.waiting[0]) < doubt))
+        return not (self.waiting and self._doubt(self.waiting[0]) < self._doubt(trial))
 
     def _should_propose(self) -> bool:
         if not (left := self.search.unproposed_settings):
@@ -275,9 +339,8 @@ def replay(
                 scheduler.record(trial, learnt[trial.identity])
             is_finished = done == trial.task_count
             following = None if is_finished else job if done < job.until else scheduler.follow_up(job, slots)
-            for trial in job.trials:
-                if is_finished:
-                    scheduler.end(trial, learnt[trial.identity][-1])
-                elif not (following and trial in following.trials):
-                    scheduler.pause(trial)
+            for trial in job.trials if is_finished else ():
+                scheduler.end(trial, learnt[trial.identity][-1])
+            if not (is_finished or following):
+                scheduler.pause(*job.trials)
             jobs += [following] if following else []

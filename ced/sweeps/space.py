@@ -17,6 +17,7 @@ from ced.errors import UserError
 from ced.files import Json
 from ced.sweeps.axes import Choices, Range
 from ced.sweeps.spec import REPEATS, SweepSpec, without_repeats
+from ced.training.identity import STACKABLE
 from ced.training.plan import Planner, RunPlan
 
 # A coordinate on each axis but those of REPEATS. An axis that the method ignores may have none.
@@ -52,6 +53,13 @@ class Trial:
     def setting(self) -> str:
         """The name that its other orders and seeds share."""
         return name_of(without_repeats(self.values)) or self.plan.settings.method
+
+    @property
+    def kind(self) -> str:
+        """Equal for trials whose steps cost the same."""
+        return name_of(
+            {key: value for key, value in without_repeats(self.values).items() if key not in STACKABLE}
+        )
 
     def plan_with(self, changes: Json) -> RunPlan:
         """Its plan with other values for keys that change no result, such as `train.device`."""

@@ -33,6 +33,9 @@ class Resources(Section):
         None, description="the GPUs per trial: a share of one, or a whole number"
     )
     ranks: Count | None = Field(None, description="the processes per trial, 1 or more; null for one per GPU")
+    stack: Count | None = Field(
+        None, description="the trials that a worker trains together, 1 or more; null to find it by a timing"
+    )
 
 
 class Asha(Section):

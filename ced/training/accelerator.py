@@ -17,9 +17,13 @@ from accelerate.utils import check_cuda_p2p_ib_support
 from ced.config.schema import TrainSettings
 from ced.models.hardware import choose_device, uses_bfloat16
 
+# The trials of a stack each have a block open, with the same device and precision.
+_open_blocks = 0
+
 
 @contextmanager
 def accelerated(settings: TrainSettings) -> Iterator[Accelerator]:
+    global _open_blocks
     device = choose_device(settings.device)
     if device.type == "cuda" and not check_cuda_p2p_ib_support():
         # On several RTX 40 cards with an old driver, Accelerate refuses even one process without these.
@@ -29,6 +33,7 @@ def accelerated(settings: TrainSettings) -> Iterator[Accelerator]:
     # It has no public way to forget them.
     AcceleratorState._reset_state(reset_partial_state=True)
     precision = "bf16" if uses_bfloat16(settings.precision, device) else "no"
+    _open_blocks += 1
     try:
         was_joined = torch.distributed.is_initialized()
         # Without `cpu`, ranks on CPUs would each train alone.
@@ -37,7 +42,9 @@ def accelerated(settings: TrainSettings) -> Iterator[Accelerator]:
             atexit.register(_leave_process_group)  # Not before, as the process may train another run.
         yield accelerator
     finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
+        _open_blocks -= 1
+        if not _open_blocks:
+            AcceleratorState._reset_state(reset_partial_state=True)
 
 
 def _leave_process_group() -> None:

@@ -12,14 +12,17 @@ from ced.files import Json, write_bytes
 from ced.methods.learner import Learner
 from ced.models.source import Source, infer
 from ced.training.run_folder import RunFolder
-from ced.training.scoring import evaluate
+from ced.training.scoring import Outcomes, evaluate
 
 _REPRESENTATIONS_PER_CLASS = 40
 
 
-def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source: Source) -> None:
+def write_artifacts(
+    folder: RunFolder, learner: Learner, corpus: Corpus, source: Source, outcomes: Outcomes | None
+) -> None:
+    """`outcomes` are those on the test split, if the caller has them already."""
     test = labelled_split(corpus, "test", learner.types)
-    folder.write_lines("predictions.jsonl", events_by_sentence(learner, corpus, source))
+    folder.write_lines("predictions.jsonl", events_by_sentence(learner, corpus, source, outcomes))
 
     sample = _sample_of_each_class(test[~corpus.is_inside[test.rows]])
     vectors = infer(learner.detector, source.passes(sample.rows), len(sample), lambda out: out.representation)
@@ -31,10 +34,12 @@ def write_artifacts(folder: RunFolder, learner: Learner, corpus: Corpus, source:
     )
 
 
-def events_by_sentence(learner: Learner, corpus: Corpus, source: Source) -> Iterator[Json]:
+def events_by_sentence(
+    learner: Learner, corpus: Corpus, source: Source, outcomes: Outcomes | None = None
+) -> Iterator[Json]:
     """Each test sentence that has a gold or a predicted event."""
     test = labelled_split(corpus, "test", learner.types)
-    outcomes = evaluate(learner.detector, source, test)
+    outcomes = outcomes or evaluate(learner.detector, source, test)
     places = outcomes.places(corpus, test)
     names = [None, *learner.conventions.labels_by_type(learner.types)]
     spans = defaultdict(list)

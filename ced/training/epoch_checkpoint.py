@@ -8,7 +8,7 @@ import io
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from zipfile import ZipFile
 
@@ -19,7 +19,7 @@ from torch import Tensor
 from ced.errors import NewerFormat, first_line
 from ced.files import json_bytes
 from ced.manifests import Record, parse_record
-from ced.training.loop import BestEpoch, TrainingState, train_epochs
+from ced.training.loop import BestEpoch, TrainingState
 from ced.training.ranks import Ranks
 from ced.training.run_folder import RunFolder
 from ced.training.totals import Metrics
@@ -91,13 +91,6 @@ class EpochCheckpoints:
         self._task.due = self._task.started + MIN_SECONDS
         return self._task.earlier_seconds
 
-    def epochs(self, state: TrainingState) -> Iterator[Metrics]:
-        """As `train_epochs`, but the epochs that a checkpoint holds are not trained again."""
-        yield from self.resume(state)
-        for metrics in train_epochs(state):
-            self.after_epoch(state, metrics)
-            yield metrics
-
     def resume(self, state: TrainingState) -> list[Metrics]:
         """Bring a stage that has just begun to its checkpoint, if any. Returns the metrics of its epochs."""
         self._task.metrics = []
@@ -142,12 +135,17 @@ class EpochCheckpoints:
             now = time.monotonic()
             self._task.due = now + max(MIN_SECONDS, (now - started) * _TRAINING_PER_WRITING)
 
-    def end_task(self) -> None:
-        """Call this once the task is stored."""
+    def take_over(self, stages: list[Snapshot]) -> None:
+        """Begin the task with the finished stages of another run, which would be the same in this one."""
+        self._task.stored, self._task.stored_ranks = list(stages), 1
+
+    def end_task(self) -> list[Snapshot]:
+        """Call this once the task is stored. Returns its stages, which another run may take over."""
         if self._is_written:
             self._folder.remove_epochs()
             self._is_written = False
-        self._task = _Task(self._task.number + 1)
+        ended, self._task = self._task, _Task(self._task.number + 1)
+        return ended.finished
 
     def _write(self, stages: list[Snapshot]) -> None:
         progress = _Progress(

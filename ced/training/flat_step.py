@@ -1,11 +1,11 @@
-"""The step of a static stage, which handles the weights and each gradient as one vector.
+"""The step of a GPU and of a stack, which handles the weights and each gradient as one vector.
 
 A head is so small that a step's time is the number of its kernels, and of its passes over the weights. So the
 weights are cast to bfloat16 once for each point, not by every layer, and the gradients stay in bfloat16 until
 they are summed. In a stack of trials, every tensor here has a first dimension for the members.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from ced.methods.optim.nash_solver import clipped_nash_weights
 from ced.methods.optim.sam import Gradient
 from ced.training.gradients import GradientFunction, Weights
 from ced.training.step import Step, StepRecord
+
+_BLOCK = 2**18
 
 
 class FlatGradientFunction(GradientFunction):
@@ -41,7 +43,8 @@ class FlatStep(Step):
     def _set_gradients(self, gradients: dict[str, Gradient], record: StepRecord) -> None:
         if not self._combiner:
             super()._set_gradients(
-                {name: [part.float() for part in parts] for name, parts in gradients.items()}, record
+                {name: [part.float().contiguous() for part in parts] for name, parts in gradients.items()},
+                record,
             )
             return
         trunk, rest = (self._matrix(gradients, in_trunk) for in_trunk in (True, False))
@@ -64,6 +67,24 @@ class FlatStep(Step):
     def _matrix(self, gradients: dict[str, Gradient], in_trunk: bool) -> Tensor:
         parts = (part for gradient in gradients.values() for part in self._among(gradient, in_trunk))
         return _joined(parts, self._gradients.members).unflatten(-1, (len(gradients), -1))
+
+
+class HostStep(FlatStep):
+    """For a stack on a CPU, where NumPy solves for the weights faster, and memory is slow."""
+
+    def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        assert self._combiner
+        grams = torch.stack([block @ block.mT for block in _blocks(gradients)]).sum(dim=0).double()
+        alpha, clipped, _, solved = zip(*(self._combiner.combine(gram, ()) for gram in grams), strict=True)
+        return torch.tensor(alpha), torch.tensor(clipped), 1 - torch.tensor(solved).float()
+
+    def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
+        return torch.cat([weights[:, None] @ block for block in _blocks(gradients)], dim=-1)[:, 0]
+
+
+def _blocks(gradients: Tensor) -> Iterator[Tensor]:
+    """The matrices' columns in float32, as many at a time as a core's cache holds."""
+    return (block.float() for block in gradients.split(_BLOCK // gradients.shape[:-1].numel(), dim=-1))
 
 
 def _joined(parts: Iterable[Tensor], members: tuple[int, ...]) -> Tensor:

@@ -42,11 +42,19 @@ class GradientFunction:
         self._detector, self._stage, self._sam_mode = detector, stage, sam_mode
         self._accelerator, self._ranks = accelerator, Ranks(accelerator)
         self._term_owners: dict[str, str] = {}
+        # Autocast would cast a batch again for each pass.
+        self._casts_inputs = (
+            accelerator.mixed_precision == "bf16" and stage.is_static and detector.reads_inputs_as_is
+        )
         # All that the stage trains.
         self.parameters: Weights = dict(detector.named_parameters()) | dict(stage.parameters)
 
     def __call__(self, weights: Weights, batches: Batches, hyperparameters: Hyperparameters) -> Gradients:
         batches, terms = self._ranks.share(batches), dict[str, Tensor]()
+        if self._casts_inputs:
+            batches = {
+                name: batch._replace(inputs=batch.inputs.bfloat16()) for name, batch in batches.items()
+            }
         scales = hyperparameters.objective_weights
 
         def at(point: Weights, objectives: Sequence[Objective], summed: bool) -> dict[str, Gradient]:

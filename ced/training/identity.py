@@ -4,6 +4,8 @@ A run is given its identity once, when it begins. Stored runs are then recognise
 read by today's rules, so that a change to those rules never orphans one.
 """
 
+from collections.abc import Collection
+
 from pydantic import ValidationError
 
 from ced.config.relevance import ignored_keys, is_bookkeeping
@@ -13,9 +15,14 @@ from ced.files import Json, digest
 
 # The identity holds what these keys come to, so that a corpus or an encoder's folder may move.
 _REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "encoder.name")
+# These act only once there are old types.
+AFTER_TRAINING_TASK_1 = ("separation.margin", "separation.weight", "generator.ratio", "generator.components")
+# These change no tensor's shape in a step, nor which of the task's rows it sees.
+STACKABLE = (*AFTER_TRAINING_TASK_1, "sam.rho", "loss.nu")
+MAX_STACK = 64
 
 
-def fingerprint(settings: Settings, content: Json) -> str:
+def fingerprint(settings: Settings, content: Json, without: Collection[str] = ()) -> str:
     """A hash of all that the user can change the result with. `content` is as in run.json."""
     values, ignored = settings.flat(), ignored_keys(settings)
     # Without the values that older configs imply, so that a new setting changes no run's identity.
@@ -23,7 +30,9 @@ def fingerprint(settings: Settings, content: Json) -> str:
         key: value
         for key, value in values.items()
         if value != IMPLIED.get(key)
-        and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
+        and not (
+            key in ignored or key in without or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT)
+        )
     }
     if "method_hash" in content:
         decisive["method"] = content["method_hash"]

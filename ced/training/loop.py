@@ -1,9 +1,10 @@
 """The one way to learn: from a learner and a task to the learner's next state."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import torch
 from accelerate import Accelerator
@@ -30,6 +31,8 @@ from ced.training.totals import EpochTotals, Metrics
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 def new_learner(backbone: Backbone, settings: Settings) -> Learner:
     with Randomness(settings.seed, task=0).as_default("trunk", torch.device("cpu")):
@@ -44,41 +47,61 @@ def learn_task(
     accelerator: Accelerator,
     on_epoch: Callable[[Metrics], None],
     own_method: type[Method] | None = None,
-    epochs: "Epochs | None" = None,
 ) -> None:
-    """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task.
+    """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
+    for _ in learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method):
+        pass
 
-    `epochs` takes the place of `train_epochs`, as when a task is cut short to be timed.
-    """
+
+def learning_task(
+    learner: Learner,
+    task: TaskData,
+    backbone: Backbone,
+    settings: Settings,
+    accelerator: Accelerator,
+    on_epoch: Callable[[Metrics], None],
+    own_method: type[Method] | None = None,
+    checkpoints: "Checkpoints | None" = None,
+) -> "Learning[float]":
+    """`learn_task`, with a pause before each epoch. Returns the seconds in which others had their turn."""
     learner.detector.to(accelerator.device)
     randomness = Randomness(settings.seed, len(learner.tasks) + 1)
     with randomness.as_default("method", accelerator.device):
         method = MethodRunner(own_method, learner, settings, accelerator.device) if own_method else None
     context = TaskContext(learner, task, backbone, settings, randomness, method)
     strategy: Strategy = CustomStrategy(context, method) if method else choose_strategy(context)
-    epochs_done = 0
+    epochs_done, waited = 0, 0.0
 
-    def train(stage: Stage, purpose: str, stops_early: bool) -> None:
-        nonlocal epochs_done
+    def train(stage: Stage, purpose: str, stops_early: bool) -> Learning[None]:
+        nonlocal epochs_done, waited
         Ranks(accelerator).equalise(learner.detector)
         if not stage.epochs:
             strategy.prepare_to_predict()
             return
         state = begin_stage(context, strategy, stage, accelerator, purpose, stops_early, epochs_done)
-        for metrics in (epochs or train_epochs)(state):
+        for metrics in checkpoints.resume(state) if checkpoints else ():
+            on_epoch(metrics)
+        while not state.is_finished:
+            paused = time.perf_counter()
+            totals = yield state
+            waited += time.perf_counter() - paused - (totals.seconds if totals else 0)
+            metrics = train_epoch(state, totals)
+            if checkpoints:
+                checkpoints.after_epoch(state, metrics)
             on_epoch(metrics)
         end_stage(state)
         epochs_done += state.epoch
 
     if strategy.stage:
-        train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
+        yield from train(strategy.stage, purpose="", stops_early=settings.train.early_stopping)
     learner.tasks.append(task.new_types)
     backbone.end_training(learner)
     if further := strategy.remember():
-        train(further, purpose="further ", stops_early=False)
+        yield from train(further, purpose="further ", stops_early=False)
     strategy.end()
     # For other trials on the card. Accelerate's `free_memory` also collects garbage, which takes 0.3 s.
     torch.cuda.empty_cache()
+    return waited
 
 
 class BestEpoch(NamedTuple):
@@ -119,6 +142,17 @@ class TrainingState:
         return self.epoch == self.stage.epochs or self.epoch - self.best.epoch >= max(1, patience)
 
 
+# Work that yields its state before each epoch. A caller that takes the epoch's steps itself, as a stack of
+# trials does, sends their totals. Any other goes on with `next`.
+Learning = Generator[TrainingState, EpochTotals | None, T]
+
+
+class Checkpoints(Protocol):
+    def resume(self, state: TrainingState) -> list[Metrics]: ...
+
+    def after_epoch(self, state: TrainingState, metrics: Metrics) -> None: ...
+
+
 def begin_stage(
     context: TaskContext,
     strategy: Strategy,
@@ -148,20 +182,19 @@ def begin_stage(
     )
 
 
-Epochs = Callable[[TrainingState], Iterator[Metrics]]
-
-
-def train_epochs(state: TrainingState) -> Iterator[Metrics]:
-    while not state.is_finished:
-        yield train_epoch(state)
-
-
-def train_epoch(state: TrainingState) -> Metrics:
-    """Take an epoch's steps, and score dev."""
-    context, stage = state.context, state.stage
-    task_epoch = state.earlier_epochs + state.epoch + 1
+def train_epoch(state: TrainingState, totals: EpochTotals | None = None) -> Metrics:
+    """Take an epoch's steps, unless `totals` are those of a stack that has taken them, and score dev."""
+    context, task_epoch = state.context, state.earlier_epochs + state.epoch + 1
+    where = f"task {context.randomness.task}, epoch {task_epoch}"
+    metrics = (totals or take_steps(state)).means(context.learner.detector, where)
     with state.dropout.active():
-        detector = context.learner.detector.train()
+        return {"task_epoch": task_epoch, **metrics, "train/dev_f1": end_epoch(state)}
+
+
+def take_steps(state: TrainingState) -> EpochTotals:
+    context, stage = state.context, state.stage
+    with state.dropout.active():
+        context.learner.detector.train()
         steps = stage.sampler.epoch(state.shuffling)
         totals = EpochTotals(len(steps))
         for index, batches in enumerate(stage.sampler.draw_each(steps)):
@@ -169,9 +202,7 @@ def train_epoch(state: TrainingState) -> Metrics:
             set_rate(state.optimizer, context.settings.train, progress)
             totals.add(state.step(batches))
             after_step(state)
-        metrics = totals.means(detector, where=f"task {context.randomness.task}, epoch {task_epoch}")
-        f1 = end_epoch(state)
-    return {"task_epoch": task_epoch, **metrics, "train/dev_f1": f1}
+    return totals
 
 
 def after_step(state: TrainingState) -> None:
@@ -188,7 +219,8 @@ def end_epoch(state: TrainingState) -> float:
     state.epoch += 1
     with state.average.swapped_into(state.parameters):
         state.strategy.prepare_to_predict()
-        f1 = state.ranks.broadcast(evaluate(detector, context.source, context.task.dev).score.f1)
+        with context.autocast():
+            f1 = state.ranks.broadcast(evaluate(detector, context.source, context.task.dev).score.f1)
         if f1 > state.best.dev_f1 or not state.stops_early:
             weights = _copies(detector.state_dict())
             state.best = BestEpoch(state.epoch, f1, weights, _copies(state.stage.parameters))

@@ -4,9 +4,9 @@ import logging
 import platform
 import time
 from collections.abc import Callable, Generator
-from contextlib import ExitStack, nullcontext
-from dataclasses import replace
-from functools import partial
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 
@@ -21,49 +21,73 @@ from ced.files import Json
 from ced.host import package_version
 from ced.methods.backbones import Backbone
 from ced.methods.confidence import calibrate
+from ced.methods.custom.method import Method
 from ced.methods.custom.prediction import use_own_logits
+from ced.methods.learner import Learner
 from ced.models.source import Source
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
-from ced.training.epoch_checkpoint import EpochCheckpoints
-from ced.training.loop import Epochs, learn_task, new_learner
+from ced.training.epoch_checkpoint import EpochCheckpoints, Snapshot
+from ced.training.loop import Learning, TrainingState, learning_task, new_learner
 from ced.training.model_folder import load_model, save_model
-from ced.training.opening import open_backbone
+from ced.training.opening import LastBackbone, open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.run_folder import RunFolder
-from ced.training.scoring import evaluate, score_by_type, transfer_metrics, transfer_scores
-from ced.training.totals import Metrics, show_losses
+from ced.training.scoring import Outcomes, evaluate, score_by_type, transfer_metrics, transfer_scores
+from ced.training.totals import EpochTotals, Metrics, show_losses
 from ced.training.tracking import Tracker
 
 logger = logging.getLogger(__name__)
 
 _PACKAGES = ("ced-sweep", "torch", "transformers", "accelerate", "scikit-learn", "numpy")
+_MAX_BYTES_OF_FIRST_TASKS = 2**29
+
+
+@dataclass
+class Shared:
+    """What a process keeps from run to run. In a sweep, the next trial mostly has use for it."""
+
+    backbone: LastBackbone = field(default_factory=LastBackbone)
+    # The trained stages of first tasks, by `RunPlan.first_task_key`, the latest last.
+    first_tasks: dict[str, list[Snapshot]] = field(default_factory=dict)
+
+    def keep_first_task(self, key: str, stages: list[Snapshot]) -> None:
+        self.first_tasks[key] = stages
+        sizes = [sum(t.nbytes for _, own in kept for t in own.values()) for kept in self.first_tasks.values()]
+        while sum(sizes) > _MAX_BYTES_OF_FIRST_TASKS:
+            del sizes[0], self.first_tasks[next(iter(self.first_tasks))]
 
 
 def execute(plan: RunPlan, corpus: Corpus, folder: RunFolder, name: str) -> Json:
     """Learn all the tasks that are left, and return the run's result."""
-    tasks = task_by_task(plan, corpus, folder, name)
+    run = epoch_by_epoch(plan, corpus, folder, name)
     while True:
         try:
-            next(tasks)
+            next(run)
         except StopIteration as end:
             return end.value
 
 
-def task_by_task(
+def task_by_task(*arguments: Any, **options: Any) -> Generator[list[float], None, None]:
+    """The scores alone of `epoch_by_epoch`, which takes the same arguments."""
+    with closing(epoch_by_epoch(*arguments, **options)) as run:
+        yield from (dev_f1 for dev_f1 in run if isinstance(dev_f1, list))
+
+
+def epoch_by_epoch(
     plan: RunPlan,
     corpus: Corpus,
     folder: RunFolder,
     name: str,
     setting: str | None = None,
-    open_backbone: Callable[[RunPlan, Corpus, torch.device], Backbone] = open_backbone,
-    epochs: Epochs | None = None,
+    shared: Shared | None = None,
     wandb_sweep: str | None = None,
-) -> Generator[list[float], None, Json]:
+) -> Generator[TrainingState | list[float], EpochTotals | None, Json]:
     """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
-    Closing it stops the run there. `setting` is the name that the run shares with its other orders and seeds.
+    It also pauses before each epoch, as `Learning` does. Closing it stops the run there. `setting` is the
+    name that the run shares with its other orders and seeds.
     """
     folder.require_same_run(plan.manifest())
     if result := folder.result():
@@ -73,16 +97,17 @@ def task_by_task(
     manifest = plan.manifest() | {"held_out_documents": corpus.held_out_documents}
 
     with accelerated(plan.settings.train) as accelerator, ExitStack() as stack:
-        backbone, ranks = open_backbone(plan, corpus, accelerator.device), Ranks(accelerator)
+        backbone = (shared.backbone if shared else open_backbone)(plan, corpus, accelerator.device)
+        ranks = Ranks(accelerator)
         folder = ranks.broadcast(folder)  # A default --out is named after the time.
         stored = ranks.broadcast(stack.enter_context(folder.claimed(manifest)) if ranks.is_main else {})
         if result := ranks.broadcast(folder.result()):  # Another process finished it during the encoding.
             return result
         tracker = Tracker(folder.path, stored["wandb_id"], name, plan.settings, setting, wandb_sweep)
         with tracker if ranks.is_main else nullcontext():
-            run = _Run(plan, corpus, backbone, folder, ranks, tracker, epochs)
+            run = _Run(plan, corpus, backbone, folder, ranks, tracker, shared)
             while len(run.tasks) < len(plan.task_types):
-                run.next_task()
+                yield from run.next_task()
                 if len(run.tasks) < len(plan.task_types):
                     yield [task["dev"]["f1"] for task in run.tasks]
             result = run.finish() if ranks.is_main else {}
@@ -99,13 +124,15 @@ class _Run:
         folder: RunFolder,
         ranks: Ranks,
         tracker: Tracker,
-        epochs: Epochs | None,
+        shared: Shared | None,
     ):
         self.plan, self.corpus, self.backbone, self.folder = plan, corpus, backbone, folder
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
         self.checkpoints = EpochCheckpoints(folder, plan.identity, len(self.tasks) + 1, ranks)
-        self._learn_task = partial(learn_task, epochs=epochs or self.checkpoints.epochs)
+        self.shared = shared
+        # The last task's outcomes on the test split, if this process has scored it.
+        self.test: Outcomes | None = None
         self.hardware = {
             "device": backbone.device.type,
             "precision": "bfloat16" if self.accelerator.mixed_precision == "bf16" else "float32",
@@ -130,18 +157,19 @@ class _Run:
     def source(self) -> Source:
         return self.backbone.source(self.learner)
 
-    def next_task(self) -> None:
+    def next_task(self) -> Learning[None]:
         self.tracker.raise_if_stopped()
         started = time.perf_counter() - self.checkpoints.begin_task()
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self.plan.task(self.corpus, learner.types, number), self.plan.settings
-        self._learn_task(
-            learner, task, self.backbone, settings, self.accelerator, self._log_epoch, self.own_method
-        )
+        key = self.plan.first_task_key if number == 1 else None
+        if self.shared and key in self.shared.first_tasks:
+            self.checkpoints.take_over(self.shared.first_tasks[key])
+        started += yield from self._learning(learner, task, self._log_epoch, self.own_method)
         learner.conventions = learner.conventions.after(self.corpus, task)
 
         test_split = labelled_split(self.corpus, "test", learner.types)
-        test = evaluate(learner.detector, self.source, test_split)
+        test = self.test = evaluate(learner.detector, self.source, test_split)
         dev = evaluate(learner.detector, self.source, task.dev)
         scores = {"dev": dev.score.as_dict(), "test": test.score.as_dict()}
         types = [name for group in self.plan.task_types[:number] for name in group]
@@ -165,7 +193,7 @@ class _Run:
                 "test": test.by_document(self.corpus, test_split),
             }
         if settings.scores.forward_transfer and number > 1:
-            self.tasks[-1]["alone"] = self._score_alone(task)
+            self.tasks[-1]["alone"] = yield from self._score_alone(task)
         measures = ("f1", "precision", "recall")
         row = {f"eval/{split}_{measure}": scores[split][measure] for split in scores for measure in measures}
         self.history.append({"task": number, **row, **transfer_metrics(self.tasks)})
@@ -173,7 +201,9 @@ class _Run:
         if self.ranks.is_main:
             save_model(self.folder.checkpoint(number), learner, self.plan.settings, self.plan.encoder)
             self.folder.commit_task(self.tasks, self.history)
-        self.checkpoints.end_task()
+        stages = self.checkpoints.end_task()
+        if self.shared and key:
+            self.shared.keep_first_task(key, stages)
         self.tracker.mirror(self.history)
         logger.info("Task %d done: dev F1 %s, test F1 %s", number, dev.score.shown, test.score.shown)
 
@@ -183,7 +213,7 @@ class _Run:
         dev = labelled_split(self.corpus, "dev", self.learner.types)
         calibrate(self.learner, self.source, dev)
         save_model(self.folder.model, self.learner, self.plan.settings, self.plan.encoder)
-        write_artifacts(self.folder, self.learner, self.corpus, self.source)
+        write_artifacts(self.folder, self.learner, self.corpus, self.source, self.test)
         result = {
             **self.plan.manifest(),
             "dev_f1": [task["dev"]["f1"] for task in self.tasks],
@@ -200,15 +230,20 @@ class _Run:
         self.tracker.summarize(result)
         return result
 
-    def _score_alone(self, task: TaskData) -> Json:
+    def _score_alone(self, task: TaskData) -> Learning[Json]:
         """The test score of a fresh model that learns this task and no other."""
         logger.info("For forward transfer, a fresh model learns task %d alone.", len(self.tasks))
         settings, method = self.plan.settings, self.plan.method
         learner, own_method = new_learner(self.backbone, settings), method.load() if method else None
-        task = alone(self.corpus, task)
-        self._learn_task(learner, task, self.backbone, settings, self.accelerator, lambda _: None, own_method)
+        yield from self._learning(learner, alone(self.corpus, task), lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
         return evaluate(learner.detector, self.backbone.source(learner), test).score.as_dict()
+
+    def _learning(
+        self, learner: Learner, task: TaskData, on_epoch: Callable[[Metrics], None], own: type[Method] | None
+    ) -> Learning[float]:
+        place = self.backbone, self.plan.settings, self.accelerator
+        return learning_task(learner, task, *place, on_epoch, own, self.checkpoints)
 
     def _log_epoch(self, metrics: Metrics) -> None:
         number = len(self.tasks) + 1

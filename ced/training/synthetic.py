@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 from torch import Tensor
 
 from ced.config.entries import read_overrides
@@ -20,8 +21,10 @@ from ced.methods.replay.gmm import GaussianMixtures, Mixture
 from ced.models.detector import SpanDetector
 from ced.models.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
-from ced.training.loop import new_learner
+from ced.training.loop import TrainingState, begin_stage, new_learner
 
+# 2,500 steps of 128 rows.
+TASK_ROWS = 320_000
 _EVENT_SHARE = 0.04
 
 
@@ -38,9 +41,9 @@ class NoiseSource(ResidentSource):
     """Random vectors that are made on the device. Rows past the table's end start over."""
 
     @staticmethod
-    def on(device: torch.device, rows: int) -> "NoiseSource":
-        noise = torch.randn(rows, Sizes.inputs, dtype=torch.float16, device=device)
-        return NoiseSource(np.empty((0, Sizes.inputs)), device, noise)
+    def on(device: torch.device, rows: int, inputs: int = Sizes.inputs) -> "NoiseSource":
+        noise = torch.randn(rows, inputs, device=device, generator=Randomness(0, 0).rng("noise", device))
+        return NoiseSource(np.empty((0, inputs)), device, noise.half())
 
     def inputs(self, rows: np.ndarray) -> Tensor:
         return super().inputs(rows % len(self.copy))
@@ -82,7 +85,8 @@ def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
     )
     for name in learner.types:
         learner.mentions[name] = sizes.mentions
-        learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=rng)
+        if settings.memory.size:
+            learner.exemplars[name] = torch.randn(settings.memory.size, sizes.inputs, generator=rng)
         means = torch.randn(count, sizes.inputs, generator=rng)
         mixtures.keep(name, Mixture(torch.full((count,), 1 / count), means, torch.ones_like(means)))
     return learner
@@ -102,6 +106,19 @@ def composed_stage(learner: Learner, task: TaskData, source: VectorSource, setti
     """Begin the task as `learn_task` would, for a caller that takes the steps itself."""
     randomness = Randomness(0, len(learner.tasks) + 1)
     return ComposedStrategy(TaskContext(learner, task, GivenVectors(source), settings, randomness)).stage
+
+
+def begun_state(
+    settings: Settings, sizes: Sizes, rows: int, source: VectorSource, accelerator: Accelerator
+) -> TrainingState:
+    """The state of a synthetic task of so many rows, before its first step."""
+    learner, task = trained_learner(settings, sizes), fifth_task(rows, sizes)
+    learner.detector.to(accelerator.device)
+    context = TaskContext(
+        learner, task, GivenVectors(source), settings, Randomness(0, len(learner.tasks) + 1)
+    )
+    strategy = ComposedStrategy(context)
+    return begin_stage(context, strategy, strategy.stage, accelerator)
 
 
 def fill_with_noise(table: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import logging
 import tempfile
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +16,12 @@ from torch import Tensor
 from ced.console import logging_at
 from ced.data.corpus import Corpus
 from ced.methods.contract import Batches, BatchSampler
-from ced.training.loop import TrainingState, train_epoch
-from ced.training.opening import LastBackbone
+from ced.training.loop import TrainingState, take_steps
 from ced.training.plan import RunPlan
-from ced.training.run import task_by_task
+from ced.training.run import Shared, epoch_by_epoch
 from ced.training.run_folder import RunFolder
-from ced.training.totals import Metrics
+from ced.training.scoring import evaluate
+from ced.training.totals import EpochTotals
 
 # The first steps set the optimizer up, or record a CUDA graph.
 _UNTIMED_STEPS = 4
@@ -43,44 +43,47 @@ class TaskCost(NamedTuple):
 def rehearse(plans: Sequence[RunPlan], corpora: Sequence[Corpus], threads: int) -> list[list[TaskCost]]:
     """Each run's cost by task, if no stage stops early. It sets torch's threads, so give it a process."""
     torch.set_num_threads(threads)
-    backbones = LastBackbone()
+    shared = Shared()
     with logging_at(logging.WARNING):
-        with closing(_rehearse(plans[0], corpora[0], backbones)) as warm_up:
+        with closing(_rehearse(plans[0], corpora[0], shared)) as warm_up:
             list(islice(warm_up, _WARM_UP_TASKS))
-        return [list(_rehearse(plan, corpus, backbones)) for plan, corpus in zip(plans, corpora, strict=True)]
+        return [list(_rehearse(plan, corpus, shared)) for plan, corpus in zip(plans, corpora, strict=True)]
 
 
-def _rehearse(plan: RunPlan, corpus: Corpus, backbones: LastBackbone) -> Generator[TaskCost, None, None]:
-    plan, epochs = replace(plan, settings=plan.settings.replace({"wandb.mode": "disabled"})), _ShortEpochs()
-    backbones(plan, corpus, torch.device(plan.settings.train.device))  # A sweep encodes only once.
-    with tempfile.TemporaryDirectory() as scratch:
-        tasks = task_by_task(plan, corpus, RunFolder(Path(scratch)), "", None, backbones, epochs)
-        with closing(tasks):
-            started = time.perf_counter()
-            for _ in chain(tasks, [None]):  # The last task is not announced.
-                other = time.perf_counter() - started - epochs.spent
-                size = sum(file.stat().st_size for file in Path(scratch).rglob("*") if file.is_file())
-                yield TaskCost(epochs.foreseen, other, size)
-                epochs.spent = epochs.foreseen = 0
-                started = time.perf_counter()
+def _rehearse(plan: RunPlan, corpus: Corpus, shared: Shared) -> Generator[TaskCost, None, None]:
+    plan = replace(plan, settings=plan.settings.replace({"wandb.mode": "disabled"}))
+    shared.backbone(plan, corpus, torch.device(plan.settings.train.device))  # A sweep encodes only once.
+    shared.first_tasks.clear()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(epoch_by_epoch(plan, corpus, RunFolder(Path(scratch)), "", None, shared)) as run,
+    ):
+        for _ in plan.task_types:
+            started, spent, foreseen, totals = time.perf_counter(), 0.0, 0.0, None
+            with suppress(StopIteration):  # The last task is not announced.
+                while isinstance(state := run.send(totals), TrainingState):
+                    epochs = state.stage.epochs
+                    totals, own, epoch_seconds = _short_epoch(state)
+                    spent, foreseen = spent + own, foreseen + epochs * epoch_seconds
+            other = time.perf_counter() - started - spent
+            size = sum(file.stat().st_size for file in Path(scratch).rglob("*") if file.is_file())
+            yield TaskCost(foreseen, other, size)
 
 
-class _ShortEpochs:
-    """Runs the start of a stage's first epoch, and adds up what all its epochs would take."""
-
-    def __init__(self) -> None:
-        self.spent = self.foreseen = 0.0
-
-    def __call__(self, state: TrainingState) -> Iterator[Metrics]:
-        stage, device = state.stage, state.ranks.accelerator.device
-        is_recorded = stage.is_static and device.type == "cuda"
-        sampler = _FirstSteps(stage.sampler, _TIMED_RECORDED_STEPS if is_recorded else _TIMED_STEPS, device)
-        state.stage, started = replace(stage, sampler=sampler), time.perf_counter()
-        metrics = train_epoch(state)
-        seconds = time.perf_counter() - started
-        self.spent += seconds - sampler.setup_seconds
-        self.foreseen += stage.epochs * (seconds - sampler.setup_seconds + sampler.skipped_seconds)
-        yield metrics
+def _short_epoch(state: TrainingState) -> tuple[EpochTotals, float, float]:
+    """Cut a stage down to a few steps. Returns their totals, their seconds, and those of a whole epoch."""
+    context, stage, device = state.context, state.stage, state.ranks.accelerator.device
+    is_recorded = stage.is_static and device.type == "cuda"
+    sampler = _FirstSteps(stage.sampler, _TIMED_RECORDED_STEPS if is_recorded else _TIMED_STEPS, device)
+    state.stage, started = replace(stage, sampler=sampler, epochs=1), time.perf_counter()
+    totals = take_steps(state)
+    stepped = time.perf_counter()
+    with state.dropout.active(), context.autocast():
+        state.strategy.prepare_to_predict()
+        evaluate(context.learner.detector, context.source, context.task.dev)
+    steps, scoring = stepped - started - sampler.setup_seconds, time.perf_counter() - stepped
+    # The run is about to score dev once more.
+    return totals, steps + 2 * scoring, steps + sampler.skipped_seconds + scoring
 
 
 class _FirstSteps(BatchSampler):

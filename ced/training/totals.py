@@ -1,5 +1,8 @@
 """From an epoch's steps to the figures that are logged for it."""
 
+import time
+from copy import copy
+
 import torch
 from torch import Tensor
 
@@ -21,12 +24,14 @@ class EpochTotals:
     """An epoch's losses and weights. They stay on the device until the epoch is over."""
 
     def __init__(self, steps: int):
-        self._steps, self._taken = steps, 0
+        self.steps, self._taken = steps, 0
         # For each set of tensors that a step has had: [steps, tensors], with 0 in the other steps.
         self._tables: dict[tuple[str, ...], Tensor] = {}
         self._terms: dict[str, None] = {}
         # Of the weights and the fallbacks, without those that came as tensors.
         self._sums: dict[str, float] = {}
+        # For a member of a stack: the stack's size, and the member's share of its time.
+        self._members, self.seconds = 1, 0.0
 
     def add(self, record: StepRecord) -> None:
         """Starts one kernel, as more would make a GPU wait for the host."""
@@ -39,12 +44,23 @@ class EpochTotals:
             self._sums[name] = self._sums.get(name, 0) + value
         names, values = tuple(tensors), list(tensors.values())
         if names not in self._tables:
-            self._tables[names] = values[0].new_zeros(self._steps, len(names), dtype=torch.float32)
+            shape = (self.steps, len(names), *values[0].shape)
+            self._tables[names] = values[0].new_zeros(shape, dtype=torch.float32)
         torch.stack(values, out=self._tables[names][self._taken])
         self._taken += 1
 
+    def by_member(self, started: float) -> list["EpochTotals"]:
+        """Split a stack's totals, whose tensors have a value for each member. It began at `started`."""
+        tables = {names: table.cpu() for names, table in self._tables.items()}  # This waits for a GPU.
+        members = [copy(self) for _ in range(next(iter(tables.values())).shape[-1])]
+        seconds = (time.perf_counter() - started) / len(members)
+        for index, own in enumerate(members):
+            own._tables = {names: table[..., index] for names, table in tables.items()}
+            own._members, own.seconds = len(members), seconds
+        return members
+
     def means(self, detector: SpanDetector, where: str) -> Metrics:
-        columns = {name: torch.zeros(self._steps) for name in self._terms | self._sums}
+        columns = {name: torch.zeros(self.steps) for name in self._terms | self._sums}
         for own_names, table in self._tables.items():
             for name, column in zip(own_names, table.cpu().T, strict=True):
                 columns[name] += column
@@ -61,6 +77,6 @@ class EpochTotals:
             raise TrainingError(f"the weights are not finite after {where}. {advice}")
         return {
             **dict(zip(names, terms.mean(dim=0).tolist(), strict=True)),
-            **{name: total / self._steps for name, total in sums.items()},
+            **{name: total / self.steps for name, total in sums.items()},
             _FALLBACKS: fallbacks,
-        }
+        } | ({"train/stack": self._members} if self._members > 1 else {})

@@ -12,18 +12,30 @@ from tests.training.tape import TapeRecorder
 @pytest.mark.parametrize("fault", [None, "differs"])
 def test_the_benchmark_names_the_step_that_really_ran(monkeypatch, capsys, fault):
     """It runs at a small size on the CPU, with a tape in the CUDA graph's place."""
-    small = {"head.width": 8, "train.device": "cpu", "train.batch_size": 32, "memory.size": 1}
-    monkeypatch.setattr(gpu, "METHODS", {"kcn": {"method": "kcn", "sam.mode": "none", **small}})
+    monkeypatch.setattr(gpu, "METHODS", {"kcn": {"method": "kcn", "sam.mode": "none", "memory.size": 1}})
     monkeypatch.setattr(gpu, "LENGTHS", [5, 9, 7])
-    for module in (capture, gpu):
-        monkeypatch.setattr(module, "recorder_for", lambda _: TapeRecorder())
-    compare, figures = capture.compare_steps, gpu.epoch_figures
+    monkeypatch.setattr(gpu, "SMALL", gpu.SMALL._replace(stacks=(3,)))
+    monkeypatch.setattr(gpu, "count_figures", lambda *_: ())
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(capture, "recorder_for", lambda _: TapeRecorder())
+    monkeypatch.setattr("ced.models.cpu_dropout._FASTER", {})  # A tape cannot hold NumPy's random numbers.
+    compare = capture.compare_steps
     monkeypatch.setattr(capture, "compare_steps", lambda *arguments: (compare(*arguments)[0], fault))
-    monkeypatch.setattr(gpu, "epoch_figures", lambda name, rows, _: figures(name, rows, has_gpu=True))
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
-    monkeypatch.setattr(sys, "argv", ["gpu", "--rows", "128", "--bert-width", "64", "--bert-layers", "1"])
+    monkeypatch.setattr(sys, "argv", ["gpu"])
 
     assert gpu.main() == bool(fault)
-    steps = re.findall(r"^(kcn|esco), (\w+).* \d[\d.]* m?s ", capsys.readouterr().out, re.MULTILINE)
-    first = ("kcn", "plain" if fault else "captured")
-    assert steps == [first, ("kcn", "plain"), ("esco", "plain"), ("esco", "captured")]
+    steps = re.findall(r"^(kcn|esco), ([^:]+): .*\d", capsys.readouterr().out, re.MULTILINE)
+    fast = "plain" if fault else "captured"
+    expected = ["plain", fast, f"{fast}, a stack of 3", "a task", "plain", "captured"]
+    assert [step for _, step in steps] == expected
+
+
+def test_a_stack_shares_a_steps_operations_among_its_members():
+    settings = gpu.authors_settings(**{"head.width": 8, "train.device": "cpu"})
+    figures = gpu.count_figures("sharpseq", settings, gpu.SMALL._replace(stacks=(2, 8)))
+    counts = [re.search(r": ([\d.]+) operations and (\S+) reads", text).groups() for text, _ in figures]
+    (_, plain_reads), (alone, _), (two, _), (eight, _) = counts
+    assert float(alone) > float(two) == pytest.approx(4 * float(eight), abs=0.3)
+    assert float(plain_reads) > 0
+    assert [reads for _, reads in counts[1:]] == ["0"] * 3

@@ -55,7 +55,7 @@ def test_a_run_resumes_to_the_same_weights_after_defaults_and_presets_have_chang
     train, stop_at, next_release, tmp_path
 ):
     unbroken = train("kt", SHORT)
-    stop_at(running, "learn_task", call=2)
+    stop_at(running, "learning_task", call=2)
     with pytest.raises(KeyboardInterrupt):
         train("kt", SHORT, out=tmp_path)
     next_release()

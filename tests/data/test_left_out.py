@@ -75,7 +75,7 @@ def test_a_run_that_an_earlier_reader_began_resumes_as_it_was_read(
     train, stop_at, with_clauses, tmp_path, caplog
 ):
     settings, out = GROUPS | {"data.path": with_clauses}, tmp_path / "run"
-    stop_at(running, "learn_task", call=2)
+    stop_at(running, "learning_task", call=2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "ReadOptions", lambda *_: ReadOptions(version=1))
         with pytest.raises(KeyboardInterrupt):

@@ -44,7 +44,7 @@ def run_command(*arguments, status=0):
 
 
 class InProcessTuner:
-    """Stands in for `tune.Tuner` with one worker in this process. It retries nothing."""
+    """Stands in for `tune.Tuner` with one worker in this process. It retries only a stack."""
 
     def __init__(self, worker, tune_config, run_config):
         self._worker, self._searcher, self._callback = (
@@ -63,7 +63,9 @@ class InProcessTuner:
             callback.on_trial_start(0, [], trial)
             added = {"config": config, "hostname": "here", "time_this_iter_s": 1}
             while not (callback(trial_id, added | (result := worker.step())) or result.get("done")):
-                pass
+                if worker._failure and len(config["trials"]) > 1:
+                    callback.on_trial_recover(0, [], trial)
+                    worker.reset_config(config)
             callback.on_trial_complete(0, [], trial)
         worker._close()
 
@@ -79,10 +81,10 @@ def work_on(folder, trial, reports=None):
     corpora = {trial.plan.data_hash: Planner().corpus(trial.plan.settings)}
     with folder.claimed([trial], {"axes": list(trial.values)}) as (claim, _), mock.patch.dict(os.environ):
         preflight = Preflight(folder, claim, Credentials({}), None, "cpu")
-        worker.setup({"trial": trial}, WorkerContext(corpora, Request(cpu=1, gpu=0, ranks=1), preflight))
-        while len(found) != reports and not (found and found[-1].get("done")):
-            found.append(worker.step())
-        worker.reset_config({"trial": trial})
+        worker.setup({"trials": [trial]}, WorkerContext(corpora, Request(cpu=1, gpu=0, ranks=1), preflight))
+        while len(found) != reports and not (found and (found[-1].has_ended or found[-1].failure)):
+            found += worker.step()["reports"]
+        worker.reset_config({"trials": [trial]})
     return found
 
 

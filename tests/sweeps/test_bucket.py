@@ -378,7 +378,7 @@ def test_a_damaged_checkpoint_or_result_is_set_aside_and_its_trial_runs_again(bu
     for prefix, ending in [("checkpoints", ".zip"), ("trials", "result.json")]:
         (name,) = (name for name in bucket.sizes(prefix) if name.endswith(ending))
         bucket.write(name, bucket.read(name)[:99])
-        assert bucket.location(name) in work_on(folder, trial)[0]["damage"]
+        assert bucket.location(name) in work_on(folder, trial)[0].damage[0]
         assert folder.outcome(trial.plan.identity)["status"] == "finished"
     assert list(bucket.sizes("damaged").values()).count(99) == 2
 

@@ -108,8 +108,8 @@ def test_a_trial_with_any_file_cut_off_runs_again_and_its_files_are_kept(trial, 
         source, name = file.relative_to(tmp_path).as_posix().split("/", 1)
         out = shutil.copytree(tmp_path / source, tmp_path / str(number))
         os.truncate(out / name, file.stat().st_size // 2)
-        (report,) = [report for report in work_on(SweepFolder.at(out), trial) if "damage" in report]
-        assert str(out / name) in report["damage"]
+        (report,) = [report for report in work_on(SweepFolder.at(out), trial) if report.damage]
+        assert str(out / name) in report.damage[0]
         assert ced.status(out)["trials"][0]["test_f1"] == whole.outcome(trial.plan.identity)["test_f1"]
         assert list(out.glob(f"damaged/*/**/{file.name}"))
 
@@ -118,7 +118,7 @@ def test_a_trial_whose_model_was_deleted_or_is_of_a_later_release_does_not_run_a
     work_on(folder := SweepFolder.at(tmp_path / "out"), trial)
     run = tmp_path / "out" / "trials" / trial.plan.identity
     shutil.rmtree(run / "model")
-    assert work_on(folder, trial) == [{"done": True}]
+    assert [report.has_ended for report in work_on(folder, trial)] == [True]
     (run / "result.json").write_text('{"format": 2}')
-    assert "Upgrade ced" in work_on(folder, trial)[0]["failure"].cause
+    assert "Upgrade ced" in work_on(folder, trial)[0].failure.cause
     assert read_json(run / "result.json") == {"format": 2}

@@ -79,7 +79,7 @@ def test_a_method_of_ones_own_and_prompts_are_swept_and_resumed(sweep_file, trai
     assert [trial["status"] for trial in planned] == ["pending", "pending", "finished"]
     expected = [train(example), train(example, {"options.weight": 1}), train("esco")]
 
-    stop_at(running, "learn_task", call=3)
+    stop_at(running, "learning_task", call=3)
     with pytest.raises(KeyboardInterrupt):
         train(example, out=Path(planned[0]["folder"]))
     first_task = read_json(Path(planned[0]["folder"], "progress.json"))["tasks"][0]

@@ -58,7 +58,14 @@ def test_tpe_spends_its_later_trials_nearer_the_peak_than_random_draws(sweep_fil
 
 
 def test_a_search_goes_on_from_its_folder_as_if_unbroken(sweep_file):
-    file = sweep_file("search: tpe", "samples: 9", *RANGES, "  memory.size: [5, 2, 3]", "  seed: [1, 2]")
+    file = sweep_file(
+        "search: tpe",
+        "samples: 9",
+        "resources: {stack: 1}",
+        *RANGES,
+        "  memory.size: [5, 2, 3]",
+        "  seed: [1, 2]",
+    )
     unbroken = searched(scheduler_of(file))
     assert [values["seed"] for values in unbroken.values()] == [1, 2] * 9
     for stored in (dict(list(unbroken.items())[:13]), searched(scheduler_of(file, ["samples=6"]))):

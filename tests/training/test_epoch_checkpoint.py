@@ -31,9 +31,9 @@ class Resumer:
     def __init__(self, train, monkeypatch):
         self._train, self.trained = train, 0
 
-        def train_epoch(state, real=loop.train_epoch):
+        def train_epoch(*arguments, real=loop.train_epoch):
             self.trained += 1
-            return real(state)
+            return real(*arguments)
 
         def write_epochs(folder, content, real=RunFolder.write_epochs):
             real(folder, content)

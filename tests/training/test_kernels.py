@@ -10,8 +10,11 @@ import torch
 from ced.methods.optim.nash_solver import clipped_nash_weights
 from ced.models.source import VectorSource
 from ced.training.accelerator import accelerated
+from ced.training.flat_step import FlatStep
 from ced.training.gpu.step_check import undone
 from ced.training.optimizer import build_optimizer
+from ced.training.stack import stack
+from ced.training.stack.sizing import synthetic_state
 from ced.training.step import Step
 from ced.training.synthetic import (
     Sizes,
@@ -39,14 +42,15 @@ def noise(*shape):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("shape", [(2, 7), (3, 2048), (4, 9001)])
+@pytest.mark.parametrize("shape", [(2, 7), (3, 2048), (4, 9001), (3, 4, 5000)])
 def test_the_cuda_gram_matrix_and_weighted_sum_are_the_matrix_products(kernels, shape, dtype):
-    gradients, weights = noise(*shape).to(dtype), noise(shape[0])
+    gradients, weights = noise(*shape).to(dtype), noise(*shape[:-1])
     exact = gradients.double()
     torch.testing.assert_close(
-        kernels.gram_matrix(gradients), (exact @ exact.T).float(), rtol=1e-5, atol=1e-3
+        kernels.gram_matrix(gradients), (exact @ exact.mT).float(), rtol=1e-5, atol=1e-3
     )
-    torch.testing.assert_close(kernels.weighted_sum(weights, gradients), (weights.double() @ exact).float())
+    expected = (weights.double()[..., None] * exact).sum(dim=-2).float()
+    torch.testing.assert_close(kernels.weighted_sum(weights, gradients), expected)
 
 
 def test_the_cuda_nash_kernel_finds_what_the_tensors_do(kernels):
@@ -64,6 +68,15 @@ def test_the_cuda_nash_kernel_finds_what_the_tensors_do(kernels):
         torch.testing.assert_close(kernels.nash_weights(gram), clipped_nash_weights(gram), rtol=1e-4, atol=0)
     alpha, _, fell_back = kernels.nash_weights(torch.tensor([[torch.nan, 0], [0, 1]], device=DEVICE))
     assert (alpha.tolist(), fell_back) == ([0, 0], 1)
+
+
+def test_the_cuda_nash_kernel_solves_each_member_of_a_stack_by_itself(kernels):
+    gradients = noise(4, 3, 12)
+    gradients[1, 0, 0] = torch.nan
+    grams = gradients @ gradients.mT
+    expected = [torch.stack(parts) for parts in zip(*map(kernels.nash_weights, grams), strict=True)]
+    torch.testing.assert_close(list(kernels.nash_weights(grams)), expected, rtol=0, atol=0)
+    assert expected[2].tolist() == [0, 1, 0, 0]
 
 
 def test_the_cuda_adamw_kernel_follows_torchs(kernels):
@@ -100,6 +113,24 @@ def test_a_cuda_step_with_these_kernels_is_the_plain_step(kernels, combiner):
             found = deepcopy(detector.state_dict())
         plain(second)
     torch.testing.assert_close(found, detector.state_dict(), rtol=0, atol=1e-5)
+
+
+def test_a_cuda_stack_with_these_kernels_takes_the_plain_stacks_step(kernels, monkeypatch):
+    own = {"method": "esco-sharpseq", "head.width": 8, "train.device": DEVICE, "train.precision": "float32"}
+    settings = authors_settings(**own | {"train.learning_rate": 0.01, "train.epsilon": 1e-4})
+    monkeypatch.setattr(stack, "build_step", lambda *parts: (FlatStep(*parts), kernels.TritonStep(*parts)))
+    with accelerated(settings.train) as accelerator:
+        members = [settings.replace({"sam.rho": rho, "loss.nu": 1 - rho}) for rho in (0.05, 0.2, 0.4)]
+        state = stack.Stack([synthetic_state(own, Sizes(12, 3, 2), accelerator) for own in members]).state
+        state.optimizer.param_groups[0]["lr"] = torch.tensor(0.01, device=DEVICE)
+        (plain, fast), sampler = state.step, state.stage.sampler
+        first, second, *_ = sampler.draw_each(sampler.epoch(torch.Generator()))
+        plain(first)
+        with undone(state.optimizer):
+            fast(second)
+            found = deepcopy(state.parameters)
+        plain(second)
+    torch.testing.assert_close(found, state.parameters, rtol=0, atol=1e-5)
 
 
 COMPILING = """

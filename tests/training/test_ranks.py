@@ -43,11 +43,12 @@ def list_threads():
     names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
     pathlib.Path(f"threads-{os.environ['RANK']}").write_text("".join(names))
 
-def learn_task(learner, *arguments, real=run.learn_task, **options):
-    real(learner, *arguments, **options)
+def learning_task(learner, *arguments, real=run.learning_task):
+    waited = yield from real(learner, *arguments)
     save_file(learner.detector.state_dict(), f"{name}-rank-{os.environ['RANK']}.safetensors")
+    return waited
 
-run.learn_task = learn_task
+run.learning_task = learning_task
 for name, settings in json.loads(sys.argv[1]).items():
     result = ced.train(None, settings, out=name)
     assert len(result["test_f1"]) == 3

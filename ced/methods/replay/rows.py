@@ -1,6 +1,7 @@
 """The rows of old types that a task rehearses."""
 
 from contextlib import nullcontext
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -23,15 +24,17 @@ class CyclicSampler:
         self._slots, self._count, self._rng = slots, count, rng
         self._pending = torch.empty(types, 0, dtype=torch.long)
 
-    def sample(self, steps: int = 1) -> Tensor:
-        """[types, steps, count]. A draw of several steps gives what they would get one by one."""
-        wanted, cycles = steps * self._count, [self._pending]
-        for _ in range(self._pending.shape[1], wanted, len(self._slots)):
+    def reserve(self, steps: int) -> None:
+        """Shuffle as often as the next steps need."""
+        while self._pending.shape[1] < steps * self._count:
             keys = torch.rand(len(self._pending), len(self._slots), generator=self._rng)
-            cycles.append(self._slots.start + keys.argsort(dim=1))
-        pending = torch.cat(cycles, dim=1) if len(cycles) > 1 else self._pending
-        self._pending = pending[:, wanted:]
-        return pending[:, :wanted].unflatten(1, (steps, -1))
+            self._pending = torch.cat([self._pending, self._slots.start + keys.argsort(dim=1)], dim=1)
+
+    def sample(self, steps: int = 1) -> Tensor:
+        """[types, steps, count]."""
+        self.reserve(steps)
+        drawn, self._pending = self._pending.tensor_split([steps * self._count], dim=1)
+        return drawn.unflatten(1, (steps, -1))
 
 
 class Replay:
@@ -71,10 +74,7 @@ class Replay:
         else:
             parts = [(range(slots), 2 * count)]
         self._rng = randomness.rng("replay")
-        self._samplers = [
-            CyclicSampler(len(remembered), among, count, randomness.rng(f"replay from slot {among.start}"))
-            for among, count in parts
-        ]
+        self._samplers = [CyclicSampler(len(remembered), among, count, self._rng) for among, count in parts]
         self._any_slot = CyclicSampler(1, range(len(self._inputs)), 1, self._rng)
         self.rows_per_step = len(remembered) * sum(count for _, count in parts)
 
@@ -87,6 +87,9 @@ class Replay:
 
     def draw(self, steps: int = 1) -> Batch:
         """For each step in turn, some rows of every old type."""
+        # The samplers share a generator, and use it in the same order however many steps are drawn at once.
+        for step, sampler in product(range(1, steps), self._samplers):
+            sampler.reserve(step)
         drawn = torch.cat([sampler.sample(steps) for sampler in self._samplers], dim=2)
         return self.batch((self._first_slots + drawn).transpose(0, 1).flatten())
 

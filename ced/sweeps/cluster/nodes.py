@@ -1,6 +1,7 @@
 """A cluster's nodes: those that are here, and those that may yet come."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Callable
@@ -59,6 +60,14 @@ def slot_counter(request: Request, may_grow: bool) -> Callable[[], int]:
         return request.slots([*present, *launchable[len(present) - 1 :]])
 
     return lambda: slots(time.monotonic() // _SECONDS_BETWEEN_COUNTS)
+
+
+def memory_per_slot(request: Request) -> float:
+    """The bytes that a worker has, on the node where that is least. Ray heeds a container's limit."""
+    slots = [(node, request.slots([node])) for node in _present()]
+    return min(
+        (node["memory"] / count for node, count in slots if count and "memory" in node), default=math.inf
+    )
 
 
 def call_on_a_node(request: Request, function: Callable[..., Any], *arguments: Any) -> Any:

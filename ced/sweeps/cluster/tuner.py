@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ced.files import Json
 from ced.lease import Lease
 from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.cluster.ray_session import variable
-from ced.sweeps.cluster.worker import WorkerContext
+from ced.sweeps.cluster.worker import Report, WorkerContext
 from ced.sweeps.scheduler import Job, Scheduler
 from ced.sweeps.space import Trial
 from ced.sweeps.status import Eta
@@ -38,6 +39,17 @@ class _NotPickled:
     def __getstate__(self) -> dict[str, Any]:
         """Keep the driver's keys out of the files in which Tune saves its state."""
         return {}
+
+
+@dataclass
+class _RunningJob:
+    # Those that have not ended, by identity.
+    trials: dict[str, Trial]
+    until: int
+    dev_f1: dict[str, list[float]] = field(default_factory=dict)
+    # What the worker has said that it is about to raise.
+    announced: dict[str, Failure] = field(default_factory=dict)
+    is_pausing: bool = False
 
 
 class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
@@ -59,13 +71,9 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         self._eta, self._progress = Eta(), progress_bar()
         self._eta.expect(scheduler.waiting, scheduler.tasks_done)
         self._bar = self._progress.add_task("Tasks learnt", total=None)
-        # These five are by Tune's id for a trial.
-        self._jobs: dict[str, Job] = {}
+        # These are by Tune's id for a trial of its own, which is one of our jobs.
+        self._jobs: dict[str, _RunningJob] = {}
         self._running: set[str] = set()
-        self._pausing: set[str] = set()
-        self._dev_f1: dict[str, list[float]] = {}
-        # What a worker has said that it is about to raise.
-        self._announced: dict[str, Failure] = {}
         self._idle_since: float | None = time.monotonic()
         self._halt: Failure | None = None
 
@@ -109,38 +117,33 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         job = self._scheduler.next_job(self._slots(), self._expect)
         self._store_stops()  # The end of a search settles the race's field.
         if job:
-            self._jobs[trial_id] = job
-            (trial,) = job.trials  # A worker trains one trial at a time.
-            return {"trial": trial}
+            self._jobs[trial_id] = _RunningJob({trial.identity: trial for trial in job.trials}, job.until)
+            return {"trials": list(job.trials)}
         return None if self._scheduler.has_jobs else Searcher.FINISHED
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        """Take in a worker's report, and return whether Tune should stop its trial."""
-        trial, job, folder = result["config"]["trial"], self._jobs[trial_id], self._context.folder
-        if failure := result.pop("failure", None):
-            if failure.action == "retry":
-                self._announced[trial_id] = failure
-            elif failure.action == "stop":
-                folder.record_stop(trial.identity, self._dev_f1[trial_id], by="user")
+        """Take in a worker's reports, and return whether Tune should stop its job."""
+        job = self._jobs[trial_id]
+        if limit := result.get("stack"):
+            self._scheduler.limit_stacks(result["config"]["trials"][0], limit)
+            self._pause(job, list(job.trials.values())[limit:])
+        reports = [report for report in result.pop("reports", ()) if report.identity in job.trials]
+        # A stack's time is shared among the trials that it has taken through a task.
+        seconds = result["time_this_iter_s"] / max(1, len(reports))
+        for report in reports:
+            self._take_report(job, job.trials[report.identity], report, result["hostname"], seconds)
+        trials = tuple(job.trials.values())
+        is_done = all(
+            job.until <= len(job.dev_f1.get(trial.identity, ())) < trial.task_count for trial in trials
+        )
+        if reports and trials and is_done and not (job.announced or job.is_pausing):
+            if following := self._scheduler.follow_up(Job(trials, job.until), self._slots()):
+                job.until = following.until
             else:
-                self._fail(trial, failure)
-        elif damage := result.get("damage"):
-            logger.warning(
-                "%s begins anew, and its files are moved to %s. %s", trial.name, result["moved_to"], damage
-            )
-        elif (dev_f1 := result.get("resumed", result.get("dev_f1"))) is not None:
-            is_new, self._dev_f1[trial_id] = "dev_f1" in result, dev_f1
-            seconds = result["time_this_iter_s"] if is_new else None
-            self._eta.advance(trial, result["hostname"], len(dev_f1), seconds)
-            self._scheduler.record(trial, dev_f1)
-            if job.until <= len(dev_f1) < trial.task_count:
-                if following := self._scheduler.follow_up(job, self._slots()):
-                    self._jobs[trial_id] = following
-                else:
-                    self._pausing.add(trial_id)
+                job.is_pausing = True
         self._store_stops()
         self._show()
-        return trial_id in self._pausing
+        return job.is_pausing
 
     def stop_all(self) -> bool:
         return self._halt is not None or self._lease.is_lost
@@ -153,12 +156,24 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
 
     def on_trial_recover(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
         self._running.discard(trial.trial_id)
-        self._eta.pause(own := trial.config["trial"])
+        job = self._jobs[trial.trial_id]
+        culprits, cause = [job.trials[identity] for identity in job.announced], self._cause(trial).cause
+        for own in job.trials.values():
+            self._eta.pause(own)
+        for own in culprits or job.trials.values():
+            logger.warning("%s will go on from its last finished task: %s", own.name, cause)
+        if (
+            len(trial.config["trials"]) > 1
+        ):  # Tune starts the same stack again, which then hands its trials back.
+            self._scheduler.split_stack([*job.trials.values()], culprits[0] if len(culprits) == 1 else None)
+            job.is_pausing = True
         self._show()
-        logger.warning("%s will go on from its last finished task: %s", own.name, self._cause(trial).cause)
 
     def on_trial_error(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
-        self._fail(trial.config["trial"], self._cause(trial))
+        job, cause = self._jobs[trial.trial_id], self._cause(trial)
+        job.is_pausing = False
+        for own in job.trials.values():
+            self._fail(own, cause)
         self._end(trial)
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
@@ -172,10 +187,35 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         self._on_proposal(trials)
         self._eta.expect(trials)
 
+    def _take_report(self, job: _RunningJob, trial: Trial, report: Report, node: str, seconds: float) -> None:
+        if (failure := report.failure) and failure.action == "retry":
+            job.announced[trial.identity] = failure
+        elif failure or report.has_ended:
+            if failure and failure.action == "stop":
+                self._context.folder.record_stop(trial.identity, job.dev_f1[trial.identity], by="user")
+            elif failure:
+                self._fail(trial, failure)
+            self._take_outcome(job.trials.pop(trial.identity))
+        elif report.damage:
+            cause, moved_to = report.damage
+            logger.warning("%s begins anew, and its files are moved to %s. %s", trial.name, moved_to, cause)
+        elif (dev_f1 := report.dev_f1) is not None:
+            job.dev_f1[trial.identity] = dev_f1
+            self._eta.advance(trial, node, len(dev_f1), seconds if report.is_new else None)
+            self._scheduler.record(trial, dev_f1)
+
+    def _pause(self, job: _RunningJob, trials: list[Trial]) -> None:
+        for trial in trials:
+            self._eta.pause(job.trials.pop(trial.identity))
+        if trials:
+            self._scheduler.pause(*trials)
+
     def _cause(self, trial: RayTrial) -> Failure:
         """A worker that announced no failure was killed, or could not start."""
-        if announced := self._announced.pop(trial.trial_id, None):
-            return announced
+        job = self._jobs[trial.trial_id]
+        announced, job.announced = job.announced, {}
+        if announced:
+            return next(iter(announced.values()))
         never_started = getattr(trial.get_pickled_error(), "actor_init_failed", False)
         return Failure(_NOT_STARTED if never_started else _KILLED, str(trial.get_error()))
 
@@ -186,11 +226,10 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
 
     def _end(self, ended: RayTrial) -> None:
         self._running.discard(ended.trial_id)
-        trial = ended.config["trial"]
-        if ended.trial_id in self._pausing:
-            self._eta.pause(trial)
-            self._scheduler.pause(trial)
-        else:
+        job = self._jobs.pop(ended.trial_id)
+        if job.is_pausing:
+            self._pause(job, list(job.trials.values()))
+        for trial in job.trials.values():
             self._take_outcome(trial)
         self._store_stops()
         self._show()

@@ -3,9 +3,9 @@
 import tempfile
 from collections.abc import Generator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
+import psutil
 import torch
 
 from ced.config.entries import read_overrides
@@ -13,20 +13,15 @@ from ced.config.schema import Settings, TrainSettings
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
-from ced.training.gpu.capture import CapturedStep, build_step
+from ced.training.gpu.capture import CapturedStep
 from ced.training.gpu.cuda_graph import triton_fault
-from ced.training.optimizer import build_optimizer
+from ced.training.identity import MAX_STACK
+from ced.training.loop import take_steps
 from ced.training.plan import Planner
 from ced.training.run import execute
 from ced.training.run_folder import RunFolder
-from ced.training.synthetic import (
-    NoiseSource,
-    Sizes,
-    authors_settings,
-    composed_stage,
-    fifth_task,
-    trained_learner,
-)
+from ced.training.stack.sizing import Memory, StepTimer, room_for
+from ced.training.synthetic import TASK_ROWS, NoiseSource, Sizes, authors_settings, begun_state
 
 _MIN_PROMPT_F1 = 75
 _CAPTURE_STEPS = 5
@@ -60,6 +55,20 @@ def check_capture(device: str) -> Finding:
     return Finding("ok", "it agrees with the plain step, for sharpseq and retain.")
 
 
+def check_stacks(card: str) -> Finding:
+    """Find the size of stack that a sweep of SharpSeq would take on this card, for MAVEN's last task."""
+    if (device := torch.device(card)).type == "cuda":
+        torch.cuda.set_device(device)
+    settings, sizes = authors_settings(**{"train.device": device.type, "sam.mode": "per_objective"}), Sizes()
+    timer, memory = StepTimer(settings, sizes), Memory(psutil.virtual_memory().available)
+    best = timer.best_size(MAX_STACK, room_for(settings, sizes, TASK_ROWS, memory))
+    alone, share = (timer.seconds(size) * TASK_ROWS / settings.train.batch_size for size in (1, best))
+    detail = f"a SharpSeq epoch of MAVEN's task 5 takes {alone:.2f} s alone"
+    if best == 1:
+        return Finding("ok", f"{detail}, and stacks do not pay here.")
+    return Finding("ok", f"{detail}, and {share:.2f} s a trial in the best stack, of {best}.")
+
+
 def check_prompts(device: str) -> Finding:
     """ESCO on two tasks of the mini stream, through the real trainer."""
     from ced.training.verify import mini  # Transformers takes seconds to import.
@@ -85,19 +94,14 @@ def check_reduction(device: str) -> Finding:
 
 
 def _capture_fault(settings: Settings) -> str | None:
-    sizes = Sizes()
-    learner, task = trained_learner(settings, sizes), fifth_task(2**16, sizes)
     with accelerated(settings.train) as accelerator:
-        detector, source = learner.detector.to(accelerator.device), NoiseSource.on(accelerator.device, 4096)
-        stage = composed_stage(learner, task, source, settings)
-        optimizer = accelerator.prepare(build_optimizer(detector.train(), settings, {}))
-        step = build_step(detector, stage, optimizer, settings, accelerator)
-        assert isinstance(step, CapturedStep)
-        for batches in islice(
-            stage.sampler.draw_each(stage.sampler.epoch(torch.Generator())), _CAPTURE_STEPS
-        ):
-            step(batches)
-    return step.fault
+        source = NoiseSource.on(accelerator.device, 4096)
+        state = begun_state(
+            settings, Sizes(), _CAPTURE_STEPS * settings.train.batch_size, source, accelerator
+        )
+        take_steps(state)
+    assert isinstance(state.step, CapturedStep)
+    return state.step.fault
 
 
 def _sum_over_ranks(device: str) -> Generator[list[float], None, None]:

@@ -12,17 +12,15 @@ from ced.sweeps.doctor import devices
 from ced.sweeps.doctor.diagnosis import Finding, attempt
 from ced.sweeps.doctor.folders import check_folder, check_output
 from ced.sweeps.doctor.software import check_driver, check_versions
-from ced.sweeps.doctor.speed import time_packed
 from ced.sweeps.storage.sweep_folder import Claim, SweepFolder
-from ced.training.synthetic import authors_settings
 
 _SECONDS_PER_CHECK = 300
-_PACKED_TRIALS = 4
-_ON_A_GPU = ("Triton", "captured step", "reduction", "epoch alone", "epoch packed")
+_ON_A_GPU = ("Triton", "captured step", "reduction", "stacks")
 
 _REINSTALL = "Install ced again, in a new virtual environment."
 _CARD_FIX = "See in `nvidia-smi -q` whether the card is sound, or hide it with CUDA_VISIBLE_DEVICES."
 _CAPTURE_FIX = "Set train.capture=false."
+_STACK_FIX = "Set resources.stack=1 in a sweep."
 _NCCL_FIX = (
     "Try NCCL_P2P_DISABLE=1, and read what NCCL_DEBUG=INFO prints. Trials of one card do not need this."
 )
@@ -58,19 +56,13 @@ def _gpu_checks() -> Iterator[tuple[str, Finding]]:
         yield "reduction", _isolated(devices.check_reduction, "cuda", fix=_NCCL_FIX)
     else:
         yield "reduction", Finding("skipped", "it needs two GPUs.")
-    yield "epoch alone", (alone := attempt(partial(_time_epoch, 1), _CAPTURE_FIX))
-    packed = attempt(
-        partial(_time_epoch, _PACKED_TRIALS), "Give each trial a whole card, with resources.gpu=1."
-    )
-    # A card that is small, or in exclusive mode, is sound all the same.
-    is_limit = packed.status == "failed" and alone.status == "ok"
-    yield "epoch packed", packed._replace(status="warning") if is_limit else packed
-
-
-def _time_epoch(trials: int) -> Finding:
-    seconds = time_packed(authors_settings(**{"train.device": "cuda"}), trials, _SECONDS_PER_CHECK)
-    detail = f"a SharpSeq epoch of MAVEN's task 5 takes {seconds:.2f} s, with {trials} trial(s) on a card."
-    return Finding("ok", detail)
+    for index in range(gpu_count()):
+        found = _isolated(devices.check_stacks, f"cuda:{index}", fix=_STACK_FIX)
+        # A sweep runs its trials one by one where stacks fail.
+        yield (
+            f"stacks on card {index}",
+            found._replace(status="warning") if found.status == "failed" else found,
+        )
 
 
 def _isolated(check: Callable[..., Finding], *arguments: Any, fix: str) -> Finding:

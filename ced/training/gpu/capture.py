@@ -12,9 +12,11 @@ from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
 from ced.models.detector import SpanDetector
 from ced.models.prompt_detector import PromptDetector
+from ced.training.flat_step import FlatStep, HostStep
 from ced.training.gpu.cuda_graph import CudaRecorder, recorder_for
 from ced.training.gpu.encoder_graphs import PromptStep
 from ced.training.gpu.step_check import compare_steps, undone
+from ced.training.gradients import GradientFunction
 from ced.training.step import Step, StepRecord
 
 logger = logging.getLogger(__name__)
@@ -26,9 +28,14 @@ def build_step(
     optimizer: torch.optim.Optimizer,
     settings: Settings,
     accelerator: Accelerator,
+    gradients: GradientFunction | None = None,
+    rho: Tensor | None = None,
 ) -> Callable[[Batches], StepRecord]:
-    parts = (detector, stage, optimizer, settings, accelerator)
-    plain = Step(*parts)
+    """The fastest step that this stage can take. The arguments are those of `Step`."""
+    parts = (detector, stage, optimizer, settings, accelerator, gradients, rho)
+    plain = (Step if gradients is None else HostStep if accelerator.device.type == "cpu" else FlatStep)(
+        *parts
+    )
     recorder = recorder_for(accelerator.device) if settings.train.capture else None
     if not recorder or accelerator.num_processes > 1:
         return plain
@@ -50,9 +57,6 @@ class CapturedStep:
     The plain step takes an epoch's last, shorter batch, and the first three. The first of those makes AdamW's
     state, the second is recorded, and the third checks the recording on a batch that it has not seen.
     """
-
-    # How many steps this process has replayed. A benchmark reads it to tell which step it has timed.
-    replays = 0
 
     def __init__(self, step: Step, plain: Step, optimizer: torch.optim.Optimizer, recorder: CudaRecorder):
         self._step, self._plain, self._optimizer, self._recorder = step, plain, optimizer, recorder
@@ -78,6 +82,11 @@ class CapturedStep:
             return self._record()
         return self._check() if self._taken == 3 else self._replay()
 
+    @property
+    def is_replayed(self) -> bool:
+        """Whether the recording has passed its check, and has taken over."""
+        return self._taken >= 3 and not self.fault
+
     def _record(self) -> StepRecord:
         with undone(self._optimizer):
             try:
@@ -101,7 +110,6 @@ class CapturedStep:
         return record
 
     def _replay(self) -> StepRecord:
-        CapturedStep.replays += 1
         self._graph()
         return self._outputs
 

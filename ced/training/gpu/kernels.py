@@ -30,31 +30,35 @@ class TritonStep(FlatStep):
         torch._foreach_add_([state["step"] for state in states], 1)
         for parameter, state in zip(group["params"], states, strict=True):
             moments = (state["exp_avg"], state["exp_avg_sq"], state["step"])
-            adamw_(parameter, parameter.grad.contiguous(), *moments, *settings)
+            adamw_(parameter, parameter.grad, *moments, *settings)
 
 
 def gram_matrix(gradients: Tensor) -> Tensor:
-    """G·Gᵀ in float32 for the contiguous [count, size] matrix G."""
-    count, size = gradients.shape
-    partial = gradients.new_empty((triton.cdiv(size, _BLOCK), count, count), dtype=torch.float32)
-    _gram_matrix[(len(partial),)](gradients, partial, size, count, _BLOCK)
-    return partial.sum(dim=0)
+    """G·Gᵀ in float32 for the contiguous [count, size] matrix G, or for each of a stack of them."""
+    *members, count, size = gradients.shape
+    blocks = triton.cdiv(size, _BLOCK)
+    partial = gradients.new_empty((*members, blocks, count, count), dtype=torch.float32)
+    _gram_matrix[blocks, math.prod(members)](gradients, partial, size, count, _BLOCK)
+    return partial.sum(dim=-3)
 
 
 def weighted_sum(weights: Tensor, gradients: Tensor) -> Tensor:
-    """`weights @ gradients` in float32."""
-    count, size = gradients.shape
-    total = weights.new_empty(size)
-    _weighted_sum[(triton.cdiv(size, _BLOCK),)](weights, gradients, total, size, count, _BLOCK)
+    """`weights @ gradients` in float32, for one trial or for each member of a stack."""
+    *members, count, size = gradients.shape
+    total = weights.new_empty((*members, size))
+    _weighted_sum[triton.cdiv(size, _BLOCK), math.prod(members)](
+        weights, gradients, total, size, count, _BLOCK
+    )
     return total
 
 
 def nash_weights(gram: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`nash.clipped_nash_weights` as one kernel in place of two hundred."""
-    alpha, clipped, fell_back = gram.new_empty(len(gram)), gram.new_empty(len(gram)), gram.new_empty(())
-    sizes = (len(gram), triton.next_power_of_2(len(gram)))
+    """`nash.clipped_nash_weights` as one kernel in place of two hundred, for one trial or for a stack."""
+    *members, count, _ = gram.shape
+    alpha, clipped = gram.new_empty((*members, count)), gram.new_empty((*members, count))
+    fell_back, sizes = gram.new_empty(members), (count, triton.next_power_of_2(count))
     limits = (nash.DEVICE_ITERATIONS, nash.DEVICE_TOLERANCE, nash.MIN_FACTOR)
-    _nash_weights[(1,)](gram, alpha, clipped, fell_back, *sizes, *limits, num_warps=1)
+    _nash_weights[(math.prod(members),)](gram, alpha, clipped, fell_back, *sizes, *limits, num_warps=1)
     return alpha, clipped, fell_back
 
 
@@ -81,7 +85,9 @@ def _gram_matrix(
     gradients: tl.tensor, partial: tl.tensor, size: tl.tensor, count: tl.constexpr, block: tl.constexpr
 ) -> None:
     columns = tl.program_id(0) * block + tl.arange(0, block)
-    partial += tl.program_id(0) * count * count
+    member = tl.program_id(1).to(tl.int64)
+    gradients += member * count * size
+    partial += (member * tl.num_programs(0) + tl.program_id(0)) * count * count
     for i in tl.static_range(count):
         first = tl.load(gradients + i * size + columns, columns < size, 0).to(tl.float32)
         for j in tl.static_range(i + 1):
@@ -101,6 +107,10 @@ def _weighted_sum(
     block: tl.constexpr,
 ) -> None:
     columns = tl.program_id(0) * block + tl.arange(0, block)
+    member = tl.program_id(1).to(tl.int64)
+    weights += member * count
+    gradients += member * count * size
+    total += member * size
     found = tl.zeros([block], tl.float32)
     for i in tl.static_range(count):
         found += tl.load(weights + i) * tl.load(gradients + i * size + columns, columns < size).to(tl.float32)
@@ -119,7 +129,8 @@ def _nash_weights(
     tolerance: tl.constexpr,
     min_factor: tl.constexpr,
 ) -> None:
-    index = tl.arange(0, padded)
+    member, index = tl.program_id(0), tl.arange(0, padded)
+    gram_in += member * count * count
     rows, columns = index[:, None], index[None, :]
     gram = tl.load(gram_in + rows * count + columns, (rows < count) & (columns < count), 0).to(tl.float64)
     gram = tl.where(tl.sum(tl.abs(gram)) < float("inf"), gram, 0)
@@ -143,9 +154,9 @@ def _nash_weights(
     alpha = tl.where(error < tolerance, beta, 1) * scales
     length = tl.sqrt(tl.maximum(tl.sum(gram * alpha[:, None] * alpha[None, :]), 1))
     solved = (error < tolerance) & (tl.sum((squares > 0).to(tl.int32)) == count)
-    tl.store(alpha_out + index, alpha, index < count)
-    tl.store(clipped_out + index, alpha / length, index < count)
-    tl.store(fell_back_out, tl.where(solved, 0.0, 1.0))
+    tl.store(alpha_out + member * count + index, alpha, index < count)
+    tl.store(clipped_out + member * count + index, alpha / length, index < count)
+    tl.store(fell_back_out + member, tl.where(solved, 0.0, 1.0))
 
 
 @triton.jit

@@ -34,8 +34,8 @@ def compare_steps(
     record = plain()
 
     for name, value in record.terms.items():
-        if _differs(fast_terms[name], value, allowed=_TOLERANCE * value.abs() + _ROUNDING):
-            return record, f"{name} is {fast_terms[name]:.4g} in place of {value:.4g}"
+        if _differs(fast_terms[name], value, allowed=_TOLERANCE * value.norm() + _ROUNDING):
+            return record, f"{name} is {fast_terms[name].mean():.4g} in place of {value.mean():.4g}"
     for name, tensor in state.items():
         allowed = _TOLERANCE * (tensor - before[name]).norm() + _ROUNDING * tensor.norm()
         if _differs(after_fast[name], tensor, allowed):

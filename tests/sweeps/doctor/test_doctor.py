@@ -1,5 +1,7 @@
 """`ced doctor` on this machine, and on machines with a fault."""
 
+import re
+
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -9,9 +11,8 @@ from ced.cli import app
 from ced.isolation import ProcessDied
 from ced.sweeps.doctor import devices, folders, machine, software
 from ced.sweeps.doctor.diagnosis import Finding
-from ced.sweeps.doctor.speed import time_packed
 from ced.training.flat_step import FlatStep
-from ced.training.synthetic import Sizes, authors_settings
+from ced.training.synthetic import Sizes
 from tests.training.tape import TapeRecorder
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -49,9 +50,6 @@ def two_cards(monkeypatch):
     monkeypatch.setattr(
         machine, "call_in_new_process", lambda _, check, *given, timeout: answer(check.__name__, *given)
     )
-    monkeypatch.setattr(
-        machine, "time_packed", lambda _, trials, timeout: answer("epoch", trials) and trials / 2
-    )
     return errors
 
 
@@ -70,18 +68,17 @@ def test_each_card_is_tried_and_each_failure_has_its_fix(two_cards, tmp_path):
     assert found["captured step"].detail.endswith("status -11. Set train.capture=false.")
     assert found["card 1"].detail.startswith("AcceleratorError: CUDA error: uncorrectable ECC error. See in")
     assert found["reduction"].detail.startswith("it did not end in time. Try NCCL_P2P_DISABLE=1")
-    assert "takes 0.50 s, with 1 trial" in found["epoch alone"].detail
-    assert "takes 2.00 s, with 4 trial" in found["epoch packed"].detail
+    assert found["stacks on card 0"] == found["stacks on card 1"] == WELL
     assert CliRunner().invoke(app, ["doctor", "--out", str(tmp_path)]).exit_code == 1
 
 
-def test_a_card_that_holds_only_one_trial_is_no_failure(two_cards, tmp_path):
-    two_cards["epoch", 4] = torch.AcceleratorError(
+def test_a_card_that_holds_no_stack_is_no_failure(two_cards, tmp_path):
+    two_cards["check_stacks", "cuda:1"] = torch.AcceleratorError(
         "CUDA error: CUDA-capable device(s) is/are busy or unavailable"
     )
     ran = CliRunner().invoke(app, ["doctor", "--out", str(tmp_path)])
     assert ran.exit_code == 0
-    assert "warning  epoch packed   the GPU is in exclusive mode" in ran.stdout
+    assert re.search("warning +stacks on card 1 +the GPU is in exclusive mode", ran.stdout)
 
 
 def test_an_old_or_missing_package_is_named_with_the_command(monkeypatch):
@@ -110,12 +107,18 @@ def test_two_ranks_reduce():
     assert devices.check_reduction("cpu").status == "ok"
 
 
-def test_trials_that_run_together_are_timed():
-    settings = authors_settings(**{"head.width": 8, "generator.ratio": 1, "train.device": "cpu"})
-    assert 0 < time_packed(settings, trials=2, timeout=600, rows=256, table_rows=16) < 600
+@pytest.mark.parametrize(
+    ("share", "said"), [(0.0004, "1.00 s a trial in the best stack, of 4"), (0.004, "do not pay")]
+)
+def test_the_best_stack_is_reported_with_an_epochs_time(monkeypatch, share, said):
+    monkeypatch.setattr(devices.StepTimer, "seconds", lambda _, members: 0.004 if members == 1 else share)
+    monkeypatch.setattr(devices, "room_for", lambda *_: 64)
+    status, detail = devices.check_stacks("cpu")
+    assert (status, "10.00 s alone" in detail, said in detail) == ("ok", True, True)
 
 
 @needs_gpu
 def test_the_checks_pass_on_cuda():
     found = [devices.check_card("cuda:0"), devices.check_capture("cuda"), devices.check_prompts("cuda")]
+    found.append(devices.check_stacks("cuda:0"))
     assert [finding.status for finding in found] == ["ok"] * 3, found

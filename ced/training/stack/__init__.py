@@ -1,0 +1,1 @@
+"""Stacks: trials that differ in no tensor's shape take their steps together, as one batched model."""

@@ -1,0 +1,264 @@
+"""A stack of trials against each trial's lone run."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+import torch
+
+from ced import TrainingError
+from ced.config.entries import read_overrides
+from ced.config.presets import PRESETS
+from ced.training import loop
+from ced.training.accelerator import accelerated
+from ced.training.flat_step import FlatStep
+from ced.training.gpu import capture
+from ced.training.plan import Planner
+from ced.training.run import Shared, epoch_by_epoch, task_by_task
+from ced.training.run_folder import RunFolder
+from ced.training.stack import sizing
+from ced.training.stack.lockstep import advance
+from ced.training.stack.sizing import Memory, StepTimer, room_for, stacked, synthetic_state
+from ced.training.synthetic import Sizes, authors_settings
+from tests.mini import GROUPS
+from tests.stand_in import stand_in_device
+from tests.support import assert_same_run, read_json, read_lines, weights
+from tests.training.tape import NoReads, Tape, TapeRecorder
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+# Few and small steps, as AdamW magnifies rounding. An epoch ends with a shorter batch.
+GENTLE = {
+    "method": "esco-sharpseq",
+    "tasks.groups": GROUPS[:2],
+    "train.batch_size": 70,
+    "train.learning_rate": 1e-3,
+    "train.epsilon": 1e-4,
+    "train.early_stopping": False,
+    "train.min_steps": 0,
+}
+AXES = (
+    "separation.margin",
+    "separation.weight",
+    "sam.rho",
+    "loss.nu",
+    "generator.ratio",
+    "generator.components",
+)
+MEMBERS = [
+    dict(zip(AXES, values, strict=True))
+    for values in [(-0.1, 0.1, 0.05, 0.8, 2, 1), (0.3, 1, 0.5, 0.95, 5, 2), (0.1, 0, 0.2, 0.9, 3, 3)]
+]
+
+
+class Runs:
+    def __init__(self, settings, root):
+        self._settings, self._root, self._planner = settings, root, Planner()
+
+    def plan(self, own):
+        return self._planner.plan(read_overrides(self._settings | GENTLE | own))
+
+    def together(self, name, members, common={}, tasks=None):  # noqa: B006
+        """Run them in lockstep, for so many tasks. Returns their folders, or what they have raised."""
+        shared, found, runs = Shared(), {}, {}
+        with ExitStack() as stack:
+            for index, own in enumerate(members):
+                plan = self.plan(common | own)
+                found[index] = self._root / name / plan.identity
+                parts = plan, self._planner.corpus(plan.settings), RunFolder(found[index]), "", None, shared
+                runs[index] = stack.enter_context(closing(epoch_by_epoch(*parts)))
+            for _ in range(tasks or len(plan.task_types)):
+                for index, outcome in advance(runs).items():
+                    if isinstance(outcome, Exception):
+                        del runs[index]
+                        found[index] = found[index] if isinstance(outcome, StopIteration) else outcome
+        return list(found.values())
+
+    def alone(self, own, common={}):  # noqa: B006
+        return self.together("alone", [own], common)[0]
+
+
+@pytest.fixture
+def runs(mini_settings, tmp_path):
+    return Runs(mini_settings, tmp_path)
+
+
+def stack_sizes(run):
+    return [row.get("train/stack", 1) for row in read_lines(run / "history.jsonl") if "epoch" in row]
+
+
+def assert_agree(run, expected, atol=5e-5):
+    torch.testing.assert_close(weights(run), weights(expected), rtol=0, atol=atol)
+    for ours, theirs in zip(*(read_lines(own / "history.jsonl") for own in (run, expected)), strict=True):
+        ours.pop("train/stack", None), theirs.pop("train/stack", None)
+        assert ours == pytest.approx(theirs, rel=2e-3, abs=1e-6)
+
+
+def test_each_member_learns_as_in_its_lone_run_and_unlike_the_others(runs):
+    members = runs.together("stack", MEMBERS)
+    for run, own in zip(members, MEMBERS, strict=True):
+        assert stack_sizes(run) == [3] * 4
+        assert_agree(run, runs.alone(own))
+    assert (weights(members[0])["classifier"] - weights(members[1])["classifier"]).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    "common",
+    [
+        {"sam.mode": "shared", "generator.mix": "even", "train.negative_share": 0.5},
+        {"sam.objectives": "all", "head.depth": 1, "head.pooling": "mean"},
+        {"combiner.kind": "fixed", "train.ema_decay": 0.8, "train.rate_schedule": "one_cycle"},
+        {"train.keep_optimizer": True, "loss.distillation": "features", "scores.forward_transfer": True},
+        {"rebalance.kind": "finetune"},
+        {"method": "retain", "sam.mode": "shared", "loss.reweight": True},
+    ],
+    ids=",".join,
+)
+def test_other_settings_stack_too(runs, common):
+    members = MEMBERS[:2]
+    for run, own in zip(runs.together("stack", members, common), members, strict=True):
+        assert stack_sizes(run)[:4] == [2] * 4
+        assert_agree(run, runs.alone(own, common))
+
+
+def test_a_member_agrees_with_its_lone_run_in_bfloat16(runs):
+    common = {"train.precision": "bfloat16"}
+    for run, own in zip(runs.together("stack", MEMBERS[:2], common), MEMBERS[:2], strict=True):
+        ours, theirs = (read_lines(f / "history.jsonl")[-2] for f in (run, runs.alone(own, common)))
+        losses = {key: value for key, value in theirs.items() if key.startswith("loss/")}
+        assert {key: ours[key] for key in losses} == pytest.approx(losses, rel=0.02)
+
+
+def test_a_member_that_diverges_fails_alone(runs):
+    first, diverged, last = runs.together("stack", [MEMBERS[0], MEMBERS[1] | {"sam.rho": 1e36}, MEMBERS[2]])
+    assert isinstance(diverged, TrainingError)
+    assert "task 1, epoch 1" in str(diverged)
+    assert stack_sizes(first) == [3, 2, 2, 2]
+    assert_agree(first, runs.alone(MEMBERS[0]))
+    assert_agree(last, runs.alone(MEMBERS[2]))
+
+
+def test_members_stop_early_apart(runs, monkeypatch):
+    def is_finished(state):
+        return state.epoch == {0.05: 1, 0.5: 3, 0.2: 2}[state.context.settings.sam.rho]
+
+    monkeypatch.setattr(loop.TrainingState, "is_finished", property(is_finished))
+    members = runs.together("stack", MEMBERS, common := {"train.epochs": 3})
+    assert list(map(stack_sizes, members)) == [[3] * 2, [3, 2, 1] * 2, [3, 2] * 2]
+    for run, own in zip(members, MEMBERS, strict=True):
+        assert_agree(run, runs.alone(own, common))
+
+
+def test_members_resume_in_other_stacks(runs):
+    runs.together("stack", MEMBERS[:2], tasks=1)
+    runs.together("stack", MEMBERS[2:], tasks=1)
+    members = [*runs.together("stack", MEMBERS[:1]), *runs.together("stack", MEMBERS[1:])]
+    assert list(map(stack_sizes, members)) == [[2, 2, 1, 1], [2, 2, 2, 2], [1, 1, 2, 2]]
+    for run, own in zip(members, MEMBERS, strict=True):
+        assert_agree(run, runs.alone(own))
+
+
+def test_a_combiner_that_runs_on_the_host_takes_its_steps_alone(runs):
+    first, _ = runs.together("stack", MEMBERS[:2], common := {"combiner.kind": "pcgrad"})
+    assert_same_run(first, runs.alone(MEMBERS[0], common))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_a_stack_is_captured_on_cuda_or_on_a_tape(runs, monkeypatch, caplog, device):
+    common = {"train.device": device} | ({"head.dropout": 0} if device == "cuda" else {})
+    expected = [runs.alone(own, common | {"train.capture": False}) for own in MEMBERS]
+    tape, real = TapeRecorder(), capture.recorder_for
+    monkeypatch.setattr(capture, "recorder_for", lambda device: real(device) or tape)
+    for run, alone in zip(runs.together("stack", MEMBERS, common), expected, strict=True):
+        assert_agree(run, alone)
+    assert device == "cuda" or tape.replays >= 6
+    assert "plain" not in caplog.text
+
+
+def test_a_stack_trains_on_a_device_with_the_dropout_of_lone_runs(runs, caplog):
+    common = {"train.device": "cuda", "train.batch_size": 128, "train.epochs": 1}
+    with stand_in_device():
+        members = runs.together("stack", MEMBERS[:2], common)
+        expected = runs.alone(MEMBERS[1], common)
+    assert stack_sizes(members[1]) == [2, 2]
+    assert "plain" not in caplog.text
+    torch.testing.assert_close(weights(members[1]), weights(expected), rtol=0, atol=5e-5)
+
+
+def test_a_step_has_the_same_kernels_for_any_number_of_members_and_reads_no_value(monkeypatch):
+    monkeypatch.setattr(capture, "HostStep", FlatStep)
+    settings = authors_settings(method="esco-sharpseq", **{"head.width": 8, "train.device": "cpu"})
+
+    def kernels(members):
+        with accelerated(settings.train) as accelerator:
+            state = stacked(synthetic_state(settings, Sizes(12, 3, 2), accelerator), members)
+            first, second = state.stage.sampler.draw_each(state.stage.sampler.epoch(state.shuffling))
+            state.step(first)
+            with NoReads(), Tape() as tape:
+                state.step(second)
+        return [kernel for kernel, _ in tape.outline()]
+
+    assert kernels(2) == kernels(7)
+
+
+@pytest.mark.parametrize("method", ["esco-sharpseq", "esco", "icarl"])
+def test_a_run_takes_over_a_first_task_that_it_would_train_alike(runs, tmp_path, monkeypatch, method):
+    common = {"method": method, "separation.enabled": True, "train.keep_optimizer": True}
+    shared, trained = Shared(), []
+    monkeypatch.setattr(
+        loop,
+        "take_steps",
+        lambda s, real=loop.take_steps: trained.append(s.context.randomness.task) or real(s),
+    )
+
+    def run(name, own, shared):
+        plan, _ = runs.plan(common | own), trained.clear()
+        corpus = Planner().corpus(plan.settings)
+        list(task_by_task(plan, corpus, RunFolder(tmp_path / name), "", None, shared))
+        return tmp_path / name, set(trained)
+
+    run("first", {}, shared)
+    second, tasks = run("second", other := {"separation.margin": 0.4, "separation.weight": 1}, shared)
+    assert tasks == {2}
+    assert_same_run(second, run("by itself", other, None)[0])
+    assert read_json(second / "result.json")["tasks"][0]["epochs"] == 2
+    assert run("third", {"seed": 5}, shared)[1] == {1, 2}
+
+
+def test_only_the_six_axes_leave_the_stack_key_and_only_four_the_first_tasks(runs):
+    plain = runs.plan({})
+    for key, value in MEMBERS[1].items():
+        assert runs.plan({key: value}).stack_key == plain.stack_key
+        is_shared = runs.plan({key: value}).first_task_key == plain.first_task_key
+        assert is_shared == (key not in ("sam.rho", "loss.nu"))
+    for other in ({"seed": 1}, {"tasks.order": [1, 0]}, {"train.learning_rate": 0.1}, {"memory.size": 5}):
+        assert runs.plan(other).stack_key != plain.stack_key
+    assert [runs.plan({"method": name}).stack_key for name in ("esco", "ledot")] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "wanted", "room", "expected"),
+    [
+        ({1: 10, 4: 9.5}, 40, 64, 1),
+        ({1: 10, 4: 5, 16: 4.9}, 40, 64, 4),
+        ({1: 10, 4: 5, 16: 3, 64: 2}, 40, 64, 64),
+        ({1: 10, 4: 5, 16: 3, 20: 2.9}, 40, 20, 16),
+        ({1: 10, 4: 5}, 6, 64, 64),
+        ({}, 40, 1, 1),
+    ],
+)
+def test_the_size_is_the_largest_that_pays_and_has_room(monkeypatch, seconds, wanted, room, expected):
+    monkeypatch.setattr(StepTimer, "seconds", lambda _, members: seconds[members])
+    assert StepTimer(authors_settings(), Sizes()).best_size(wanted, room) == expected
+
+
+def test_room_follows_the_memory_and_the_pools():
+    def room(ratio, gigabytes):
+        settings = authors_settings(**{"generator.ratio": ratio, "train.device": "cpu"})
+        return room_for(settings, Sizes(), 320_000, Memory(gigabytes * 2**30))
+
+    assert 1 == room(20, 0.1) < room(20, 16) < room(2, 16) < room(20, 999) == sizing.MAX_STACK
+
+
+@pytest.mark.parametrize("method", [name for name in PRESETS if name not in ("ledot", "hanet", "emp")])
+def test_every_preset_on_cached_features_can_be_timed(runs, method):
+    plan = runs.plan({"method": method, "prompts.enabled": False, "head.width": 8})
+    assert 0 < StepTimer(plan.settings, Sizes(12, 3, 2)).seconds(3) < 60
