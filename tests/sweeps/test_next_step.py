@@ -106,7 +106,7 @@ def test_top_takes_new_seeds_and_further_axes_and_lets_overrides_win(stored, mov
         for width in (4, 8)
         for seed in (4, 5)
     ]
-    assert len(rerun(3, {"method": "kt", "memory.size": 7})) == 1
+    assert len(rerun(3, {"method": "kt", "memory.size": 7, "loss.soften_student": False})) == 1
 
 
 @pytest.mark.parametrize(
