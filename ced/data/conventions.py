@@ -39,7 +39,7 @@ class Conventions:
         added = Counter(corpus.types[label - 1] for label in corpus.labels[rows].tolist())
         counts = dict.fromkeys(task.new_types, 0) | self.mentions
         sentences = (corpus.sentences[number] for number in set(corpus.spans[rows, 0].tolist()))
-        by_character = self.by_character or is_split_by_character(w for s in sentences for w in s.words)
+        by_character = self.by_character or is_split_by_character(set().union(*(s.words for s in sentences)))
         phrases = () if corpus.tags else _phrases(corpus, rows, by_character).union(self.phrases)
         return replace(
             self,

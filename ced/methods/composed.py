@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ced.config.keys import OWN
+from ced.data.sentence import NA
 from ced.data.tasks import Examples
 from ced.methods import esco, kt
 from ced.methods.baselines import LabelsOnly
@@ -23,7 +24,7 @@ from ced.methods.replay.rows import AnyReplay, Replay
 from ced.methods.replay.selection import BaseSelection
 from ced.methods.samplers import NewRows
 from ced.methods.sharpseq import event_weight
-from ced.methods.teacher import overrule, record_targets
+from ced.methods.teacher import Targets, Teacher, overrule, record_targets
 
 
 class ComposedStrategy:
@@ -88,16 +89,28 @@ class ComposedStrategy:
         return [objective for objective in objectives if replays or objective.batch == NEW]
 
     def _new_rows(self, examples: Examples) -> NewRows:
-        context, targets = self._context, None
-        if context.old_types and self._needs_teacher(NEW):
-            # In half precision: after the feature table, this is the one thing that grows with the corpus.
-            passes, with_hidden = context.source.passes(examples.rows), NEW in self._distillation.hidden_for
-            with context.autocast():
-                teacher = context.learner.detector
-                targets = record_targets(teacher, passes, len(examples), with_hidden, torch.float16)
-            if self._distillation.relabels_na:
-                overrule(targets, examples, context.task.certain)
-        return NewRows(context.source, examples, targets, self._for_hooks)
+        has_teacher = self._context.old_types and self._needs_teacher(NEW)
+        targets = self._targets(examples) if has_teacher else None
+        return NewRows(self._context.source, examples, targets, self._for_hooks)
+
+    def _targets(self, examples: Examples) -> Targets | Teacher:
+        context, train = self._context, self._context.settings.train
+        teacher, with_hidden = context.learner.detector, NEW in self._distillation.hidden_for
+        events = float((examples.labels != NA).mean())
+        draws_of_a_row = train.epochs * (events + train.negative_share * (1 - events))
+        if (
+            draws_of_a_row < 1
+            and context.settings.caches_from_the_start
+            and not self._distillation.relabels_na
+        ):
+            return Teacher(teacher, with_hidden, context.autocast)
+        # In half precision: after the feature table, this is the one thing that grows with the corpus.
+        with context.autocast():
+            passes = context.source.passes(examples.rows)
+            targets = record_targets(teacher, passes, len(examples), with_hidden, torch.float16)
+        if self._distillation.relabels_na:
+            overrule(targets, examples, context.task.certain)
+        return targets
 
     def _replay(self, ordinary: OrdinaryRows | None) -> AnyReplay | None:
         context, generator = self._context, self._memory.generator

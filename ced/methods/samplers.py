@@ -15,7 +15,7 @@ from ced.data.tasks import Examples
 from ced.methods.contract import NEW, REPLAY, Batch, Batches, BatchSampler
 from ced.methods.replay.frequency import FrequencyReplay
 from ced.methods.replay.rows import AnyReplay
-from ced.methods.teacher import Targets
+from ced.methods.teacher import Targets, Teacher
 from ced.models.hardware import send
 from ced.models.source import Source
 
@@ -26,7 +26,7 @@ _ROWS_PER_DEVICE_DRAW = 16384
 class NewRows:
     source: Source
     examples: Examples
-    targets: Targets | None
+    targets: Targets | Teacher | None
     names_rows: bool = False
 
     def batch(self, positions: Tensor) -> Batch:

@@ -1,7 +1,8 @@
-"""The teacher's outputs. They are taken before a task begins, so no copy of it is kept or run in training."""
+"""The teacher's outputs: recorded before a task begins, or computed by a copy of it as rows are drawn."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,21 @@ class Targets:
         chosen = self.table.index_select(0, send(rows, self.table.device)).float()
         hidden = chosen[:, self.classes :] if chosen.shape[1] > self.classes else None
         return batch._replace(teacher=chosen[:, : self.classes], teacher_hidden=hidden)
+
+
+class Teacher:
+    """A copy of the detector, which must be taken before that grows."""
+
+    def __init__(self, detector: SpanDetector, with_hidden: bool, autocast: Autocast):
+        self._detector, self._with_hidden, self._autocast = deepcopy(detector).eval(), with_hidden, autocast
+
+    @torch.no_grad()
+    def added_to(self, batch: Batch, rows: Tensor | None = None) -> Batch:
+        with self._autocast():
+            output = self._detector(batch.inputs)
+        return batch._replace(
+            teacher=output.logits, teacher_hidden=output.hidden if self._with_hidden else None
+        )
 
 
 def record_targets(

@@ -1,13 +1,16 @@
 """From row numbers to the detector's inputs, and running the detector over many rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from ced.data.corpus import Corpus
 from ced.models.detector import Output, SpanDetector
@@ -21,6 +24,7 @@ _MAX_SHARE_OF_FREE_MEMORY = 0.5
 _ROWS_PER_UPLOAD = 16384
 # Every stored exemplar has this many columns at most, however long a text the encoder could take.
 _MAX_PIECES = 510
+_MIN_NUMBERS_FOR_ONEDNN = 2**17
 
 
 class Source(ABC):
@@ -96,6 +100,22 @@ class SentenceSource(Source):
         return self._sentence_of[rows], self._lengths[rows]
 
 
+class _OneDnn(TorchFunctionMode):
+    """Linear layers through oneDNN. torch gives float32 to MKL, which is half as fast on AMD's CPUs."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if function is functional.linear and args[1].numel():
+            return function(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return function(*args, **kwargs or {})
+
+
+def _gains_from_onednn(inputs: Tensor) -> bool:
+    is_float32 = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_float32 and inputs.numel() >= _MIN_NUMBERS_FOR_ONEDNN and torch.backends.mkldnn.is_available()
+
+
 @torch.no_grad()
 def infer(
     detector: SpanDetector, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
@@ -104,7 +124,8 @@ def infer(
     detector.eval()
     kept, filled = torch.empty(0), 0
     for inputs in passes:
-        output = detector(inputs)
+        with _OneDnn() if _gains_from_onednn(inputs) else nullcontext():
+            output = detector(inputs)
         with torch.autocast(
             inputs.device.type, enabled=False
         ):  # A caller's autocast is for the layers alone.

@@ -259,7 +259,8 @@ class RunFolder:
     def commit_task(self, tasks: list[Json], history: list[Json]) -> None:
         """Record the finished tasks. The last one's checkpoint must already be written."""
         self.write_lines("history.jsonl", history)
-        write_json(self.path / "progress.json", {"format": RUN_FORMAT, "tasks": tasks})
+        # On one line, as indenting makes Python's encoder ten times slower.
+        self.write_lines("progress.json", [{"format": RUN_FORMAT, "tasks": tasks}])
         shutil.rmtree(self.checkpoint(len(tasks) - 1), ignore_errors=True)
 
     def commit_result(self, result: Json) -> Json:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -14,8 +13,7 @@ from ced.methods.contract import Batch
 from ced.methods.learner import Learner
 from ced.methods.replay.generators import BaseGenerator
 from ced.methods.replay.gmm import GaussianMixtures, Mixture
-from ced.methods.teacher import Autocast
-from ced.models.detector import SpanDetector
+from ced.methods.teacher import Autocast, Teacher
 from ced.randomness import Randomness
 
 
@@ -62,14 +60,12 @@ class FrequencyReplay:
         self.weight_of_na = ordinary.weight if ordinary and len(ordinary.vectors) else 1
         unseen = (self.weight_of_na - 1) * ordinary.per_epoch if ordinary else 0
         self.mean_weight = 1 + unseen / float(self._boundaries[-1])
-        self._teacher: SpanDetector | None = None
-        self._with_hidden = False
+        self._teacher: Teacher | None = None
         self._undrawn, self.rows_per_step = torch.empty(0, dtype=torch.long), 0
 
     def ask_teacher(self, with_hidden: bool, autocast: Autocast = nullcontext) -> None:
         """Call this before the detector grows. Rows are new at every draw, so it takes a copy."""
-        self._teacher, self._with_hidden = deepcopy(self._detector).eval(), with_hidden
-        self._autocast = autocast
+        self._teacher = Teacher(self._detector, with_hidden, autocast)
 
     def begin_epoch(self, steps: int) -> None:
         """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""
@@ -91,13 +87,7 @@ class FrequencyReplay:
         batch = Batch(inputs, self._labels[chosen])
         if self.weight_of_na != 1:
             batch = batch._replace(sample_weight=torch.where(batch.labels == NA, self.weight_of_na, 1.0))
-        if self._teacher is None:
-            return batch
-        with self._autocast():
-            output = self._teacher(inputs)
-        return batch._replace(
-            teacher=output.logits, teacher_hidden=output.hidden if self._with_hidden else None
-        )
+        return self._teacher.added_to(batch) if self._teacher else batch
 
 
 def _gaussians(
