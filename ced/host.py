@@ -1,7 +1,10 @@
 """What this process has to work with: CPU time, GPUs, open files and installed packages."""
 
+import ctypes
+import gc
 import math
 import os
+import platform
 import re
 import subprocess
 from contextlib import suppress
@@ -13,6 +16,9 @@ from typing import NamedTuple
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # What Ray recommends.
 _WANTED_OPEN_FILES = 65_536
+_COLLECTIONS_PER_FULL_ONE = 1000
+# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, the latter at its maximum.
+_MALLOC_OPTIONS = {-1: 2**29, -3: 2**25}
 
 
 def thread_count() -> int:
@@ -56,6 +62,19 @@ def raise_open_files_limit() -> int:
         except (ValueError, OSError):  # macOS has a lower limit than the one that it reports.
             return soft
     return wanted
+
+
+def spare_full_collections() -> None:
+    """Keep the cycle collector from walking all of torch's objects, which doubles a short command's time."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_PER_FULL_ONE)
+
+
+def keep_freed_memory() -> None:
+    """Let glibc reuse freed tensors' memory, which it would hand back and fault in again in each step."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def package_version(name: str) -> str | None:

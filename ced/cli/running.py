@@ -19,18 +19,16 @@ import typer
 import ced
 from ced.console import logging_at, printable, stderr
 from ced.errors import explanation
+from ced.host import spare_full_collections
 
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")]
 
 # Slurm's SIGKILL follows its SIGTERM after 30 s by default.
 _SECONDS_TO_UNWIND = 20
-_COLLECTIONS_PER_FULL_ONE = 1000
 
 
 def spare_collections(command: str | None) -> None:
-    """Keep the cycle collector from walking all of torch's objects, which doubles a short command's time."""
-    young, middle, _ = gc.get_threshold()
-    gc.set_threshold(young, middle, _COLLECTIONS_PER_FULL_ONE)
+    spare_full_collections()
     # Those commands run a user's method, whose open files the collections at exit may have to flush.
     if command not in ("train", "sweep", "learn", "verify"):
         atexit.register(gc.freeze)

@@ -14,6 +14,7 @@ from ced.methods.contract import NEW, REPLAY, View
 from ced.methods.optim import combiners
 from ced.methods.replay import autoencoders
 from ced.methods.replay.selection import herd
+from ced.methods.teacher import Targets, Teacher
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
 from ced.training.accelerator import accelerated
@@ -381,3 +382,11 @@ def test_a_tuned_encoder_has_its_rank_rate_and_replayed_rows(second_task):
     _, encoder = build_optimizer(context.learner.detector, context.settings, {}).param_groups
     assert (encoder["lr"], {min(weight.shape) for weight in encoder["params"]}) == (0.3, {2})
     assert len(epoch(stage)[0][REPLAY].labels) == 3
+
+
+def test_a_teacher_that_runs_on_the_drawn_rows_gives_what_a_recorded_one_does():
+    thinned = {"train.negative_share": 0.1, "loss.distillation": "features"}
+    stages = [begin(thinned | {"train.epochs": epochs})[1].stage for epochs in (1, 20)]
+    assert [type(stage.sampler._new.targets) for stage in stages] == [Teacher, Targets]
+    (live,), (recorded,) = map(epoch, stages)
+    torch.testing.assert_close(live[NEW]._asdict(), recorded[NEW]._asdict(), rtol=1e-3, atol=1e-3)

@@ -15,6 +15,7 @@ from ray import tune
 from ced.data.corpus import Corpus
 from ced.errors import DamagedFile
 from ced.files import Json
+from ced.host import keep_freed_memory, spare_full_collections
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.cluster.preflight import Preflight
@@ -68,6 +69,8 @@ class Worker(tune.Trainable):
         )  # The driver imports this module, but never trains.
         from ced.training.run import Shared
 
+        keep_freed_memory()
+        spare_full_collections()
         # `ray up` sets one thread for all workers, whatever they ask for.
         torch.set_num_threads(max(1, int(context.request.cpu)))
         if not context.request.gpu:
