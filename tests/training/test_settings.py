@@ -390,3 +390,14 @@ def test_a_teacher_that_runs_on_the_drawn_rows_gives_what_a_recorded_one_does():
     assert [type(stage.sampler._new.targets) for stage in stages] == [Teacher, Targets]
     (live,), (recorded,) = map(epoch, stages)
     torch.testing.assert_close(live[NEW]._asdict(), recorded[NEW]._asdict(), rtol=1e-3, atol=1e-3)
+
+
+def test_pools_beside_exemplars_of_half_precision_are_kept_in_that_and_drawn_in_float32():
+    context, exact = context_with({}), context_with({})
+    for own in (context, exact):
+        own.learner.exemplars = {name: rows.half().float() for name, rows in own.learner.exemplars.items()}
+    exact.learner.exemplars["old-0"] += 1e-6
+    stages = [ComposedStrategy(own).stage for own in (context, exact)]
+    assert [stage.sampler._replay._inputs.dtype for stage in stages] == [torch.float16, torch.float32]
+    halved, whole = (epoch(stage)[0][REPLAY].inputs for stage in stages)
+    torch.testing.assert_close(halved, whole, rtol=1e-3, atol=1e-5)

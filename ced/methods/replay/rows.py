@@ -56,9 +56,11 @@ class Replay:
         slots = real + generated
 
         self._first_slots = slots * torch.arange(len(remembered))[:, None, None]
-        # Pools are most of a trial's memory, so they are kept in the precision of the cached features.
+        # Pools are most of a trial's memory, so they are in half precision if the features are.
         sample = learner.exemplars[next(iter(remembered))]
-        is_halved = generated and settings.caches_from_the_start and settings.encoder.precision != "float32"
+        is_halved = generated and all(
+            torch.equal(rows.half().to(rows), rows) for rows in learner.exemplars.values()
+        )
         self._dtype, shape = sample.dtype, (len(remembered), slots, sample.shape[1])
         table = torch.empty(shape, dtype=torch.float16 if is_halved else self._dtype, device=device)
         self._inputs = _filled(table, learner, generator, list(remembered), real, randomness.seed)
