@@ -96,8 +96,9 @@ class Scheduler:
 
     @property
     def has_jobs(self) -> bool:
-        """Whether `next_job` may yet return one. A trial of a race may be paused, and then be one again."""
-        return bool(self.waiting or self.search.unproposed or self._running.keys() & self._entries.keys())
+        """Whether `next_job` may yet return one. A trial of a race or a stack may have to wait again."""
+        may_pause = (key in self._entries or len(job.trials) > 1 for key, job in self._running.items())
+        return bool(self.waiting or self.search.unproposed or any(may_pause))
 
     @property
     def is_race(self) -> bool:

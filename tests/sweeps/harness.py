@@ -44,7 +44,10 @@ def run_command(*arguments, status=0):
 
 
 class InProcessTuner:
-    """Stands in for `tune.Tuner` with one worker in this process. It retries only a stack."""
+    """Stands in for `tune.Tuner` with one worker in this process. It retries only a stack.
+
+    Tune asks for the next job while one runs, and never again once it is told that none is left.
+    """
 
     def __init__(self, worker, tune_config, run_config):
         self._worker, self._searcher, self._callback = (
@@ -61,12 +64,15 @@ class InProcessTuner:
             worker.setup(config) if trial_id == "0" else worker.reset_config(config)
             trial = SimpleNamespace(trial_id=trial_id, config=config)
             callback.on_trial_start(0, [], trial)
+            is_last = not callback._scheduler.has_jobs
             added = {"config": config, "hostname": "here", "time_this_iter_s": 1}
             while not (callback(trial_id, added | (result := worker.step())) or result.get("done")):
                 if worker._failure and len(config["trials"]) > 1:
                     callback.on_trial_recover(0, [], trial)
                     worker.reset_config(config)
             callback.on_trial_complete(0, [], trial)
+            if is_last:
+                break
         worker._close()
 
 
