@@ -115,6 +115,8 @@ class Scheduler:
         Needed work is handed out even if all slots are taken, as an autoscaler sees only queued work. A free
         slot otherwise gets a new setting, or else the work that the race is the most likely to need.
         """
+        if not self._room:
+            return None
         has_needed_work = bool(self.waiting) and not self._doubt(self.waiting[0])
         if self._jobs >= self.at_once(slots) and (self._scheduling.max_concurrent or not has_needed_work):
             return None
@@ -198,6 +200,12 @@ class Scheduler:
     def _jobs(self) -> int:
         return len(set(map(id, self._running.values())))
 
+    @property
+    def _room(self) -> int:
+        """How many more trials `max_concurrent` lets the next job start."""
+        most = self._scheduling.max_concurrent
+        return most - len(self._running) if most else MAX_STACK
+
     def _release(self, trial: Trial) -> None:
         self._running.pop(trial.identity, None)
         self._starting.discard(trial.identity)
@@ -227,7 +235,7 @@ class Scheduler:
         return min(
             limit,
             self._stack_limits.get(trial.identity, limit),
-            most_trials // slots if most_trials else limit,
+            min(most_trials // slots, self._room) if most_trials else limit,
         )
 
     def _enter_new_settings(self) -> None:

@@ -48,6 +48,14 @@ def test_the_sweep_can_limit_a_stack(sweep_file, line, expected):
     assert sizes(all_jobs(scheduler_of(sweep_file(f"grid: {{{RHOS}}}", line)), slots=1)) == expected
 
 
+def test_max_concurrent_holds_when_more_nodes_join(sweep_file):
+    scheduler = scheduler_of(sweep_file(f"grid: {{{RHOS}}}", "max_concurrent: 4"))
+    (first,) = all_jobs(scheduler, slots=1)
+    assert all_jobs(scheduler, slots=2) == []
+    scheduler.end(first.trials[0], None)
+    assert sizes(all_jobs(scheduler, slots=2)) == [1]
+
+
 def test_prompts_are_not_stacked(sweep_file):
     file = sweep_file("grid: {separation.margin: [0.1, 0.2]}", method="esco")
     assert sizes(all_jobs(scheduler_of(file), slots=1)) == [1, 1]
