@@ -22,7 +22,7 @@ STACKABLE = (*AFTER_TRAINING_TASK_1, "sam.rho", "loss.nu")
 MAX_STACK = 64
 
 
-def fingerprint(settings: Settings, content: Json, without: Collection[str] = ()) -> str:
+def fingerprint(settings: Settings, content: Json) -> str:
     """A hash of all that the user can change the result with. `content` is as in run.json."""
     values, ignored = settings.flat(), ignored_keys(settings)
     # Without the values that older configs imply, so that a new setting changes no run's identity.
@@ -30,14 +30,17 @@ def fingerprint(settings: Settings, content: Json, without: Collection[str] = ()
         key: value
         for key, value in values.items()
         if value != IMPLIED.get(key)
-        and not (
-            key in ignored or key in without or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT)
-        )
+        and not (key in ignored or is_bookkeeping(key) or key.startswith(_REPLACED_BY_CONTENT))
     }
     if "method_hash" in content:
         decisive["method"] = content["method_hash"]
     documents = [content["documents_hash"]] if "documents_hash" in content else []
     return digest([decisive, content["task_types"], content["data_hash"], *documents])
+
+
+def fingerprint_without(keys: Collection[str], settings: Settings, content: Json) -> str:
+    """Equal for runs that differ only in these keys, even if one of them makes another key idle."""
+    return fingerprint(settings.replace({key: IMPLIED[key] for key in keys}), content)
 
 
 def stored_fingerprint(run: Json) -> str | None:

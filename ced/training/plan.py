@@ -23,7 +23,13 @@ from ced.files import Json
 from ced.methods.custom.definition import MethodDefinition, find_method, from_file
 from ced.methods.custom.method import PARTS, parts_in_use
 from ced.models.encoder_spec import EncoderSpec, find_encoder
-from ced.training.identity import AFTER_TRAINING_TASK_1, STACKABLE, fingerprint, stored_fingerprint
+from ced.training.identity import (
+    AFTER_TRAINING_TASK_1,
+    STACKABLE,
+    fingerprint,
+    fingerprint_without,
+    stored_fingerprint,
+)
 from ced.training.migrate import load_run_corpus, reader_version
 
 logger = logging.getLogger(__name__)
@@ -56,14 +62,14 @@ class RunPlan:
     def stack_key(self) -> str | None:
         """Equal for runs that can take their steps together. None if this one must run alone."""
         is_stackable = self.settings.caches_from_the_start and not self.settings.has_code
-        return fingerprint(self.settings, self.content, without=STACKABLE) if is_stackable else None
+        return fingerprint_without(STACKABLE, self.settings, self.content) if is_stackable else None
 
     @cached_property
     def first_task_key(self) -> str | None:
         """Equal for runs that train their first task alike. None for a method with code of its own."""
         if self.settings.has_code:
             return None
-        shared = fingerprint(self.settings, self.content, without=AFTER_TRAINING_TASK_1)
+        shared = fingerprint_without(AFTER_TRAINING_TASK_1, self.settings, self.content)
         return f"{shared} {self.encoder.feature_version}"
 
     @property

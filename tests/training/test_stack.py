@@ -234,6 +234,13 @@ def test_only_the_six_axes_leave_the_stack_key_and_only_four_the_first_tasks(run
     assert [runs.plan({"method": name}).stack_key for name in ("esco", "ledot")] == [None, None]
 
 
+def test_a_setting_that_only_a_weight_of_0_makes_idle_stays_in_the_stack_key(runs):
+    def key(weight, spans):
+        return runs.plan({"separation.weight": weight, "separation.spans": spans}).stack_key
+
+    assert key(1, "events") == key(0, "events") != key(1, "all")
+
+
 @pytest.mark.parametrize(
     ("seconds", "wanted", "room", "expected"),
     [
