@@ -49,7 +49,8 @@ class ComposedStrategy:
         prototypes, separation = esco.Prototypes.of(context) if has_prototypes else None, settings.separation
         directions = prototypes.directions if prototypes else None
         coefficients = Coefficients(omega, separation.margin, separation.weight, directions)
-        objectives = partial(self._objectives, bool(replay), bool(ordinary), prototypes)
+        # Not a method: the stage would then hold this strategy, and its tables would outlive the task.
+        objectives = partial(_objectives, context, bool(replay), bool(ordinary), prototypes)
         combiner = _combiner(context)
         epochs = settings.train.epochs
         self.stage = Stage(
@@ -75,18 +76,6 @@ class ComposedStrategy:
     def _ordinary_rows(self) -> OrdinaryRows | None:
         """Spans without an event to replay beside the old types' mentions."""
         return None
-
-    def _objectives(
-        self, replays: bool, replays_na: bool, prototypes: esco.Prototypes | None, coefficients: Coefficients
-    ) -> list[Objective]:
-        settings, task = self._context.settings, self._context.task
-        kind = self._distillation if task.first_class > 1 else LabelsOnly
-        classes = task.first_class + len(task.new_types)
-        objectives = kind(settings, task.first_class, classes, coefficients.omega, replays_na).objectives()
-        if prototypes and coefficients.prototypes is not None:
-            prototypes = replace(prototypes, directions=coefficients.prototypes)
-            objectives = [esco.with_esco_losses(o, settings, prototypes, coefficients) for o in objectives]
-        return [objective for objective in objectives if replays or objective.batch == NEW]
 
     def _new_rows(self, examples: Examples) -> NewRows:
         has_teacher = self._context.old_types and self._needs_teacher(NEW)
@@ -135,6 +124,23 @@ class ComposedStrategy:
         if context.old_types and context.task.new_types and context.settings.head.init == "transfer":
             return kt.transferred_rows(context, rng)
         return uniform_rows(len(context.task.new_types), context.learner.detector.classifier.shape[1], rng)
+
+
+def _objectives(
+    context: TaskContext,
+    replays: bool,
+    replays_na: bool,
+    prototypes: esco.Prototypes | None,
+    coefficients: Coefficients,
+) -> list[Objective]:
+    settings, task = context.settings, context.task
+    kind = DISTILLATIONS[settings.loss.distillation] if task.first_class > 1 else LabelsOnly
+    classes = task.first_class + len(task.new_types)
+    objectives = kind(settings, task.first_class, classes, coefficients.omega, replays_na).objectives()
+    if prototypes and coefficients.prototypes is not None:
+        prototypes = replace(prototypes, directions=coefficients.prototypes)
+        objectives = [esco.with_esco_losses(o, settings, prototypes, coefficients) for o in objectives]
+    return [objective for objective in objectives if replays or objective.batch == NEW]
 
 
 def uniform_rows(count: int, width: int, rng: torch.Generator) -> Tensor:

@@ -1,5 +1,6 @@
 """A stack of trials against each trial's lone run."""
 
+import weakref
 from contextlib import ExitStack, closing
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from ced import TrainingError
 from ced.config.entries import read_overrides
 from ced.config.presets import PRESETS
+from ced.data.loading import without_collection
 from ced.training import loop
 from ced.training.accelerator import accelerated
 from ced.training.flat_step import FlatStep
@@ -18,6 +20,7 @@ from ced.training.run_folder import RunFolder
 from ced.training.stack import sizing
 from ced.training.stack.lockstep import advance
 from ced.training.stack.sizing import Memory, StepTimer, room_for, stacked, synthetic_state
+from ced.training.stack.stack import Stack
 from ced.training.synthetic import Sizes, authors_settings
 from tests.mini import GROUPS
 from tests.stand_in import stand_in_device
@@ -239,6 +242,22 @@ def test_a_setting_that_only_a_weight_of_0_makes_idle_stays_in_the_stack_key(run
         return runs.plan({"separation.weight": weight, "separation.spans": spans}).stack_key
 
     assert key(1, "events") == key(0, "events") != key(1, "all")
+
+
+@pytest.mark.parametrize("method", ["esco-sharpseq", "retain"])
+def test_a_tasks_tables_are_freed_without_the_cycle_collector(runs, monkeypatch, method):
+    """A card that is full starts no collection."""
+    held, real = [], Stack.take_steps
+
+    def take_steps(stack):
+        for state in (stack.state, *stack.members):
+            held.extend(map(weakref.ref, (state.stage.sampler, state.parameters["classifier"], state.step)))
+        return real(stack)
+
+    monkeypatch.setattr(Stack, "take_steps", take_steps)
+    with without_collection():
+        runs.together("stack", MEMBERS[:2], {"method": method, "train.epochs": 1})
+        assert [own() is None for own in held] == [True] * 18
 
 
 @pytest.mark.parametrize(

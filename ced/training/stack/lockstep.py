@@ -26,6 +26,8 @@ def advance(
         waiting.pop(key, None)
         try:
             yielded = runs[key].send(totals)
+        except StopIteration as end:
+            outcomes[key] = end.with_traceback(None)  # Its frames would keep the stack in memory.
         except Exception as error:
             outcomes[key] = error
         else:
