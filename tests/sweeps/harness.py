@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 
 from ced.cli import app
 from ced.config.entries import read_overrides
+from ced.sweeps.cluster.failures import Failure
 from ced.sweeps.scheduler import Scheduler
 from ced.sweeps.search import Search
 from ced.sweeps.spec import read_sweep
@@ -43,6 +44,10 @@ def run_command(*arguments, status=0):
     return done.output
 
 
+class Killed(BaseException):
+    """Stands for the death of a worker's process."""
+
+
 class InProcessTuner:
     """Stands in for `tune.Tuner` with one worker in this process. It retries only a stack.
 
@@ -62,18 +67,25 @@ class InProcessTuner:
             if callback.stop_all() or (config := self._searcher.suggest(trial_id)) == self._searcher.FINISHED:
                 break
             worker.setup(config) if trial_id == "0" else worker.reset_config(config)
-            trial = SimpleNamespace(trial_id=trial_id, config=config)
+            trial = SimpleNamespace(trial_id=trial_id, config=config, get_error=str, get_pickled_error=str)
             callback.on_trial_start(0, [], trial)
             is_last = not callback._scheduler.has_jobs
-            added = {"config": config, "hostname": "here", "time_this_iter_s": 1}
-            while not (callback(trial_id, added | (result := worker.step())) or result.get("done")):
-                if worker._failure and len(config["trials"]) > 1:
-                    callback.on_trial_recover(0, [], trial)
-                    worker.reset_config(config)
-            callback.on_trial_complete(0, [], trial)
+            self._run(trial)
             if is_last:
                 break
         worker._close()
+
+    def _run(self, trial):
+        worker, callback = self._worker, self._callback
+        added = {"config": trial.config, "hostname": "here", "time_this_iter_s": 1}
+        for retries_left in (3, 2, 1, 0):
+            with suppress(Killed, *[Failure] * (len(trial.config["trials"]) > 1)):
+                while not (callback(trial.trial_id, added | (result := worker.step())) or result["done"]):
+                    pass
+                callback.on_trial_complete(0, [], trial)
+                return
+            (callback.on_trial_recover if retries_left else callback.on_trial_error)(0, [], trial)
+            worker.reset_config(trial.config)
 
 
 def work_on(folder, trial, reports=None):

@@ -1,5 +1,7 @@
 """Which trials the scheduler stacks, and what a sweep does with a stack."""
 
+from unittest import mock
+
 import pytest
 
 import ced
@@ -9,7 +11,7 @@ from ced.training import run as running
 from ced.training.stack.sizing import StepTimer
 from ced.training.stack.stack import Stack
 from tests.support import offline_wandb_run, read_json, read_lines
-from tests.sweeps.harness import scheduler_of
+from tests.sweeps.harness import Killed, scheduler_of
 
 RHOS = "sam.rho: [0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08]"
 FOUR = "grid: {sam.rho: [0.01, 0.02, 0.03, 0.04]}"
@@ -155,3 +157,8 @@ def test_trials_whose_timing_fails_run_one_by_one(sweep, monkeypatch, caplog):
     monkeypatch.setattr(Stack, "__init__", lambda *_: 1 / 0)
     assert list(stacks_of(sweep("grid: {sam.rho: [0.1, 0.2]}")).values()) == [[1] * 3] * 2
     assert "division by zero" in caplog.text
+
+
+def test_trials_whose_timing_kills_the_process_run_one_by_one(sweep, monkeypatch):
+    monkeypatch.setattr(StepTimer, "seconds", mock.Mock(side_effect=Killed))
+    assert list(stacks_of(sweep("grid: {sam.rho: [0.1, 0.2]}")).values()) == [[1] * 3] * 2

@@ -162,18 +162,21 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
             self._eta.pause(own)
         for own in culprits or job.trials.values():
             logger.warning("%s will go on from its last finished task: %s", own.name, cause)
-        if (
-            len(trial.config["trials"]) > 1
-        ):  # Tune starts the same stack again, which then hands its trials back.
+        # Tune starts the same stack again, which then hands its trials back.
+        if len(trial.config["trials"]) > 1:
             self._scheduler.split_stack([*job.trials.values()], culprits[0] if len(culprits) == 1 else None)
             job.is_pausing = True
         self._show()
 
     def on_trial_error(self, iteration: int, trials: list, trial: RayTrial, **info: Any) -> None:
         job, cause = self._jobs[trial.trial_id], self._cause(trial)
-        job.is_pausing = False
+        # A stack gets here only if it cannot even begin, as when its timing kills the process.
+        job.is_pausing = len(trial.config["trials"]) > 1
         for own in job.trials.values():
-            self._fail(own, cause)
+            if job.is_pausing:
+                self._scheduler.split_stack([own], culprit=own)
+            else:
+                self._fail(own, cause)
         self._end(trial)
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
