@@ -76,10 +76,15 @@ def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
     assert ("scheduler" in read_file(path)) == path.stem.startswith("six-axes")  # A table needs every row.
 
 
+def test_retains_sweep_has_the_preset_among_its_settings(stand_ins):
+    settings = [trial.plan.settings for trial in plan_trials(ROOT / "tune" / "retain.yaml", stand_ins)]
+    assert Planner().plan(read_overrides(stand_ins | {"method": "retain"})).settings in settings
+
+
 def test_both_corpora_have_every_sweep():
     shipped = {path.relative_to(ROOT / "tune").as_posix() for path in ROOT.glob("tune/**/*.yaml")}
     expected = {f"{corpus}/{name}.yaml" for corpus in ("maven", "ace05") for name in ROWS}
-    assert shipped == {"demo.yaml", *expected} - {"ace05/six-axes-search.yaml"}
+    assert shipped == {"demo.yaml", "retain.yaml", *expected} - {"ace05/six-axes-search.yaml"}
 
 
 @pytest.mark.parametrize(
