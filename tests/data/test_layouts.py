@@ -1,5 +1,6 @@
 """Finding each split's files: shards, repositories, and a file or folder for each document or annotator."""
 
+import gzip
 import json
 
 import pytest
@@ -93,6 +94,22 @@ def test_text_files_with_few_untagged_words_are_splits_too(tmp_path):
     for split in SPLITS:
         saved(tmp_path / f"{split}.txt", f"{split} O\ngave QUIT\nup QUIT\n")
     assert summary(tmp_path) == (ONE_EACH, [])
+
+
+@pytest.mark.parametrize("name", ["{}.conll", "{}.bmes", "{}/a.conll"])
+def test_splits_may_differ_in_their_form(tmp_path, name):
+    write_lines(tmp_path / "train.jsonl", tagged("Men"))
+    for split in ("dev", "test"):
+        saved(tmp_path / name.format(split), conll(split))
+    assert summary(tmp_path) == (ONE_EACH, [])
+    assert list(summary(tmp_path, version=1)[0]) == ["train"]
+
+
+@pytest.mark.parametrize("pattern", ["train_part{}.conll", "train-{}-of-2.conll"])
+def test_only_some_parts_of_a_split_may_be_compressed(tmp_path, pattern):
+    saved(tmp_path / pattern.format(0), conll("Men"))
+    (tmp_path / f"{pattern.format(1)}.gz").write_bytes(gzip.compress(conll("Two").encode()))
+    assert summary(tmp_path) == ({"train": (2, 2, 2)}, [])
 
 
 def card(folder, text):

@@ -87,9 +87,7 @@ def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
         else:
             nodes = brat
         if any(needed in roles(own) and is_data(own) for own in nodes):
-            # What is packed fits any kind, as people compress only some files.
-            packed = (own for own in _for_other_roles(named, nodes) if own.is_packed and is_generic(own.name))
-            return _by_role([*nodes, *filter(is_proven, packed if version > 1 else ())], folder)
+            return _by_role([*nodes, *(_in_other_forms(named, nodes) if version > 1 else ())], folder)
     if not any(needed in roles(own) for own in named):
         return None
     # Any other files and folders. Those that show labels come first, as train.py may lie beside train.bmes.
@@ -105,6 +103,14 @@ def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
     patterns = {without_numbers(own) for own in nodes}
     nodes = [own for own in named if without_numbers(own) in patterns]
     return _by_role(nodes, folder) if any(needed in roles(own) for own in nodes) else None
+
+
+def _in_other_forms(named: list[Node], chosen: list[Node]) -> list[Node]:
+    """Return the chosen splits' compressed parts, and the other splits in whatever form they have."""
+    patterns = {without_numbers(own) for own in chosen}
+    parts = [own for own in named if own.is_packed and without_numbers(own) in patterns]
+    others = (own for own in _for_other_roles(named, chosen) if is_generic(own.name))
+    return [*parts, *(own for own in others if is_proven(own) and _is_a_split(own))]
 
 
 def _for_other_roles(named: list[Node], chosen: list[Node]) -> list[Node]:
