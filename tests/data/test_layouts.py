@@ -53,6 +53,7 @@ def test_shards_are_the_whole_file(tmp_path, name, pattern):
         ("train-0-of-1 train-0-of-2 train-1-of-2", "train-0-of-1.*another version"),
         ("train-0-of-1-ab12 train-0-of-1-cd34", "another version"),
         ("train_1 train_2", "train_1.*train_2.*both"),
+        ("train_05 train_10 train_20", "train_05.*train_10.*both"),
         ("train_v01 train_v02", "train_v01.*train_v02.*both"),
         ("en-train-0-of-1 fr-train-0-of-1", "en-train.*fr-train.*both"),
         ("en/train fr/train", "2 corpora.*en"),

@@ -82,7 +82,8 @@ def as_parts(nodes: list[Node]) -> list[Node] | None:
         numbers = [
             int(own[1]) for name in names if (own := re.fullmatch(rf"{before}(\d{{1,9}}){after}", name))
         ]
-        if len(set(numbers)) < len(nodes):
+        # Bare numbers with gaps, as in train_05 and train_10, are more likely the sizes of samples.
+        if len(set(numbers)) < len(nodes) or (first[2] and max(numbers) - min(numbers) >= len(nodes)):
             return None
     else:
         return None
