@@ -113,6 +113,13 @@ def test_only_some_parts_of_a_split_may_be_compressed(tmp_path, pattern):
     assert summary(tmp_path) == ({"train": (2, 2, 2)}, [])
 
 
+@pytest.mark.parametrize("name", ["test.conll.zst", "test.7z", "eval/test.conll"])
+def test_a_split_that_is_not_found_or_cannot_be_unpacked_is_named(tmp_path, name):
+    saved(tmp_path / "train.conll", conll("Men"))
+    saved(tmp_path / name, conll("Two") if "/" in name else "packed")
+    assert summary(tmp_path)[1] == [(name.partition("/")[0], "unused")]
+
+
 def card(folder, text):
     return saved(folder / "README.md", f"---\n{text}\n---\nA corpus.\n").parent
 

@@ -8,11 +8,12 @@ from ced.data.readers.brat import BRAT_SUFFIXES
 from ced.data.readers.containers import Node
 from ced.data.readers.flaws import Findings
 from ced.data.readers.sniffing import looks_labelled
-from ced.data.readers.split_files import DATA_SUFFIXES, Splits, is_data
+from ced.data.readers.split_files import DATA_SUFFIXES, Splits, is_data, is_proven
 from ced.data.readers.split_names import hints_at_split, other_shards, roles
 from ced.errors import UserError
 
 NOTES = ("README", "LICENSE", "LICENCE")
+_UNOPENED_ARCHIVES = (".7z", ".lz4", ".rar", ".zst")
 
 
 def note_left_out(corpus: Path, splits: Splits, findings: Findings) -> None:
@@ -52,7 +53,7 @@ def _may_hold_labels(node: Node, suffixes: set[str], is_beside_splits: bool) -> 
     if node.is_folder:
         # Beside named splits lie folders of runs and code, which are not looked into.
         if roles(node) or is_beside_splits:
-            return bool(roles(node)) or node.is_workbook
+            return bool(roles(node)) or node.is_workbook or (is_named and is_proven(node))
         try:
             return node.is_packed or is_data(node)
         except UserError:
@@ -61,7 +62,7 @@ def _may_hold_labels(node: Node, suffixes: set[str], is_beside_splits: bool) -> 
         return False
     if node.suffix == ".arrow" and node.parent and hub.saved_files(node.parent):  # A cache, or an old shard.
         return False
-    if node.suffix in (*DATA_SUFFIXES, *suffixes) or (
+    if node.suffix in (*DATA_SUFFIXES, *_UNOPENED_ARCHIVES, *suffixes) or (
         node.suffix == ".txt" and is_named and is_beside_splits
     ):
         return True
