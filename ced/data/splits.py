@@ -8,6 +8,7 @@ from ced.data.readers.discovery import corpus_files
 from ced.data.readers.flaws import Findings, location
 from ced.data.readers.left_out import note_left_out
 from ced.data.readers.reader import has_blind_test, read_sentences
+from ced.data.readers.split_column import divided
 from ced.data.readers.type_names import with_one_spelling
 from ced.data.sentence import Sentence
 from ced.errors import UserError
@@ -33,6 +34,7 @@ def read_splits(
     """
     splits = corpus_files(path, version=findings.options.version)
     note_left_out(path, splits, findings)
+    splits = divided(splits, findings)
     if has_blind_test(splits):
         findings.explain(splits.pop("test").path, _UNLABELLED)
     read = with_one_spelling({role: read_sentences(own, findings) for role, own in splits.items()}, findings)

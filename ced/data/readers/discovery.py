@@ -1,6 +1,8 @@
 """The first job: finding the files of each split, by names alone wherever names are enough."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ced.data.readers import hub
@@ -24,6 +26,7 @@ from ced.data.readers.split_names import (
     as_parts,
     hints_at_split,
     is_generic,
+    names_by_product,
     roles,
     roles_in,
     without_numbers,
@@ -41,6 +44,8 @@ _KINDS = (
 )
 # How many folders down the splits are looked for.
 _MAX_DEPTH = 5
+# A file so named holds what the splits beside it were cut from.
+_WHOLE = re.compile(r"(all|full|whole|complete|combined|merged)([-_ ]?(data|dataset|corpus))?", re.IGNORECASE)
 
 
 def corpus_files(path: Path, needed: str = "train", version: int = READER_VERSION) -> Splits:
@@ -49,7 +54,7 @@ def corpus_files(path: Path, needed: str = "train", version: int = READER_VERSIO
         raise UserError(f"there is no corpus at {path}. Give a folder of splits, or one file.")
     if not root.is_folder or (root.is_packed and _holds_one_file(root)):
         return {needed: as_one_split(root)}
-    return as_one_corpus(named_splits(root, needed, version) or _without_splits(root, needed))
+    return as_one_corpus(named_splits(root, needed, version) or _without_splits(root, needed, version))
 
 
 def named_splits(folder: Node, needed: str, version: int = READER_VERSION, depth: int = 0) -> Splits | None:
@@ -62,9 +67,13 @@ def named_splits(folder: Node, needed: str, version: int = READER_VERSION, depth
     if found := found or _by_card(folder, needed):
         return found
     own_files = (own for own in folder.children if own.suffix in (*DATA_SUFFIXES, *BRAT_SUFFIXES))
-    if depth == _MAX_DEPTH or any(looks_labelled(own) for own in own_files if not own.is_folder):
+    labelled = (own for own in own_files if not own.is_folder and looks_labelled(own))
+    if depth == _MAX_DEPTH or ((first_labelled := next(labelled, None)) and version == 1):
         return None
-    below = (own for own in candidates(folder) if own.is_folder and not _is_a_split(own))
+    below = [own for own in candidates(folder) if own.is_folder]
+    if first_labelled:
+        _refuse_lists_of_ids(first_labelled, below)
+    below = [own for own in below if (not first_labelled or is_proven(own)) and not _is_a_split(own)]
     homes = {own.path: found for own in below if (found := named_splits(own, needed, version, depth + 1))}
     if len(homes) > 1:
         first, second, *_ = homes
@@ -73,11 +82,29 @@ def named_splits(folder: Node, needed: str, version: int = READER_VERSION, depth
             f"Give one, as in {first}. To read several as one, move their files into folders called train, "
             "dev and test."
         )
+    for home, splits in homes.items() if first_labelled else ():
+        for file in filter(None, (first_labelled, *labelled)):
+            if not (names_by_product(file) or (_WHOLE.fullmatch(file.stem) and len(splits) > 1)):
+                raise UserError(
+                    f"{file.path} holds labels, and so do the splits in {home}. Give one of the two, or move "
+                    "the file into its split."
+                )
     return next(iter(homes.values()), None)
+
+
+def _refuse_lists_of_ids(labelled: Node, folders: list[Node]) -> None:
+    """Refuse splits/train.txt and splits/test.txt without labels, which list the labelled documents."""
+    for folder in (own for own in folders if "split" in own.name.lower() and not own.is_packed):
+        if any(roles(own) - {"train"} for own in folder.children) and not is_proven(folder):
+            raise UserError(
+                f"{folder.path} names splits but holds no labels, so all of {labelled.name} would be trained "
+                "on. Give each record a key called split, or each split its own labelled file."
+            )
 
 
 def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
     named = [child for child in candidates(folder) if roles(child)]
+    named = _without_by_products(named) if version > 1 else named
     plain = [child for child in named if not child.is_packed]
     for suffixes in _KINDS:
         if suffixes is not BRAT_SUFFIXES:
@@ -105,6 +132,22 @@ def _by_name(folder: Node, needed: str, version: int) -> Splits | None:
     return _by_role(nodes, folder) if any(needed in roles(own) for own in nodes) else None
 
 
+def _without_by_products(named: list[Node]) -> list[Node]:
+    """Leave out files such as train_results.json, which only speak of a split."""
+    rivals = {(without_numbers(own), *roles(own)): own for own in named if not names_by_product(own)}
+
+    def is_by_product(file: Node) -> bool:
+        if file.is_folder or is_generic(file.name) or file.suffix not in DATA_SUFFIXES:
+            return False
+        others = (own for own in rivals.values() if roles(own) == roles(file) and own.stem != file.stem)
+        if names_by_product(file):
+            return not is_proven(file) or any(map(is_data, others))
+        in_other_forms = (own for own in others if own.suffix != file.suffix)
+        return not is_proven(file) and any(map(is_proven, in_other_forms))
+
+    return [own for own in named if not is_by_product(own)]
+
+
 def _in_other_forms(named: list[Node], chosen: list[Node]) -> list[Node]:
     """Return the chosen splits' compressed parts, and the other splits in whatever form they have."""
     patterns = {without_numbers(own) for own in chosen}
@@ -129,8 +172,9 @@ def _brat_splits(folder: Node, named: list[Node], needed: str, version: int) -> 
         raise UserError(
             f"{folder.path} has brat documents beside {folders[0].name}/. Move them to {needed}/."
         )
-    names_splits = len(documents) <= 3 and all(map(roles, documents)) and {needed} in map(roles, documents)
-    return documents if names_splits else None
+    found = list(map(roles, documents))
+    may_be_splits = len(documents) <= 3 or (version > 1 and any(own != {needed} for own in found))
+    return documents if may_be_splits and all(found) and {needed} in found else None
 
 
 def _brat_documents(folder: Node) -> list[Node]:
@@ -143,16 +187,33 @@ def _by_role(nodes: Iterable[Node], home: Node) -> Splits:
         if len(own := roles(node)) > 1:
             raise UserError(f"{node.path}: its name fits more than one split. Rename it, or move it away.")
         by_role.setdefault(own.pop(), []).append(node)
-    splits = {}
+    splits, in_order = {}, {role: as_parts(own) if own[1:] else own for role, own in by_role.items()}
+    are_documents = not all(in_order.values()) and _are_documents(by_role)
     for role, alike in by_role.items():
-        if not (parts := as_parts(alike) if alike[1:] else alike):
+        if not (parts := alike if are_documents else in_order[role]):
             raise UserError(
                 f"{location(alike[0].path)} and {alike[1].path.name} could both be the {role} split. Keep "
                 f"one, or move them into a folder called {role} to read them as one."
             )
-        splits[role] = split_of(parts, home)
+        splits[role] = replace(split_of(parts, home), numbers_documents=are_documents)
         _refuse_other_splits(role, splits[role].files, home)
     return splits
+
+
+def _are_documents(by_role: dict[str, list[Node]]) -> bool:
+    """Say whether files such as train_1, train_2 and test_1 are documents, and not folds or versions."""
+    files = [file for own in by_role.values() for file in own]
+    if all(own.suffix in BRAT_SUFFIXES for own in files):
+        return True
+    numbers = {role: {tuple(re.findall(r"\d+", f.stem)) for f in own} for role, own in by_role.items()}
+    train = numbers.pop("train", set())
+    return (
+        all(own.suffix in (*TAGGED_SUFFIXES, ".txt", ".tsv") and not own.is_folder for own in files)
+        and all(len(set(map(without_numbers, own))) == 1 for own in by_role.values())
+        and bool(train and numbers)
+        # Each fold has a file in every split.
+        and all(own != train and () not in own for own in numbers.values())
+    )
 
 
 def _refuse_other_splits(role: str, files: list[Node], home: Node) -> None:
@@ -178,9 +239,17 @@ def _by_card(folder: Node, needed: str) -> Splits | None:
     return splits if needed in splits else None
 
 
-def _without_splits(root: Node, needed: str) -> Splits:
+def _without_splits(root: Node, needed: str, version: int) -> Splits:
     """Take all the folder's files for one split, unless a name suggests that they are several."""
     split = as_one_split(root)
+    documents = [own for own in split.files if own.suffix in BRAT_SUFFIXES and version > 1]
+    for file in (own for own in documents if is_generic(own.name) and roles(own) - {needed}):
+        if other := next((own for own in documents if roles(own) != roles(file)), None):
+            raise UserError(
+                f"{file.path} is named for a split, and would be read as one with {other.name}. Move the "
+                "documents into folders called train, dev and test."
+            )
+        break
     if _brat_documents(root):
         return {needed: split}
     is_brat = (

@@ -115,7 +115,9 @@ class Findings:
         try:
             yield
         except BrokenRecord as error:
-            self.note(BROKEN, str(error))
+            # A file that holds several splits is opened once for each.
+            if Flaw(*self._place, BROKEN, str(error)) not in self.flaws:
+                self.note(BROKEN, str(error))
             self._broken[str(file)] += 1
             if not self.keeps_going:
                 raise UserError(f"{location(file, line)}: {error}") from None

@@ -10,7 +10,7 @@ from ced.data.readers.bio import parse_tagged_tokens
 from ced.data.readers.flaws import BrokenRecord, Findings
 from ced.data.readers.marks import MarkedText
 from ced.data.readers.spreadsheet import by_role, joined_rows, parse_row
-from ced.data.readers.values import Record, optional_id, require_whole_characters, words_of
+from ced.data.readers.values import Record, optional_id, require_whole_characters, split_keys, words_of
 from ced.data.sentence import MAX_TRIGGER_WORDS, Sentence, WordSpan
 
 _MIXED = "the file mixes labelled and unlabelled records. Part them."
@@ -135,7 +135,7 @@ def _parse(
 def _without_labels(
     record: Record, expected: detection.Format | None, path: Path, line: int, findings: Findings
 ) -> tuple[list[Sentence], list[MarkedText]]:
-    keys, document = record.keys() - _NO_LABELS, optional_id(record, "id")
+    keys, document = record.keys() - _NO_LABELS - split_keys(tuple(record)).keys(), optional_id(record, "id")
     if keys == {"text"} and isinstance(record["text"], str):
         require_whole_characters(record["text"], "text")
         return [], [MarkedText(path, line, document, record["text"], [], reviewed=False)]

@@ -110,6 +110,8 @@ def _require_one_kind(files: list[Node], kinds: list[str]) -> None:
 
 def _parse(file: Node, split: Split, findings: Findings) -> Parsed:
     if (records := open_records(file, findings)) is not None:
+        if keeps := split.keeps:
+            records = (own for own in records if keeps(own[1]))
         if split.class_names:
             records = ((line, with_names(record, split.class_names)) for line, record in records)
         return parse_records(file.path, records, findings)
@@ -124,7 +126,8 @@ def _parse(file: Node, split: Split, findings: Findings) -> Parsed:
         ):
             if wanted not in ("auto", "conll"):
                 raise wrong_format(file.path, "CoNLL", findings)
-            is_document = split.has_document_files and not (split.is_sharded or is_generic(file.name))
+            is_batch = split.is_sharded or (is_generic(file.name) and not split.numbers_documents)
+            is_document = split.has_document_files and not is_batch
             read = list(read_conll(file.path, lines, findings))
             unnamed = all(own.document == findings.document_at(file.path, line) for line, own in read)
             return Parsed(

@@ -1,9 +1,10 @@
 """Which files a folder is read from, once it is known to be one split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ced.data.readers import hub
 from ced.data.readers.brat import BRAT_SUFFIXES, annotation_files, annotations_of
@@ -30,6 +31,10 @@ class Split:
     # Whether the corpus has a file for each document, if its format has no other way to say so.
     has_document_files: bool = False
     class_names: hub.ClassNames = field(default_factory=dict)
+    # Whether names such as train_1 are those of documents, and not of batches.
+    numbers_documents: bool = False
+    # Which records belong to it, if its files hold other splits too.
+    keeps: Callable[[Any], bool] | None = None
 
 
 Splits = dict[str, Split]

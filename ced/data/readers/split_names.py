@@ -1,6 +1,7 @@
 """What a name says of its file or folder: its split, and which part of that split it is."""
 
 import re
+from functools import lru_cache
 
 from ced.data.readers.containers import Node
 from ced.data.readers.flaws import location
@@ -25,6 +26,10 @@ ROLE_OF_SUFFIX = {f".{word}": role for word, role in ROLE_OF_WORD.items()} | {
 }
 _SPLIT_HINT = re.compile("(train|test|eval|heldout|holdout).*|(dev|val|valid)(set|data)?|held|hold|trn|tst")
 _WORDS_OF_PARTS = {*ROLE_OF_WORD, "batch", "chunk", "data", "of", "part", "set", "shard"}
+_BY_PRODUCT = re.compile(
+    r"(?<![a-z])(result|metric|score|stat|statistic|log|state|arg|config|info|meta|metadata|loss|history"
+    r"|summary|pred|prediction|output|error|id)s?(?![a-z])"
+)
 _COUNTED_SHARD = re.compile(r"(\d{1,9})[-_]of[-_](\d{1,9})")
 # A program cut these from one file. A person may have made part1 and part2, and numbered each from 1.
 _SHARD = re.compile(rf"{_COUNTED_SHARD.pattern}|(shard|chunk)[-_.]?\d|part[-_.]?0\d\d")
@@ -40,6 +45,19 @@ def roles(node: Node) -> set[str]:
     if node.suffix in ROLE_OF_SUFFIX and not node.is_folder:
         return {ROLE_OF_SUFFIX[node.suffix]}
     return roles_in(node.stem)
+
+
+@lru_cache(maxsize=1024)
+def role_of_value(value: str) -> str:
+    """Return the one role that a cell such as Train, en_dev or testset gives, or else ""."""
+    name = re.sub("(set|data|split)$", "", value.strip().lower())
+    found = roles_in(name) or {ROLE_OF_SUFFIX.get(f".{name}", "")}
+    return found.pop() if len(found) == 1 else ""
+
+
+def names_by_product(node: Node) -> bool:
+    """Say whether a name is like train_results.json, which a training script leaves beside the data."""
+    return bool(_BY_PRODUCT.search(node.stem.lower()))
 
 
 def is_generic(name: str) -> bool:

@@ -13,7 +13,7 @@ from ced.data.readers import spreadsheet
 from ced.data.readers.bio import NO_PREFIXES, PREFIXED, TAGS_KEYS, Tag, is_tag, read_tag, triggers_of
 from ced.data.readers.csv_rows import Header
 from ced.data.readers.flaws import BrokenRecord, Findings
-from ced.data.readers.values import Record, plain_name, require_whole_characters
+from ced.data.readers.values import Record, plain_name, require_whole_characters, split_cells, split_keys
 from ced.data.sentence import Sentence
 
 # The plain names that each column may have. If a table has two of them, the earlier is preferred.
@@ -64,7 +64,8 @@ def is_conll(header: Header, lines: Iterator[str]) -> bool:
             strict=False,
         )
     )
-    has_ids = "sentence" in _roles(tuple(header.names)) and not header.names[0].startswith("#")
+    names = tuple(header.names)
+    has_ids = ("sentence" in _roles(names) or split_keys(names)) and not names[0].startswith("#")
     return header.separator == "\t" and not (has_ids or _holds_sentence(first))
 
 
@@ -110,7 +111,7 @@ def _as_record(row: Record) -> Record:
     is_list, key = tags.startswith("["), roles["tag"] if roles["tag"] in TAGS_KEYS else TAGS_KEYS[0]
     ids = {name: row[roles[role]] for role, name in (("document", "doc_id"), ("id", "id")) if role in roles}
     numbered = [int(own) if re.fullmatch(r"-?\d{1,9}", own) else own for own in _items(tags, is_list)]
-    return ids | {"tokens": _items(words, is_list), key: numbered}
+    return ids | split_cells(row) | {"tokens": _items(words, is_list), key: numbered}
 
 
 def _items(cell: str, is_list: bool) -> list[str]:

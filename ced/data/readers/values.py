@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from ced.data.readers.flaws import BrokenRecord
@@ -11,6 +12,9 @@ T = TypeVar("T")
 Record = dict[str, Any]
 
 FULLY_LABELLED_KEYS = ("fully_labelled", "fully_labeled")
+SPLIT_KEYS = ("split", "set", "subset", "partition")
+# Labelling tools keep the user's own fields under these.
+NESTING_KEYS = ("meta", "metadata", "data")
 _KIND_NAMES = {
     list: "a list",
     dict: "an object",
@@ -93,6 +97,20 @@ def checked_span(start: int, end: int, words: Sequence[str]) -> WordSpan:
             "Give token indices from 0, with the end exclusive."
         )
     return WordSpan(start, end)
+
+
+def split_cells(record: Record) -> dict[str, str]:
+    """Return the values that may name the record's split, by names such as split and meta.split."""
+    cells = {name: str(record[key] or "") for key, name in split_keys(tuple(record)).items()}
+    for key in NESTING_KEYS:
+        if isinstance(inner := record.get(key), dict):
+            cells |= {f"{key}.{name}": value for name, value in split_cells(inner).items()}
+    return cells
+
+
+@lru_cache(maxsize=64)  # Every row of a table has the same names.
+def split_keys(keys: tuple[str, ...]) -> dict[str, str]:
+    return {key: plain_name(key) for key in keys if plain_name(key) in SPLIT_KEYS}
 
 
 def plain_name(heading: object) -> str:

@@ -17,6 +17,7 @@ from ced.data.readers.flaws import EVERY_TYPE, Findings, ReadOptions, location
 from ced.data.readers.in_memory import corpus_id
 from ced.data.readers.left_out import note_left_out
 from ced.data.readers.reader import has_blind_test, read_sentences
+from ced.data.readers.split_column import divided
 from ced.data.readers.type_names import as_known, renamed
 from ced.data.score import Score
 from ced.data.sentence import Sentence
@@ -57,16 +58,16 @@ def sentences_to_score(
 ) -> tuple[list[Sentence], str]:
     """Return the test split, or all of a file that training did not see, and a name for it."""
     try:
-        file = (files := corpus_files(path, needed="test"))["test"].path
+        file = (found := corpus_files(path, needed="test"))["test"].path
     except UserError:
         return _as_training_splits(path, options)
-    if corpus_id(file) == trained_on or has_blind_test(files):
+    files = divided(found, findings := Findings(options=options))
+    if "test" not in files or corpus_id(file) == trained_on or has_blind_test(files):
         return _as_training_splits(path, options)
-    findings = Findings(options=options)
     if (sentences := read_sentences(files["test"], findings))[0].labelled:
-        note_left_out(path, files, findings)
+        note_left_out(path, found, findings)
         return sentences, location(file)
-    if file != path and "valid" in files:
+    if "valid" in files:
         return _as_training_splits(path, options)
     raise UserError(
         f"{location(file)} has no labels, so it cannot be scored. Use `ced predict`, with --submission for "

@@ -10,7 +10,8 @@ from ced.data.readers.discovery import named_splits
 from ced.data.readers.flaws import Findings
 from ced.data.readers.left_out import NOTES, note_left_out
 from ced.data.readers.sniffing import looks_labelled
-from ced.data.readers.split_files import Splits, as_one_split
+from ced.data.readers.split_column import divided
+from ced.data.readers.split_files import Split, Splits, as_one_split
 from ced.data.readers.split_names import is_generic, roles
 from ced.errors import UserError
 
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 TEXT_SUFFIXES = (".txt", ".text", ".md")
 
 
-def files_to_read(folder: Node) -> tuple[list[Node], Literal["articles", "brat", "split"]]:
+def files_to_read(folder: Node) -> tuple[list[Node], Literal["articles", "brat"] | Split]:
     """Return a corpus's test split, or else the text files, even if one of those is named "test"."""
     texts = list(_text_files(folder))
     articles = [file for file in texts if file.stem.upper() not in NOTES]
@@ -35,13 +36,10 @@ def files_to_read(folder: Node) -> tuple[list[Node], Literal["articles", "brat",
         # A shared task's test folder may have only the texts.
         if "test" not in splits and (files := [file for own in blind for file in _text_files(own)]):
             return files, "articles"
-        role = next(own for own in ("test", "valid", "dev", "train") if own in splits)
-        if role != "test":
-            logger.warning("%s has no test split, so %s is read.", folder.path, splits[role].path)
-        (first, *_), path = splits[role].files, splits[role].path
-        if first.suffix in BRAT_SUFFIXES and (own := locate(path)):
-            return _brat_texts(own) if own.is_folder else [text_of(first)], "brat"
-        return splits[role].files, "split"
+        if (split := last_split(splits, folder)).files[0].suffix in BRAT_SUFFIXES:
+            own = locate(split.path)
+            return _brat_texts(own) if own and own.is_folder else list(map(text_of, split.files)), "brat"
+        return split.files, split
     if articles and not (any(map(annotations_of, articles)) or looks_labelled(articles[0])):
         return texts, "articles"
     if not (split := as_one_split(folder)).files:
@@ -51,7 +49,19 @@ def files_to_read(folder: Node) -> tuple[list[Node], Literal["articles", "brat",
     if split.files[0].suffix in BRAT_SUFFIXES:
         return _brat_texts(folder), "brat"
     note_left_out(folder.path, {"test": split}, Findings())
-    return split.files, "split"
+    return (split := last_split({"test": split}, folder)).files, split
+
+
+def last_split(splits: Splits, corpus: Node) -> Split:
+    """Return the test split, or else the nearest to it. Only labelled records are divided by a column."""
+    if any(looks_labelled(split.files[0]) for split in splits.values()):
+        splits = divided(splits, Findings(is_silent=True))
+    role = next(own for own in ("test", "valid", "dev", "train") if own in splits)
+    if splits[role].keeps:
+        logger.warning("%s: its records name their splits, and only %s is read.", splits[role].path, role)
+    elif role != "test":
+        logger.warning("%s has no test split, so %s is read.", corpus.path, splits[role].path)
+    return splits[role]
 
 
 def _is_corpus(splits: Splits, folder: Node) -> bool:

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,11 @@ from ced.data.readers.parsing import only_objects
 from ced.data.readers.reader import read_sentences
 from ced.data.readers.records import JSON_SUFFIXES, TAGGED_SUFFIXES, UNREAD_SUFFIXES, Numbered, open_records
 from ced.data.readers.sniffing import looks_labelled
-from ced.data.readers.split_files import as_one_split
+from ced.data.readers.split_files import Split, as_one_split
 from ced.data.readers.spreadsheet import heads_labels
 from ced.data.readers.values import plain_name
 from ced.deployment.predict.documents import Documents, documents_of, text_document
-from ced.deployment.predict.folders import TEXT_SUFFIXES, files_to_read
+from ced.deployment.predict.folders import TEXT_SUFFIXES, files_to_read, last_split
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import Json, absolute
 
@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 # Names without spaces, one of which is text: "id,text" is a header, and "Call, text, or write" is not.
 _HEADER = re.compile(rb'(?=.*[,;\t])([\w"]*[,;\t])*"?text"?([,;\t][\w"]*)*', re.IGNORECASE)
+_Keeps = Callable[[Any], bool] | None
 
 
 def read_documents(source: Any, text_field: str | None = None, paragraphs: bool = False) -> Documents:
@@ -89,9 +90,8 @@ def _by_first_line(
     elif not (text_field and first):
         yield from () if text_field else _plain(lines, name, paragraphs)
         return
-    yield from (_json if first.startswith((b"{", b"[")) else _table)(
-        stream_lines(lines, name), name, text_field
-    )
+    text = stream_lines(lines, name)
+    yield from _json(text, name, text_field) if first[:1] in b"{[" else _table(text, name, text_field)
 
 
 def _is_record_with_text(line: bytes) -> bool:
@@ -114,9 +114,7 @@ def _from_path(path: Path, text_field: str | None, paragraphs: bool) -> Document
     if holds == "brat":
         return Documents(_whole_texts(files, common_folder(files)), paragraphs)
     # Each file is opened now, so that a wrong one is refused before a model is loaded.
-    parts = [
-        _from_file(file, text_field, paragraphs, holds == "split") for file in _with_text(files, text_field)
-    ]
+    parts = [_from_file(file, text_field, paragraphs, holds) for file in _with_text(files, text_field)]
     return Documents(chain.from_iterable(parts), paragraphs)
 
 
@@ -128,20 +126,29 @@ def _with_text(files: list[Node], text_field: str | None) -> list[Node]:
     return [file for file in files if file not in others] or files
 
 
-def _from_file(file: Node, text_field: str | None, paragraphs: bool, is_split: bool) -> Iterable[Json]:
+def _from_file(file: Node, text_field: str | None, paragraphs: bool, split: Split | None) -> Iterable[Json]:
     if file.suffix in UNREAD_SUFFIXES:
         raise UserError(
             f"{file.path}: this kind of file is not read. Save it as plain text, CSV or JSON lines."
         )
     is_table = file.suffix in (".csv", ".tsv")
+    keeps = (split or last_split({"test": Split(file.path, [file], file)}, file)).keeps
     if is_table and (text_field or (_has_column(file, "text") and not _is_conll(file))):
-        return _table(text_lines(file), file.path, text_field)
-    if file.suffix in (*JSON_SUFFIXES, *ARROW_SUFFIXES) or (not text_field and _is_corpus(file, is_table)):
+        return _table(text_lines(file), file.path, text_field, keeps)
+    if (
+        file.suffix in (*JSON_SUFFIXES, *ARROW_SUFFIXES)
+        or keeps
+        or (not text_field and _is_corpus(file, is_table))
+    ):
         records = open_records(file, Findings(is_silent=True), keeps_empty=True)
-        return _tagged_sentences(file) if records is None else _from_records(records, file.path, text_field)
+        return (
+            _tagged_sentences(file)
+            if records is None
+            else _from_records(records, file.path, text_field, keeps)
+        )
     if is_table:
         _require_one_column(file)
-    if is_split and not text_field and holds_only_words(read_lines(file)):
+    if split and not text_field and holds_only_words(read_lines(file)):
         return _tagged_sentences(file)
     return _unlabelled(file, text_field, paragraphs)
 
@@ -197,22 +204,24 @@ def _plain(lines: Iterable[bytes], name: Path, paragraphs: bool) -> Iterator[Jso
     return map(text_document, texts)
 
 
-def _table(text: Iterator[str], name: Path, text_field: str | None) -> Iterator[Json]:
+def _table(text: Iterator[str], name: Path, text_field: str | None, keeps: _Keeps = None) -> Iterator[Json]:
     wanted = plain_name(text_field or "text")
     if not (header := find_header(text, lambda names: wanted in map(plain_name, names))):
         raise UserError(f"{name} has no column called {text_field!r:.60}. Check --text-field.")
     column = (
         text_field if text_field in header.names else next(n for n in header.names if plain_name(n) == wanted)
     )
-    yield from _from_records(read_rows(text, header, name, Findings()), name, column)
+    yield from _from_records(read_rows(text, header, name, Findings()), name, column, keeps)
 
 
 def _json(lines: Iterator[str], name: Path, text_field: str | None) -> Iterator[Json]:
     return _from_records(json_records(lines, name, Findings()), name, text_field)
 
 
-def _from_records(records: Numbered, name: Path, text_field: str | None) -> Iterator[Json]:
-    findings, rest = Findings(is_silent=True), iter(records)
+def _from_records(
+    records: Numbered, name: Path, text_field: str | None, keeps: _Keeps = None
+) -> Iterator[Json]:
+    findings, rest = Findings(is_silent=True), (own for own in records if not keeps or keeps(own[1]))
     for number, (line, record) in enumerate(rest):
         if not (number or text_field) and _is_word_row(record):
             rows = list(only_objects(name, chain([(line, record)], rest), findings))
