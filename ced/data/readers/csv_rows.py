@@ -116,6 +116,7 @@ def _next_row(reader: Iterator[list[str]], taken: list[str], header: Header) -> 
 
 
 def _repeats(cells: list[str], header: list[str]) -> bool:
-    return all(
-        len(cell) < 200 and plain_name(cell) == name for cell, name in zip(cells, header, strict=False)
-    )
+    for cell, name in zip(cells, header, strict=False):
+        if len(cell) >= 200 or plain_name(cell) != name:
+            return False
+    return True

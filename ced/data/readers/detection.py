@@ -120,10 +120,14 @@ def format_of_file(path: Path, records: Records, findings: Findings) -> tuple[Fo
     found: dict[str, tuple[Format, int]] = {}
 
     def watched() -> Records:
+        columns = None
         for line, record in records:
-            for own in allowed:
+            # Every format but a table's has its labels in lists or objects, so a further row shows no other.
+            is_row = record.keys() == columns and {list, dict}.isdisjoint(map(type, record.values()))
+            for own in () if is_row else allowed:
                 if own.names[0] not in found and own.has_keys(record) and own.has_labels(record):
                     found[own.names[0]] = own, line
+                    columns = set(record) if own in (SPREADSHEET, WORD_ROWS) else None
             if len(found) > 1:
                 titles = " and ".join(f"{own.title} (line {first})" for own, first in found.values())
                 choices = " or ".join(f"data.format={name}" for name in found)

@@ -108,23 +108,22 @@ class Findings:
     def _printed_types(self) -> set[str]:
         return set(map(as_printed, self.options.types or ()))
 
-    @contextmanager
-    def at(self, file: Path, line: int) -> Iterator[None]:
+    def at(self, file: Path, line: int) -> "_Place":
         """Give this place to the block's flaws. A `BrokenRecord` stops the reading, unless it keeps going."""
         self._place = (str(file), line)
-        try:
-            yield
-        except BrokenRecord as error:
-            # A file that holds several splits is opened once for each.
-            if Flaw(*self._place, BROKEN, str(error)) not in self.flaws:
-                self.note(BROKEN, str(error))
-            self._broken[str(file)] += 1
-            if not self.keeps_going:
-                raise UserError(f"{location(file, line)}: {error}") from None
-            if self._broken[str(file)] >= MAX_BROKEN_RECORDS:
-                raise UserError(
-                    f"{location(file)} has so many broken records that it is read no further."
-                ) from None
+        return _Place(self, file, line)
+
+    def note_broken(self, file: Path, line: int, detail: str) -> None:
+        # A file that holds several splits is opened once for each.
+        if Flaw(*self._place, BROKEN, detail) not in self.flaws:
+            self.note(BROKEN, detail)
+        self._broken[str(file)] += 1
+        if not self.keeps_going:
+            raise UserError(f"{location(file, line)}: {detail}") from None
+        if self._broken[str(file)] >= MAX_BROKEN_RECORDS:
+            raise UserError(
+                f"{location(file)} has so many broken records that it is read no further."
+            ) from None
 
     def note(self, kind: str, detail: str) -> None:
         self.flaws.append(Flaw(*self._place, kind, detail))
@@ -180,6 +179,23 @@ class Findings:
                 )
         if not self.keeps_going:
             _warn(self.flaws[first:])
+
+
+@dataclass(slots=True)
+class _Place:
+    """The block of `Findings.at`. It is entered for each row, for which `contextmanager` is too slow."""
+
+    findings: Findings
+    file: Path
+    line: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool | None:
+        if is_broken := isinstance(error, BrokenRecord):
+            self.findings.note_broken(self.file, self.line, str(error))
+        return is_broken
 
 
 @lru_cache(maxsize=64)

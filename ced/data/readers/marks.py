@@ -77,8 +77,10 @@ def places_of(quote: str, text: str) -> list[Stretch]:
     return [(offsets[start], offsets[end - 1] + 1) for start, end in whole or places]
 
 
-def _folded(text: str) -> tuple[str, list[int]]:
+def _folded(text: str) -> tuple[str, Sequence[int]]:
     """The visible text in lower case and with single spaces, and each character's offset in `text`."""
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.lower(), range(len(text))
     shown, offsets = visible_with_offsets(text)
     kept = [n for n, own in enumerate(shown) if not (own.isspace() and shown[n - 1 : n].isspace())]
     folded = "".join(" " if shown[n].isspace() else shown[n].upper()[0].lower()[0] for n in kept)

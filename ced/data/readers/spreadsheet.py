@@ -152,7 +152,8 @@ def parse_row(record: Record, file: Path, line: int) -> MarkedText:
 
 def joined_rows(rows: list[MarkedText], path: Path, findings: Findings) -> list[MarkedText]:
     """Join the rows that share an id and a text into one marked text, ignoring differences in spacing."""
-    wordings = [" ".join(row.text.split()) for row in rows]
+    by_text = {text: " ".join(text.split()) for text in {row.text for row in rows}}
+    wordings = [by_text[row.text] for row in rows]
     if numbers_rows := _ids_number_rows(rows, wordings):
         findings.explain(path, "each row has an id of its own, so rows are joined by their text.")
     texts: dict[tuple[str | None, str], MarkedText] = {}
@@ -177,9 +178,11 @@ def _ids_number_rows(rows: list[MarkedText], wordings: list[str]) -> bool:
 
 def _moved(mark: Mark, source: str, target: str) -> Mark:
     """Translate a mark's offsets from `source` to `target`, which differs only in its spaces."""
+    if source == target:
+        return mark
     ((start, end),) = mark.pieces
     before, within = (len("".join(part.split())) for part in (source[:start], source[start:end]))
-    if source == target or not within or end > len(source):
+    if not within or end > len(source):
         return mark
     places = [place for place, character in enumerate(target) if not character.isspace()]
     return mark._replace(pieces=[(places[before], places[before + within - 1] + 1)])

@@ -165,12 +165,16 @@ def word_sentences(
         # People leave the tags of other words empty, or write O, but a table that does both has lost a tag.
         return read_tag(own.tag or ("" if "O" in tags and own.word else "O"), has_prefixes)
 
-    seen = set()
+    seen, known = set(), dict[str, Tag]()
     for key, run in groupby(words, lambda own: (own.document, own.sentence)):
         read = []
         for own in (sentence := list(run)):
+            if own.word and own.tag in known:
+                read.append((own.word, known[own.tag]))
+                continue
             with findings.at(path, own.line):
-                read.append((own.word, tag_of(own)))
+                read.append((own.word, tag := tag_of(own)))
+                known |= {own.tag: tag} if own.word else {}
         with findings.at(path, line := sentence[0].line):
             if key in seen and len(key[1].split()) < 3:  # The column may hold the sentence itself.
                 raise BrokenRecord(
@@ -192,18 +196,16 @@ def _words(
     columns = [roles.get(role, "") for role in _Word._fields[1:]]
     for line, row in rows:
         with findings.at(path, line):
-            own = _Word(line, *(_cell(row.get(name)) for name in columns))
-            require_whole_characters(own.word + own.tag, roles["word"])
-            document = own.document or document
-            sentence = own.sentence or (
-                str(line) if line > last + 1 and "sentence" not in roles else sentence
-            )
-            if own.word == "-DOCSTART-":
-                document = own.document or findings.document_at(path, line)
-            elif own.word or own.tag:
+            document_id, sentence_id, word, tag = map(_cell, map(row.get, columns))
+            require_whole_characters(word + tag, roles["word"])
+            document = document_id or document
+            sentence = sentence_id or (str(line) if line > last + 1 and "sentence" not in roles else sentence)
+            if word == "-DOCSTART-":
+                document = document_id or findings.document_at(path, line)
+            elif word or tag:
                 last = line
-                yield own._replace(document=document, sentence=sentence)
+                yield _Word(line, document, sentence, word, tag)
 
 
 def _cell(value: Any) -> str:
-    return spreadsheet.cell_text(value).strip()
+    return (value if type(value) is str else spreadsheet.cell_text(value)).strip()

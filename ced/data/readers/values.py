@@ -113,6 +113,7 @@ def split_keys(keys: tuple[str, ...]) -> dict[str, str]:
     return {key: plain_name(key) for key in keys if plain_name(key) in SPLIT_KEYS}
 
 
+@lru_cache(maxsize=1024, typed=True)
 def plain_name(heading: object) -> str:
     """Strip a heading of case, spaces and marks, so that "Event type" equals "event_type"."""
     return "".join(filter(str.isalnum, str(heading).casefold()))
