@@ -36,7 +36,8 @@ def identities(tmp_path, monkeypatch):
         if not case.endswith(".yaml"):
             return planner.plan(corpus | read_overrides(reference_losses.settings_of(case))).identity
         search = Search(read_sweep(ROOT / case, corpus), planner, draws="independent")
-        return " ".join(trial.plan.identity for trial in search.trials)
+        # The release had no `include`, so those rows have been added since.
+        return " ".join(trial.plan.identity for trial in search.trials if not trial.is_included)
 
     return of
 

@@ -23,7 +23,7 @@ from tests.sweeps.harness import plan_trials
 SIX_AXES = "separation.margin separation.weight sam.rho loss.nu generator.ratio generator.components"
 # Per corpus and order. A cell that came to the same run as another would lower its count.
 ROWS = {
-    "sharpseq-main": 11,
+    "sharpseq-main": 12,
     "sharpseq-generators": 6,
     "sharpseq-combiners": 10,
     "sharpseq-ratio": 4,
