@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from importlib.resources import files
 
 import jsonschema
@@ -79,6 +79,16 @@ def test_a_papers_sweep_has_each_row_in_the_five_orders(path, stand_ins):
 def test_retains_sweep_has_the_preset_among_its_settings(stand_ins):
     settings = [trial.plan.settings for trial in plan_trials(ROOT / "tune" / "retain.yaml", stand_ins)]
     assert Planner().plan(read_overrides(stand_ins | {"method": "retain"})).settings in settings
+
+
+@each_file("benchmarks/claims/*.yaml")
+def test_a_claims_sweep_runs_its_settings_in_the_same_orders(path, stand_ins):
+    orders = defaultdict(set)
+    for trial in plan_trials(path, stand_ins | {"encoder.layers": 1}):
+        orders[trial.setting].add(trial.plan.task_types)
+    first, *others = orders.values()
+    assert others
+    assert all(own == first for own in others)
 
 
 def test_both_corpora_have_every_sweep():
