@@ -19,7 +19,7 @@ from ced.methods.teacher import Targets, Teacher
 from ced.models.hardware import send
 from ced.models.source import Source
 
-_ROWS_PER_DEVICE_DRAW = 16384
+ROWS_PER_DEVICE_DRAW = 16384
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class SpanSampler(TaskSampler):
     def draws(self, steps: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
         """For a GPU, many steps are drawn at once: one draw takes the host longer than a step takes it."""
         rows = self._batch_size + (self._replay.rows_per_step if self._replay else 0)
-        count = 1 if self._new.source.device.type == "cpu" else max(1, _ROWS_PER_DEVICE_DRAW // rows)
+        count = 1 if self._new.source.device.type == "cpu" else max(1, ROWS_PER_DEVICE_DRAW // rows)
         return (steps[start : start + count] for start in range(0, len(steps), count))
 
     def joined(self, steps: Sequence[Tensor], drawn: Batch | None = None) -> Batches:

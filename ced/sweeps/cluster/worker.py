@@ -77,7 +77,7 @@ class Worker(tune.Trainable):
             # Ray shows every card to a trial that asked for none, and torch's optimizers then open the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._context, self._shared, self._limits = context, Shared(), StackLimits(context.request)
-        self._passed_preflight = False
+        self._passed_preflight = self._has_frozen = False
         self._members: dict[Trial, Member] = {}
         self._failure: Failure | None = None
         self._begin(config)
@@ -201,4 +201,10 @@ class Worker(tune.Trainable):
         members, self._members = self._members, {}
         for member in members.values():
             member.close()
+        gc.collect()
+        if (
+            not self._has_frozen
+        ):  # All that is left is libraries and caches, which later collections can skip.
+            gc.freeze()
+            self._has_frozen = True
         torch.cuda.empty_cache()  # Other trials may share the card.

@@ -12,6 +12,7 @@ from accelerate import Accelerator
 
 from ced.config.schema import Settings
 from ced.data.corpus import Corpus
+from ced.methods.samplers import ROWS_PER_DEVICE_DRAW
 from ced.models.features import row_width
 from ced.training.accelerator import accelerated
 from ced.training.identity import MAX_STACK
@@ -20,9 +21,11 @@ from ced.training.plan import RunPlan
 from ced.training.stack.stack import Stack, outline
 from ced.training.synthetic import NoiseSource, Sizes, begun_state
 
-SIZES = (1, 4, 16, MAX_STACK)
+SIZES = (1, 8, 32)
 # A larger stack must be this much faster for each member, as it also delays each one's results.
 _MIN_GAIN = 1.1
+# A size that pays is trusted up to this many times itself, as a timing also takes time.
+_TRUSTED_FACTOR = 4
 # The rest is for the features, and for what the estimate leaves out.
 _SHARE_OF_MEMORY = 1 / 3
 # In bytes: a weight with its moments, copies and gradients, and a hidden unit of one row of a batch.
@@ -61,6 +64,9 @@ def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int
         fits = memory.host_bytes / (on_device + on_host)
     else:
         free, _ = torch.cuda.mem_get_info(settings.train.device)
+        on_device += (
+            8 * ROWS_PER_DEVICE_DRAW * sizes.inputs
+        )  # A member's drawn rows, and their copy in the stack.
         fits = min(memory.share_of_card * free / on_device, memory.host_bytes / on_host)
     return max(1, int(min(_SHARE_OF_MEMORY * fits, MAX_STACK)))
 
@@ -80,7 +86,7 @@ class StepTimer:
                 break
             if self.seconds(min(larger, room)) * _MIN_GAIN > self.seconds(smaller):
                 return smaller
-            if larger * 2 >= wanted:
+            if wanted <= _TRUSTED_FACTOR * larger:
                 break
         return room
 

@@ -108,7 +108,7 @@ def test_two_ranks_reduce():
 
 
 @pytest.mark.parametrize(
-    ("share", "said"), [(0.0004, "1.00 s a trial in the best stack, of 4"), (0.004, "do not pay")]
+    ("share", "said"), [(0.0004, "1.00 s a trial in the best stack, of 8"), (0.004, "do not pay")]
 )
 def test_the_best_stack_is_reported_with_an_epochs_time(monkeypatch, share, said):
     monkeypatch.setattr(devices.StepTimer, "seconds", lambda _, members: 0.004 if members == 1 else share)
