@@ -24,7 +24,9 @@ def test_learning_task_by_task_equals_one_run(train, corpus, tmp_path, method, p
     short = {"data.path": corpus, "train.epochs": 1 if method == "esco" else 2, "train.min_steps": 0}
     model = train(method, short | {"tasks.groups": GROUPS[:1]}) / "model"
     for number, group in enumerate(GROUPS[1:]):
-        ced.learn(model, corpus, {"tasks.groups": [group], "train.device": "cpu"}, out=tmp_path / str(number))
+        # So short a training may harm an old type, here as in the whole run.
+        own = {"tasks.groups": [group], "train.device": "cpu"}
+        ced.learn(model, corpus, own, out=tmp_path / str(number), force=True)
         model = tmp_path / str(number)
     whole = train(method, short) / "model"
     assert read_json(model / "model.json")["sha256"] == read_json(whole / "model.json")["sha256"]

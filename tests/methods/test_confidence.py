@@ -19,6 +19,9 @@ class Bold(torch.nn.Module):
     def forward(self, inputs):
         return SimpleNamespace(logits=torch.nn.functional.pad(2 * inputs + 1, (1, 0)))
 
+    def final_logits(self, output):
+        return output.logits
+
 
 @pytest.fixture
 def learner():

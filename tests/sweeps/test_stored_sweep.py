@@ -158,5 +158,7 @@ def test_stored_counts_by_document_enter_the_intervals_and_a_stored_best_yaml_gi
     assert setting["covers_documents"]
     assert f"to {setting['test_interval'][1]:.2f}" in ced.report(out, format="markdown", only=["scores"])
 
-    again = ced.train(out / "best.yaml", HERE | {"data.path": mini_settings["data.path"]}, dry_run=True)
-    assert again["identity"] == Path(status["best_model"]).parent.name
+    here, run = HERE | {"data.path": mini_settings["data.path"]}, Path(status["best_model"]).parent
+    # Its preset has changed since, which only the run's own file makes up for.
+    for config, then in ((out / "best.yaml", {"loss.soften_student": False}), (run / "run.json", {})):
+        assert ced.train(config, here | then, dry_run=True)["identity"] == run.name

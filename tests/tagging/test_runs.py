@@ -98,7 +98,7 @@ def test_a_run_sees_neighbours_where_many_triggers_are_long(tagger, train, tag):
     short = train("retain", {"train.min_steps": 0})
     assert (sees(tagger), sees(short)) == ((True, 128), (False, 64))
     for method in ("emp", "ledot"):
-        with pytest.raises(ced.UserError, match="neighbours=false"):
+        with pytest.raises(ced.UserError, match=r"encoder\.neighbours=(false|auto)"):
             tag(method, {"encoder.neighbours": True})
 
 

@@ -125,6 +125,7 @@ def test_identities_are_those_of_stored_runs():
     """If this fails, users' folders no longer resume and their sweeps run again from the start."""
     planned = {"data.path": "c", "encoder.neighbours": False}  # A planner makes this of "auto".
     overrides = [{"method": method, **planned} for method in ("finetune", "kt", "sharpseq", "esco-sharpseq")]
+    overrides[1]["loss.soften_student"] = False  # As in the preset that stored runs have.
     identities = [
         RunPlan(resolve(read_overrides(keys)), (("A",),), None, "hash").identity for keys in overrides
     ]

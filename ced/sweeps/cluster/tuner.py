@@ -161,7 +161,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         for own in job.trials.values():
             self._eta.pause(own)
         for own in culprits or job.trials.values():
-            logger.warning("%s will go on from its last finished task: %s", own.name, cause)
+            logger.warning("%s will go on from its last checkpoint: %s", own.name, cause)
         # Tune starts the same stack again, which then hands its trials back.
         if len(trial.config["trials"]) > 1:
             self._scheduler.split_stack([*job.trials.values()], culprits[0] if len(culprits) == 1 else None)
