@@ -75,7 +75,8 @@ class Scheduler:
         self._running: dict[str, Job] = {}
         self._starting: set[str] = set()
         # The largest stack for each kind of trial, and for each trial whose stack has failed.
-        self._stack_limits: dict[str, int] = {}
+        self._limit_by_kind: dict[str, int] = {}
+        self._limit_by_trial: dict[str, int] = {}
         self._settings: list[list[Trial]] = []
         self._races: dict[Hashable, Race] = {}
         self._entries: dict[str, _Entry] = {}
@@ -136,12 +137,12 @@ class Scheduler:
 
     def limit_stacks(self, like: Trial, size: int) -> None:
         """From now on, stack at most so many trials of this one's kind."""
-        self._stack_limits[like.kind] = size
+        self._limit_by_kind[like.kind] = size
 
     def split_stack(self, trials: Sequence[Trial], culprit: Trial | None) -> None:
         """After a stack's failure, its culprit runs alone. With none, memory has most likely run out."""
         halved = {trial.identity: max(1, len(trials) // 2) for trial in trials}
-        self._stack_limits |= {culprit.identity: 1} if culprit else halved
+        self._limit_by_trial |= {culprit.identity: 1} if culprit else halved
 
     def record(self, trial: Trial, dev_f1: Sequence[float]) -> None:
         """Note a trial's dev F1 after each task so far."""
@@ -219,7 +220,7 @@ class Scheduler:
         limit = min(limit, math.ceil((len(needed) + len(self._starting)) / slots))
 
         def place(trial: Trial) -> Hashable:
-            own_limit = self._stack_limits.get(trial.identity)
+            own_limit = self._limit_by_trial.get(trial.identity)
             return trial.plan.stack_key, self.tasks_done(trial), self._until(trial), own_limit
 
         own = place(first)
@@ -231,10 +232,10 @@ class Scheduler:
         resources, most_trials = self._scheduling.resources, self._scheduling.max_concurrent
         if max(resources.ranks or 1, resources.gpu or 1) > 1 or not trial.plan.stack_key:
             return 1
-        limit = resources.stack or self._stack_limits.get(trial.kind, MAX_STACK)
+        limit = resources.stack or self._limit_by_kind.get(trial.kind, MAX_STACK)
         return min(
             limit,
-            self._stack_limits.get(trial.identity, limit),
+            self._limit_by_trial.get(trial.identity, limit),
             min(most_trials // slots, self._room) if most_trials else limit,
         )
 

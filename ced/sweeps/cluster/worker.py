@@ -64,9 +64,8 @@ Member = Generator["Report | TrainingState", "EpochTotals | None", None]
 
 class Worker(tune.Trainable):
     def setup(self, config: Json, context: WorkerContext) -> None:  # type: ignore[override]
-        from ced.sweeps.cluster.stacking import (
-            StackLimits,
-        )  # The driver imports this module, but never trains.
+        # The driver imports this module too, but never trains.
+        from ced.sweeps.cluster.stacking import StackLimits
         from ced.training.run import Shared
 
         keep_freed_memory()
@@ -202,9 +201,8 @@ class Worker(tune.Trainable):
         for member in members.values():
             member.close()
         gc.collect()
-        if (
-            not self._has_frozen
-        ):  # All that is left is libraries and caches, which later collections can skip.
+        # All that is left after the first job is libraries and caches, which later collections can skip.
+        if not self._has_frozen:
             gc.freeze()
             self._has_frozen = True
         torch.cuda.empty_cache()  # Other trials may share the card.

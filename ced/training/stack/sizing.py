@@ -64,9 +64,8 @@ def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int
         fits = memory.host_bytes / (on_device + on_host)
     else:
         free, _ = torch.cuda.mem_get_info(settings.train.device)
-        on_device += (
-            8 * ROWS_PER_DEVICE_DRAW * sizes.inputs
-        )  # A member's drawn rows, and their copy in the stack.
+        # A member's drawn rows, and their copy in the stack.
+        on_device += 8 * ROWS_PER_DEVICE_DRAW * sizes.inputs
         fits = min(memory.share_of_card * free / on_device, memory.host_bytes / on_host)
     return max(1, int(min(_SHARE_OF_MEMORY * fits, MAX_STACK)))
 
@@ -105,18 +104,19 @@ def synthetic_state(settings: Settings, sizes: Sizes, accelerator: Accelerator) 
     """A task whose epoch is just long enough to time a step."""
     device = accelerator.device
     rows = settings.train.batch_size * (_CPU_STEPS if device.type == "cpu" else _GPU_STEPS)
-    sizes = replace(
-        sizes, mentions=max(1, rows // (2 * sizes.old_types))
-    )  # These may be replayed in an epoch.
+    # Replay by frequency draws a row for each old mention, which would lengthen the epoch.
+    sizes = replace(sizes, mentions=max(1, rows // (2 * sizes.old_types)))
     return begun_state(settings, sizes, rows, NoiseSource.on(device, _TABLE_ROWS, sizes.inputs), accelerator)
 
 
 def stacked(state: TrainingState, members: int) -> TrainingState:
     """A stack of so many copies of one state."""
+    if members == 1:
+        return state
     copies = [
         replace(state, stage=replace(state.stage, sampler=copy(state.stage.sampler))) for _ in range(members)
     ]
-    return state if members == 1 else Stack(copies).state
+    return Stack(copies).state
 
 
 def step_seconds(state: TrainingState) -> float:
