@@ -17,6 +17,7 @@ from ced.sweeps.race import Race
 from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
+from ced.sweeps.stacks import StackChoice
 from ced.training.identity import MAX_STACK
 
 # A raced search proposes its settings in at least this many waves, so that scores guide the later ones.
@@ -50,7 +51,7 @@ class Scheduler:
     The caller takes a job from `next_job`, and calls `record` after each task. When the job is done,
     `follow_up` says whether its worker goes on, and if not, the trial is passed to `pause`. One that is
     finished, has failed or was stopped by the user is passed to `end`. `take_dropped` has the race's losers.
-    A worker says through `limit_stacks` how many trials it can stack, and those beyond that are paused.
+    A worker says through `stacks` how many trials it can stack, and those beyond that are paused.
     """
 
     def __init__(
@@ -74,9 +75,7 @@ class Scheduler:
         # The job that each running trial began in, and those trials that have yet to learn a task in it.
         self._running: dict[str, Job] = {}
         self._starting: set[str] = set()
-        # The largest stack for each kind of trial, and for each trial whose stack has failed.
-        self._limit_by_kind: dict[str, int] = {}
-        self._limit_by_trial: dict[str, int] = {}
+        self.stacks = StackChoice(scheduling)
         self._settings: list[list[Trial]] = []
         self._races: dict[Hashable, Race] = {}
         self._entries: dict[str, _Entry] = {}
@@ -134,15 +133,6 @@ class Scheduler:
         self._running |= dict.fromkeys(identities, job)
         self._starting.update(identities)
         return job
-
-    def limit_stacks(self, like: Trial, size: int) -> None:
-        """From now on, stack at most so many trials of this one's kind."""
-        self._limit_by_kind[like.kind] = size
-
-    def split_stack(self, trials: Sequence[Trial], culprit: Trial | None) -> None:
-        """After a stack's failure, its culprit runs alone. With none, memory has most likely run out."""
-        halved = {trial.identity: max(1, len(trials) // 2) for trial in trials}
-        self._limit_by_trial |= {culprit.identity: 1} if culprit else halved
 
     def record(self, trial: Trial, dev_f1: Sequence[float]) -> None:
         """Note a trial's dev F1 after each task so far."""
@@ -214,30 +204,11 @@ class Scheduler:
     def _next_stack(self, slots: int) -> tuple[Trial, ...]:
         """The most urgent trial, and others at the same place, but few enough to leave work for all slots."""
         first = self.waiting[0]
-        if (limit := self._stack_limit(first, slots)) == 1 or self._doubt(first):
+        if (limit := min(self.stacks.limit(first, slots), self._room)) == 1 or self._doubt(first):
             return (first,)
         needed = list(takewhile(lambda trial: not self._doubt(trial), islice(self.waiting, _STACK_WINDOW)))
         limit = min(limit, math.ceil((len(needed) + len(self._starting)) / slots))
-
-        def place(trial: Trial) -> Hashable:
-            own_limit = self._limit_by_trial.get(trial.identity)
-            return trial.plan.stack_key, self.tasks_done(trial), self._until(trial), own_limit
-
-        own = place(first)
-        alike = [trial for trial in needed if place(trial) == own]
-        stacks = math.ceil(len(alike) / limit)
-        return tuple(alike[: math.ceil(len(alike) / stacks)])
-
-    def _stack_limit(self, trial: Trial, slots: int) -> int:
-        resources, most_trials = self._scheduling.resources, self._scheduling.max_concurrent
-        if max(resources.ranks or 1, resources.gpu or 1) > 1 or not trial.plan.stack_key:
-            return 1
-        limit = resources.stack or self._limit_by_kind.get(trial.kind, MAX_STACK)
-        return min(
-            limit,
-            self._limit_by_trial.get(trial.identity, limit),
-            min(most_trials // slots, self._room) if most_trials else limit,
-        )
+        return self.stacks.among(needed, limit, lambda trial: (self.tasks_done(trial), self._until(trial)))
 
     def _enter_new_settings(self) -> None:
         if self._scheduling.scheduler == "none":

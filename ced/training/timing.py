@@ -1,6 +1,7 @@
 """What a run will cost, from a rehearsal of it in which each stage takes only a few steps."""
 
 import logging
+import math
 import tempfile
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -15,12 +16,14 @@ from torch import Tensor
 
 from ced.console import logging_at
 from ced.data.corpus import Corpus
+from ced.host import keep_freed_memory
 from ced.methods.contract import Batches, BatchSampler
 from ced.training.loop import TrainingState, take_steps
 from ced.training.plan import RunPlan
 from ced.training.run import Shared, epoch_by_epoch
 from ced.training.run_folder import RunFolder
 from ced.training.scoring import evaluate
+from ced.training.stack.sizing import SIZES, Memory, StepTimer, room_among, sizes_of
 from ced.training.totals import EpochTotals
 
 # The first steps set the optimizer up, or record a CUDA graph.
@@ -33,21 +36,55 @@ _WARM_UP_TASKS = 2
 
 
 class TaskCost(NamedTuple):
-    epoch_seconds: float
-    # The rest: the teacher, the memory, the mixtures, scoring and storing.
+    # Of all the epochs: their steps, and their dev scores.
+    step_seconds: float
+    scoring_seconds: float
+    # The rest: the teacher, the memory, the mixtures, the last scores and storing.
     other_seconds: float
     # The size of the run's folder after this task.
     bytes: int
 
 
-def rehearse(plans: Sequence[RunPlan], corpora: Sequence[Corpus], threads: int) -> list[list[TaskCost]]:
-    """Each run's cost by task, if no stage stops early. It sets torch's threads, so give it a process."""
+class RunCost(NamedTuple):
+    tasks: list[TaskCost]
+    # The largest stack of such runs, and what each further member adds to a step, as a share of a lone one.
+    stack: int = 1
+    further_member: float = 1
+
+    def share_of_step(self, members: float) -> float:
+        """A member's share of a step if so many could be stacked. A lone run's is 1."""
+        members = max(1, min(members, self.stack))
+        return (1 + (members - 1) * self.further_member) / members
+
+
+class Rehearsal(NamedTuple):
+    plan: RunPlan
+    corpus: Corpus
+    # The most such runs that a worker may be offered as one stack.
+    offered: int
+
+
+def rehearse(runs: Sequence[Rehearsal], threads: int, memory: Memory | None) -> list[RunCost]:
+    """Each run's cost, if no stage stops early. It sets torch's threads, so give it a process.
+
+    `memory` is a worker's, or None if the sweep sets the size of its stacks.
+    """
+    keep_freed_memory()
     torch.set_num_threads(threads)
     shared = Shared()
     with logging_at(logging.WARNING):
-        with closing(_rehearse(plans[0], corpora[0], shared)) as warm_up:
+        with closing(_rehearse(runs[0].plan, runs[0].corpus, shared)) as warm_up:
             list(islice(warm_up, _WARM_UP_TASKS))
-        return [list(_rehearse(plan, corpus, shared)) for plan, corpus in zip(plans, corpora, strict=True)]
+        return [RunCost(list(_rehearse(r.plan, r.corpus, shared)), *_stacking(r, memory)) for r in runs]
+
+
+def _stacking(run: Rehearsal, memory: Memory | None) -> tuple[int, float]:
+    (plan, corpus, size), timer = run, StepTimer(run.plan.settings, sizes_of(run.plan, run.corpus))
+    if memory and size > 1:
+        size = min(size, timer.best_size(size, room_among([plan], corpus, memory)))
+    if (timed := min(size, SIZES[-1])) == 1 or math.isinf(timer.seconds(timed)):
+        return 1, 1
+    return size, max(0, timed * timer.seconds(timed) / timer.seconds(1) - 1) / (timed - 1)
 
 
 def _rehearse(plan: RunPlan, corpus: Corpus, shared: Shared) -> Generator[TaskCost, None, None]:
@@ -59,19 +96,23 @@ def _rehearse(plan: RunPlan, corpus: Corpus, shared: Shared) -> Generator[TaskCo
         closing(epoch_by_epoch(plan, corpus, RunFolder(Path(scratch)), "", None, shared)) as run,
     ):
         for _ in plan.task_types:
-            started, spent, foreseen, totals = time.perf_counter(), 0.0, 0.0, None
+            started, spent, stepping, scoring, totals = time.perf_counter(), 0.0, 0.0, 0.0, None
             with suppress(StopIteration):  # The last task is not announced.
                 while isinstance(state := run.send(totals), TrainingState):
                     epochs = state.stage.epochs
-                    totals, own, epoch_seconds = _short_epoch(state)
-                    spent, foreseen = spent + own, foreseen + epochs * epoch_seconds
+                    totals, own, steps, score = _short_epoch(state)
+                    spent += own
+                    stepping, scoring = stepping + epochs * steps, scoring + epochs * score
             other = time.perf_counter() - started - spent
             size = sum(file.stat().st_size for file in Path(scratch).rglob("*") if file.is_file())
-            yield TaskCost(foreseen, other, size)
+            yield TaskCost(stepping, scoring, other, size)
 
 
-def _short_epoch(state: TrainingState) -> tuple[EpochTotals, float, float]:
-    """Cut a stage down to a few steps. Returns their totals, their seconds, and those of a whole epoch."""
+def _short_epoch(state: TrainingState) -> tuple[EpochTotals, float, float, float]:
+    """Cut a stage down to a few steps.
+
+    Returns their totals and their seconds, and the seconds of a whole epoch's steps and of its dev score.
+    """
     context, stage, device = state.context, state.stage, state.ranks.accelerator.device
     is_recorded = stage.is_static and device.type == "cuda"
     sampler = _FirstSteps(stage.sampler, _TIMED_RECORDED_STEPS if is_recorded else _TIMED_STEPS, device)
@@ -83,7 +124,7 @@ def _short_epoch(state: TrainingState) -> tuple[EpochTotals, float, float]:
         evaluate(context.learner.detector, context.source, context.task.dev)
     steps, scoring = stepped - started - sampler.setup_seconds, time.perf_counter() - stepped
     # The run is about to score dev once more.
-    return totals, steps + 2 * scoring, steps + sampler.skipped_seconds + scoring
+    return totals, steps + 2 * scoring, steps + sampler.skipped_seconds, scoring
 
 
 class _FirstSteps(BatchSampler):

@@ -1,5 +1,6 @@
 """`ced sweep --estimate`, on a clock that counts steps."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,8 @@ import ced
 from ced.sweeps import estimate
 from ced.sweeps.scheduler import replay
 from ced.training import timing
-from ced.training.timing import TaskCost
+from ced.training.stack.sizing import StepTimer
+from ced.training.timing import RunCost, TaskCost
 from ced.training.totals import EpochTotals
 from tests.sweeps.harness import run_command, scheduler_of
 
@@ -47,12 +49,35 @@ def test_a_races_cost_is_that_of_its_replay(sweep_file, slots):
     )
     scheduler = scheduler_of(sweep_file(*lines), ["asha.finalists=4"])
     trial = scheduler.waiting[0]
-    timed = {estimate._kind(trial): (trial, [TaskCost(1800, 1800, size) for size in (10, 20, 30)])}
+    timed = {
+        estimate._kind(trial): (trial, RunCost([TaskCost(900, 900, 1800, size) for size in (10, 20, 30)]))
+    }
     foreseen = estimate.total(scheduler, timed, slots)
     learnt = replay(scheduler, lambda trial: [trial.values["sam.rho"]] * 3)
     tasks = sum(map(len, learnt.values()))
     assert (foreseen["tasks"], foreseen["bytes"]) == (tasks, 10 * tasks)
     assert foreseen["hours"] == pytest.approx(max(3, tasks / slots))
+
+
+@pytest.mark.usefixtures("without_ray")
+@pytest.mark.parametrize("resources", ["{cpu: 1, stack: 4}", "{cpu: 1}"])
+def test_a_stacks_steps_count_once(sweep_file, steps, monkeypatch, tmp_path, resources):
+    monkeypatch.setattr(StepTimer, "seconds", lambda _, members: 1 / members)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    lines = "grid: {sam.rho: [0.1, 0.2, 0.3, 0.4]}", f"resources: {resources}"
+    file = sweep_file(*lines, **{"train.epochs": 1})
+    foreseen = ced.sweep(file, out=tmp_path / "out", estimate=True)["estimate"]
+    rehearsed = len(steps)
+    ced.sweep(file, out=tmp_path / "out")
+    assert foreseen["whole"]["trial_hours"] == pytest.approx(len(steps) - rehearsed)
+
+
+@pytest.mark.parametrize(("slots", "stack", "hours"), [(1, 64, 4.5), (2, 64, 5), (1, 2, 6), (8, 64, 8)])
+def test_stacks_are_as_large_as_the_slots_and_the_timing_allow(sweep_file, slots, stack, hours):
+    scheduler = scheduler_of(sweep_file(f"grid: {{sam.rho: {[*range(1, 9)]}}}"))
+    trial, cost = scheduler.waiting[0], RunCost([TaskCost(1200, 0, 0, 0)] * 3, stack, further_member=0.5)
+    foreseen = estimate.total(scheduler, {estimate._kind(trial): (trial, cost)}, slots)
+    assert foreseen["trial_hours"] == pytest.approx(hours)
 
 
 def test_the_trial_that_is_timed_lies_in_the_middle_of_the_axes(sweep_file):

@@ -125,7 +125,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         """Take in a worker's reports, and return whether Tune should stop its job."""
         job = self._jobs[trial_id]
         if limit := result.get("stack"):
-            self._scheduler.limit_stacks(result["config"]["trials"][0], limit)
+            self._scheduler.stacks.limit_kind(result["config"]["trials"][0], limit)
             self._pause(job, list(job.trials.values())[limit:])
         reports = [report for report in result.pop("reports", ()) if report.identity in job.trials]
         # A stack's time is shared among the trials that it has taken through a task.
@@ -164,7 +164,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
             logger.warning("%s will go on from its last checkpoint: %s", own.name, cause)
         # Tune starts the same stack again, which then hands its trials back.
         if len(trial.config["trials"]) > 1:
-            self._scheduler.split_stack([*job.trials.values()], culprits[0] if len(culprits) == 1 else None)
+            self._scheduler.stacks.split([*job.trials.values()], culprits[0] if len(culprits) == 1 else None)
             job.is_pausing = True
         self._show()
 
@@ -174,7 +174,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         job.is_pausing = len(trial.config["trials"]) > 1
         for own in job.trials.values():
             if job.is_pausing:
-                self._scheduler.split_stack([own], culprit=own)
+                self._scheduler.stacks.split([own], culprit=own)
             else:
                 self._fail(own, cause)
         self._end(trial)

@@ -18,6 +18,7 @@ from ced.files import Json
 from ced.host import keep_freed_memory, spare_full_collections
 from ced.sweeps.cluster.distributed import on_ranks
 from ced.sweeps.cluster.failures import Failure
+from ced.sweeps.cluster.nodes import memory_per_slot
 from ced.sweeps.cluster.preflight import Preflight
 from ced.sweeps.cluster.resources import Request
 from ced.sweeps.space import Trial
@@ -65,8 +66,8 @@ Member = Generator["Report | TrainingState", "EpochTotals | None", None]
 class Worker(tune.Trainable):
     def setup(self, config: Json, context: WorkerContext) -> None:  # type: ignore[override]
         # The driver imports this module too, but never trains.
-        from ced.sweeps.cluster.stacking import StackLimits
         from ced.training.run import Shared
+        from ced.training.stack.sizing import Memory, StackSizer
 
         keep_freed_memory()
         spare_full_collections()
@@ -75,7 +76,8 @@ class Worker(tune.Trainable):
         if not context.request.gpu:
             # Ray shows every card to a trial that asked for none, and torch's optimizers then open the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._context, self._shared, self._limits = context, Shared(), StackLimits(context.request)
+        self._context, self._shared = context, Shared()
+        self._sizer = StackSizer(Memory(memory_per_slot(context.request), context.request.gpu))
         self._passed_preflight = self._has_frozen = False
         self._members: dict[Trial, Member] = {}
         self._failure: Failure | None = None
@@ -135,7 +137,7 @@ class Worker(tune.Trainable):
         context, limit = self._context, None
         if len(offered) > 1 and not context.has_fixed_stacks:
             plans = [self._plan(trial) for trial in offered]
-            limit = self._limits.find(offered[0].kind, plans, context.corpora[plans[0].data_hash])
+            limit = self._sizer.best_size(offered[0].kind, plans, context.corpora[plans[0].data_hash])
         self._members, self._offered = {trial: self._learn(trial) for trial in offered[:limit]}, ()
         return limit
 

@@ -1,7 +1,9 @@
 """How many trials to stack: as many as the device's memory holds, and a short timing shows to pay."""
 
+import logging
 import math
 import time
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -12,6 +14,7 @@ from accelerate import Accelerator
 
 from ced.config.schema import Settings
 from ced.data.corpus import Corpus
+from ced.errors import first_line
 from ced.methods.samplers import ROWS_PER_DEVICE_DRAW
 from ced.models.features import row_width
 from ced.training.accelerator import accelerated
@@ -20,6 +23,8 @@ from ced.training.loop import TrainingState, take_steps
 from ced.training.plan import RunPlan
 from ced.training.stack.stack import Stack, outline
 from ced.training.synthetic import NoiseSource, Sizes, begun_state
+
+logger = logging.getLogger(__name__)
 
 SIZES = (1, 8, 32)
 # A larger stack must be this much faster for each member, as it also delays each one's results.
@@ -49,6 +54,12 @@ def sizes_of(plan: RunPlan, corpus: Corpus) -> Sizes:
     return Sizes(inputs, max(1, sum(classes[:-1])), classes[-1])
 
 
+def room_among(plans: Sequence[RunPlan], corpus: Corpus, memory: Memory) -> int:
+    """How many members fit, if each is like the largest of these runs, which can all be stacked."""
+    sizes, rows = sizes_of(plans[0], corpus), len(corpus.rows["train"])
+    return min(room_for(plan.settings, sizes, rows, memory) for plan in plans)
+
+
 def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int:
     """How many members fit in the device's free memory, and their exemplars and mixtures in the host's."""
     head, classes = settings.head, sizes.old_types + sizes.new_types
@@ -68,6 +79,25 @@ def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int
         on_device += 8 * ROWS_PER_DEVICE_DRAW * sizes.inputs
         fits = min(memory.share_of_card * free / on_device, memory.host_bytes / on_host)
     return max(1, int(min(_SHARE_OF_MEMORY * fits, MAX_STACK)))
+
+
+class StackSizer:
+    """Finds the size of a worker's stacks. Each kind of trial is timed once."""
+
+    def __init__(self, memory: Memory):
+        self._memory, self._timers = memory, dict[str, StepTimer]()
+
+    def best_size(self, kind: str, plans: Sequence[RunPlan], corpus: Corpus) -> int:
+        """The largest stack of runs like these that fits and pays."""
+        room = room_among(plans, corpus, self._memory)
+        timer = self._timers.setdefault(kind, StepTimer(plans[0].settings, sizes_of(plans[0], corpus)))
+        try:
+            return timer.best_size(len(plans), room)
+        except Exception as error:  # If the fault is the trials' own, each of them raises it again.
+            logger.warning("These trials cannot be stacked, and run one by one (%s).", first_line(error))
+            return 1
+        finally:
+            torch.cuda.empty_cache()
 
 
 class StepTimer:
