@@ -1,11 +1,19 @@
 """All that passes from one task to the next."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ced.data.conventions import Conventions
 from ced.models.detector import SpanDetector
+
+
+class Pools(NamedTuple):
+    """The rows that a task has generated for each type, and the state of the generator that made them."""
+
+    rows: dict[str, Tensor]
+    state: dict[str, Tensor]
 
 
 @dataclass
@@ -22,6 +30,8 @@ class Learner:
     # AdamW's state by parameter name, if the method carries it on.
     moments: dict[str, dict[str, Tensor]] = field(default_factory=dict)
     conventions: Conventions = field(default_factory=Conventions)
+    # The last task's, which spare the next task of a run generating them again. They are never stored.
+    pools: Pools | None = None
 
     @property
     def types(self) -> list[str]:

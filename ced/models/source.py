@@ -19,6 +19,8 @@ from ced.models.hardware import send
 from ced.models.pieces import pack, sentence_pieces
 
 ROWS_PER_PASS = 1024
+# A GPU takes longer to start a pass over so few vectors than to compute it.
+_VECTORS_PER_DEVICE_PASS = 8192
 # The rest is for the teacher's logits, the replay pools and other trials.
 _MAX_SHARE_OF_FREE_MEMORY = 0.5
 _ROWS_PER_UPLOAD = 16384
@@ -39,9 +41,13 @@ class Source(ABC):
         """For each row, the number and the length of the sequence that the detector reads it from."""
         return rows, np.ones_like(rows)
 
+    @property
+    def rows_per_pass(self) -> int:
+        return ROWS_PER_PASS
+
     def passes(self, rows: np.ndarray) -> Iterator[Tensor]:
-        for start in range(0, len(rows), ROWS_PER_PASS):
-            yield self.inputs(rows[start : start + ROWS_PER_PASS])
+        for start in range(0, len(rows), size := self.rows_per_pass):
+            yield self.inputs(rows[start : start + size])
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class VectorSource(Source):
 
     def inputs(self, rows: np.ndarray) -> Tensor:
         return send(torch.from_numpy(self.table[rows]), self.device).float()
+
+    @property
+    def rows_per_pass(self) -> int:
+        return ROWS_PER_PASS if self.device.type == "cpu" else _VECTORS_PER_DEVICE_PASS
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ weights are cast to bfloat16 once for each point, not by every layer, and the gr
 they are summed. In a stack of trials, every tensor here has a first dimension for the members.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,7 +16,14 @@ from ced.methods.optim.sam import Gradient
 from ced.training.gradients import GradientFunction, Weights
 from ced.training.step import Step, StepRecord
 
-_BLOCK = 2**18
+
+class _Combined(NamedTuple):
+    # Each objective's weight, and 1 if the solver fell back.
+    alpha: Tensor
+    fell_back: Tensor
+    # The weighted sums of the gradients.
+    trunk: Tensor
+    rest: Tensor
 
 
 class FlatGradientFunction(GradientFunction):
@@ -34,6 +42,10 @@ class FlatGradientFunction(GradientFunction):
         is_bfloat16 = self._accelerator.mixed_precision == "bf16"
         return leaves(theta.bfloat16() if is_bfloat16 else theta), perturb
 
+    def _writable(self, gradient: Gradient, point: Weights) -> Gradient:
+        """The step copies the parts anyway."""
+        return gradient
+
 
 class FlatStep(Step):
     """It reads no tensor's value, so the host never waits for a GPU."""
@@ -47,14 +59,21 @@ class FlatStep(Step):
                 record,
             )
             return
-        trunk, rest = (self._matrix(gradients, in_trunk) for in_trunk in (True, False))
-        alpha, clipped, record.fell_back = self._nash_weights(trunk)
-        record.weights = dict(zip(gradients, alpha.unbind(dim=-1), strict=True))
-        for in_trunk, weights, matrix in ((True, clipped, trunk), (False, alpha, rest)):
+        found = self._combined(*(self._matrix(gradients, in_trunk) for in_trunk in (True, False)))
+        record.weights = dict(zip(gradients, found.alpha.unbind(dim=-1), strict=True))
+        record.fell_back = found.fell_back
+        for in_trunk, total in ((True, found.trunk), (False, found.rest)):
             parameters = self._among(list(self._theta.values()), in_trunk)
-            parts = _split(self._weighted_sum(weights, matrix), parameters, self._gradients.members)
+            parts = _split(total, parameters, self._gradients.members)
             for parameter, part in zip(parameters, parts, strict=True):
                 parameter.grad = part.contiguous()
+
+    def _combined(self, trunk: Tensor, rest: Tensor) -> _Combined:
+        """Both matrices have a row for each objective."""
+        alpha, clipped, fell_back = self._nash_weights(trunk)
+        return _Combined(
+            alpha, fell_back, self._weighted_sum(clipped, trunk), self._weighted_sum(alpha, rest)
+        )
 
     def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gradients = gradients.float()
@@ -70,21 +89,17 @@ class FlatStep(Step):
 
 
 class HostStep(FlatStep):
-    """For a stack on a CPU, where NumPy solves for the weights faster, and memory is slow."""
+    """For a stack on a CPU, where NumPy solves for the weights faster, and a cache holds one member."""
 
-    def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _combined(self, trunk: Tensor, rest: Tensor) -> _Combined:
         assert self._combiner
-        grams = torch.stack([block @ block.mT for block in _blocks(gradients)]).sum(dim=0).double()
-        alpha, clipped, _, solved = zip(*(self._combiner.combine(gram, ()) for gram in grams), strict=True)
-        return torch.tensor(alpha), torch.tensor(clipped), 1 - torch.tensor(solved).float()
-
-    def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
-        return torch.cat([weights[:, None] @ block for block in _blocks(gradients)], dim=-1)[:, 0]
-
-
-def _blocks(gradients: Tensor) -> Iterator[Tensor]:
-    """The matrices' columns in float32, as many at a time as a core's cache holds."""
-    return (block.float() for block in gradients.split(_BLOCK // gradients.shape[:-1].numel(), dim=-1))
+        sums, combinations = trunk.new_empty(trunk[:, 0].shape, dtype=torch.float32), []
+        for own, total in zip(trunk, sums, strict=True):
+            matrix = own.float()
+            combinations.append(found := self._combiner.combine((matrix @ matrix.T).double(), ()))
+            torch.mv(matrix.T, torch.tensor(found.trunk), out=total)
+        alpha, _, _, solved = (torch.tensor(part).float() for part in zip(*combinations, strict=True))
+        return _Combined(alpha, 1 - solved, sums, self._weighted_sum(alpha, rest))
 
 
 def _joined(parts: Iterable[Tensor], members: tuple[int, ...]) -> Tensor:

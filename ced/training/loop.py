@@ -51,6 +51,7 @@ def learn_task(
     """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
     for _ in learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method):
         pass
+    learner.pools = None
 
 
 def learning_task(

@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest import mock
 
 import pytest
 import torch
@@ -105,11 +106,26 @@ def test_a_draw_by_ratio_has_r_generated_rows_to_each_real_one():
 
 def test_a_types_pool_is_the_same_in_every_later_task():
     learner, _ = replay_of()
-    learner.state["mixtures"]["variances/A"].fill_(1)
+    learner.state["mixtures"]["variances/A"] = torch.ones_like(learner.state["mixtures"]["variances/A"])
     settings = resolve(read_overrides({"generator.ratio": 1, "memory.draw": "all"}))
     second = replay_in_task(2, learner, settings)
     learner.tasks.append(("D",))
+    learner.pools = None
     assert tally([replay_in_task(3, learner, settings).draw()]) == tally([second.draw()])
+
+
+def test_a_pool_is_generated_again_only_if_its_mixture_is_new(monkeypatch):
+    learner, _ = replay_of()
+    settings = resolve(read_overrides({"generator.ratio": 1, "memory.draw": "all"}))
+    mixtures, generate = learner.state["mixtures"], mock.create_autospec(Mixture.sample)
+    generate.side_effect = Mixture.sample
+    mixtures["variances/A"].fill_(1)
+    monkeypatch.setattr(Mixture, "sample", generate)
+    learner.pools = None
+    first, again = (tally([replay_in_task(2, learner, settings).draw()]) for _ in range(2))
+    assert (first, generate.call_count) == (again, 1)
+    mixtures["means/A"] = mixtures["means/A"] + 100
+    assert tally([replay_in_task(2, learner, settings).draw()]) != first
 
 
 def test_kt_replays_the_whole_memory():

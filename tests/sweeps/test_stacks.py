@@ -6,6 +6,7 @@ import pytest
 
 import ced
 from ced import TrainingError
+from ced.errors import RunStopped
 from ced.sweeps.scheduler import replay
 from ced.training import run as running
 from ced.training.stack.sizing import StepTimer
@@ -151,6 +152,24 @@ def test_a_stack_that_fails_as_a_whole_is_halved(sweep, monkeypatch):
 
     monkeypatch.setattr(Stack, "take_steps", take_steps)
     assert list(stacks_of(sweep(FOUR, "resources: {stack: 4}")).values()) == [[4, 2, 2]] * 4
+
+
+def test_a_users_stop_holds_when_the_stack_then_fails(sweep, monkeypatch):
+    presses, failures = [RunStopped("stopped")], [MemoryError()]
+
+    def raise_if_stopped(tracker):
+        if tracker._settings.sam.rho == 0.02 and presses:
+            raise presses.pop()
+
+    def take_steps(stack, real=Stack.take_steps):
+        if failures:
+            raise failures.pop()
+        return real(stack)
+
+    monkeypatch.setattr(running.Tracker, "raise_if_stopped", raise_if_stopped)
+    monkeypatch.setattr(Stack, "take_steps", take_steps)
+    trials = sweep(FOUR, "resources: {stack: 4}")["trials"]
+    assert [trial["status"] for trial in trials] == ["finished", "stopped", "finished", "finished"]
 
 
 def test_trials_whose_timing_fails_run_one_by_one(sweep, monkeypatch, caplog):

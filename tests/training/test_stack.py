@@ -69,7 +69,7 @@ class Runs:
                 parts = plan, self._planner.corpus(plan.settings), RunFolder(found[index]), "", None, shared
                 runs[index] = stack.enter_context(closing(epoch_by_epoch(*parts)))
             for _ in range(tasks or len(plan.task_types)):
-                for index, outcome in advance(runs).items():
+                for index, outcome in advance(runs):
                     if isinstance(outcome, Exception):
                         del runs[index]
                         found[index] = found[index] if isinstance(outcome, StopIteration) else outcome

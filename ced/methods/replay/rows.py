@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ced.config.schema import Settings
 from ced.methods.contract import Batch
-from ced.methods.learner import Learner
+from ced.methods.learner import Learner, Pools
 from ced.methods.replay.frequency import FrequencyReplay
 from ced.methods.replay.generators import BaseGenerator
+from ced.methods.replay.gmm import GaussianMixtures
 from ced.methods.teacher import Autocast, Targets, record_targets
 from ced.models.hardware import send
 from ced.models.source import ROWS_PER_PASS
@@ -118,10 +119,22 @@ def _filled(
     rngs: dict[str, torch.Generator] = {}
     for first_replayed, types in enumerate(learner.tasks, start=2):
         rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool"))
-    generated = table.shape[1] - real
+    generated, pools = table.shape[1] - real, _valid_pools(learner, generator)
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name][:real]
-        pool = generator.generate(name, generated, rngs[name]) if generator.knows(name) else None
-        # The exemplars stand in for a type that is too rare to have a generator.
-        slots[real:] = exemplars[torch.arange(generated) % real] if pool is None else pool
+        if name in pools:
+            slots[real:] = pools[name]
+        elif generator.knows(name):
+            slots[real:] = generator.generate(name, generated, rngs[name])
+        else:  # The exemplars stand in for a type that is too rare to have a generator.
+            slots[real:] = exemplars[torch.arange(generated) % real]
+        if generator.knows(name):
+            pools[name] = slots[real:]
+    learner.pools = Pools(pools, dict(generator.state)) if isinstance(generator, GaussianMixtures) else None
     return table.flatten(end_dim=1)
+
+
+def _valid_pools(learner: Learner, generator: BaseGenerator) -> dict[str, Tensor]:
+    """The last task's pools, unless a mixture has been fitted again since."""
+    rows, state = learner.pools or ({}, {})
+    return dict(rows) if all(generator.state.get(key) is tensor for key, tensor in state.items()) else {}

@@ -39,16 +39,14 @@ def herd(hidden: Tensor, count: int) -> Tensor:
 
     With fewer rows than `count`, the picks repeat in a cycle.
     """
-    centred = hidden.cpu().double()
-    centred = centred - centred.mean(dim=0)
+    rows = hidden.detach().cpu().double().numpy()  # At these sizes, NumPy's calls are faster than torch's.
+    centred = rows - rows.mean(axis=0)
     # Once centred, the distance is ‖h(x) + Σ_picked h‖²; its last term is the same for every x.
-    costs = centred.square().sum(dim=1)
-    picks = []
+    costs, picks = np.square(centred).sum(axis=1), []
     for _ in range(min(count, len(centred))):
-        pick = int(costs.argmin())
-        picks.append(pick)
+        picks.append(pick := int(costs.argmin()))
         costs += 2 * (centred @ centred[pick])
-        costs[pick] = torch.inf
+        costs[pick] = np.inf
     return torch.tensor(picks)[torch.arange(count) % len(picks)]
 
 

@@ -3,7 +3,7 @@
 import gc
 import os
 import signal
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -97,23 +97,25 @@ class Worker(tune.Trainable):
         """
         if self._failure:
             raise self._failure
-        result: Json = {}
+        reports: list[Report] = []
+        result: Json = {"reports": reports}
         try:
             if not self._passed_preflight and (refusal := self._context.preflight.refusal()):
                 raise Failure(refusal, action="refuse")
             self._passed_preflight = True
             if self._offered:
                 result["stack"] = self._take(self._offered)
-            result["reports"] = self._advance()
+            # If the stack then fails, `extend` has kept what came before, such as a user's stop.
+            reports.extend(self._advance())
         except Exception as error:
             failure = Failure.of(error)
             # The trials of a stack that fails as a whole are tried again in smaller ones.
             if len(self._members) > 1 and failure.action == "skip":
                 failure = replace(failure, action="retry")
             trials = self._members or self._offered
-            result["reports"] = [Report(trial.identity, failure=failure) for trial in trials]
+            reports += [Report(trial.identity, failure=failure) for trial in trials]
             self._close()
-        if failures := [report.failure for report in result["reports"] if report.failure]:
+        if failures := [report.failure for report in reports if report.failure]:
             self._failure = next((failure for failure in failures if failure.action == "retry"), None)
             gc.collect()  # The traceback's frames held the trial's tensors.
         return result | {"done": not (self._members or self._failure)}
@@ -141,7 +143,7 @@ class Worker(tune.Trainable):
         self._members, self._offered = {trial: self._learn(trial) for trial in offered[:limit]}, ()
         return limit
 
-    def _advance(self) -> list[Report]:
+    def _advance(self) -> Iterator[Report]:
         from ced.training.stack.lockstep import advance
 
         least = min(self._done.get(trial, -1) for trial in self._members)
@@ -150,15 +152,13 @@ class Worker(tune.Trainable):
             firsts = {trial.plan.first_task_key: trial for trial in reversed(behind)}.values()
             learnt = self._shared.first_tasks
             behind = [trial for trial in behind if trial in firsts or trial.plan.first_task_key in learnt]
-        reports = []
-        for trial, outcome in advance({trial: self._members[trial] for trial in behind}).items():
+        for trial, outcome in advance({trial: self._members[trial] for trial in behind}):
             if isinstance(outcome, Exception):
                 del self._members[trial]
                 failure = None if isinstance(outcome, StopIteration) else Failure.of(outcome)
                 outcome = Report(trial.identity, has_ended=not failure, failure=failure)
             self._done[trial] = -1 if outcome.dev_f1 is None else len(outcome.dev_f1)
-            reports.append(outcome)
-        return reports
+            yield outcome
 
     def _plan(self, trial: Trial) -> RunPlan:
         preflight = self._context.preflight

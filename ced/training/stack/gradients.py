@@ -7,10 +7,11 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from ced.methods.contract import Batch, Batches, Coefficients, Objective, Stage
-from ced.models.detector import SpanDetector
+from ced.models.detector import Output, SpanDetector
 from ced.training.flat_step import FlatGradientFunction
 from ced.training.gradients import Weights
 from ced.training.stack.batches import member_dimension
+from ced.training.stack.linear import StackLinear
 
 Values = dict[str, Tensor]
 
@@ -43,6 +44,10 @@ class StackGradientFunction(FlatGradientFunction):
         # The members have one seed, so each would draw the same dropout masks in a run of its own.
         losses, values = torch.vmap(of_member, dimensions, randomness="same")(point, batches, coefficients)
         return {name: loss.sum() for name, loss in losses.items()}, values
+
+    def _forward(self, point: Weights, *inputs: Tensor | bool) -> Output:
+        with StackLinear():
+            return super()._forward(point, *inputs)
 
 
 def _dimensions(name: str, batch: Batch) -> Batch:

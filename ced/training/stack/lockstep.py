@@ -1,7 +1,7 @@
 """Running several runs in one process, so that they reach each epoch together and take it as a stack."""
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Mapping
+from collections.abc import Generator, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 from ced.training.loop import TrainingState
@@ -14,43 +14,41 @@ T = TypeVar("T")
 
 def advance(
     runs: Mapping[K, Generator[TrainingState | T, EpochTotals | None, object]],
-) -> dict[K, T | Exception]:
+) -> Iterator[tuple[K, T | Exception]]:
     """Go on with each run until it yields anything but a state. The runs must have one `stack_key`.
 
-    Returns what each has yielded, or else what it has raised, which is `StopIteration` at its end.
+    Yields each one's key with that value, or with what it has raised, which is `StopIteration` at its end.
     """
-    outcomes: dict[K, T | Exception] = {}
     waiting: dict[K, TrainingState] = {}
 
-    def resume(key: K, totals: EpochTotals | None) -> None:
+    def resume(key: K, totals: EpochTotals | None) -> Iterator[tuple[K, T | Exception]]:
         waiting.pop(key, None)
         try:
             yielded = runs[key].send(totals)
         except StopIteration as end:
-            outcomes[key] = end.with_traceback(None)  # Its frames would keep the stack in memory.
+            yield key, end.with_traceback(None)  # Its frames would keep the stack in memory.
         except Exception as error:
-            outcomes[key] = error
+            yield key, error
         else:
             if isinstance(yielded, TrainingState):
                 waiting[key] = yielded
             else:
-                outcomes[key] = yielded
+                yield key, yielded
 
-    for key in runs:
-        resume(key, None)
+    for key in list(runs):
+        yield from resume(key, None)
     stack = None
     while waiting:
         keys = _next_group(waiting)
         states = [waiting[key] for key in keys]
         if len(keys) == 1:
-            resume(keys[0], None)
+            yield from resume(keys[0], None)
             continue
         if not (stack and list(map(id, stack.members)) == list(map(id, states))):
             stack = None  # Its memory is free before the next one is built.
             stack = Stack(states)
         for key, totals in zip(keys, stack.take_steps(), strict=True):
-            resume(key, totals)
-    return outcomes
+            yield from resume(key, totals)
 
 
 def _next_group(waiting: Mapping[K, TrainingState]) -> list[K]:

@@ -21,7 +21,6 @@ from ced.training.loop import TrainingState, take_steps
 from ced.training.optimizer import build_optimizer
 from ced.training.stack.batches import StackSampler
 from ced.training.stack.gradients import StackGradientFunction
-from ced.training.stack.linear import StackLinear
 from ced.training.totals import EpochTotals
 
 K = TypeVar("K")
@@ -45,8 +44,6 @@ class Stack:
         self.members, first = members, members[0]
         settings, accelerator = first.context.settings, first.ranks.accelerator
         detector = deepcopy(first.context.learner.detector)
-        for index, layer in enumerate(detector.trunk):
-            detector.trunk[index] = StackLinear(layer) if isinstance(layer, nn.Linear) else layer
         for name, weights in _stacked([member.parameters for member in members]).items():
             owner, _, own_name = name.rpartition(".")
             setattr(detector.get_submodule(owner), own_name, nn.Parameter(weights))
