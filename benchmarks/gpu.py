@@ -1,10 +1,10 @@
 """The cost of a trial on a GPU: its steps alone and in stacks, the rest of a task, and a step with prompts.
 
-    python -m benchmarks.gpu [--small]
+    python -m benchmarks.gpu [--small] [--minutes N]
 
-It needs no corpus, download, Ray or W&B, and prints each figure as it comes. It exits with 1 if a capture
-fails. The sizes are those of MAVEN's task 5 under bert-large. Without a card they are small, and it also
-counts what a step would ask of one.
+It needs no corpus, download, Ray or W&B, and prints each figure as it comes. After four minutes, or as many
+as are given, it begins no further one. It exits with 1 if a capture fails. The sizes are those of MAVEN's
+task 5 under bert-large. Without a card they are small, and it also counts what a step would ask of one.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -28,6 +28,7 @@ from benchmarks.prompt_speed import LENGTHS, seconds
 from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
 from ced.config.schema import Settings
 from ced.methods.contract import Batches, Stage
+from ced.methods.replay import gmm
 from ced.training.accelerator import accelerated
 from ced.training.flat_step import FlatStep
 from ced.training.gpu import capture
@@ -123,6 +124,7 @@ class _Reads(TorchFunctionMode):
 def task_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
     """Where a lone trial's last task spends its time, with two epochs of which the first records the step."""
     settings = settings.replace({"train.epochs": 2, "train.early_stopping": False, "train.min_steps": 0})
+    gmm._kept_fit.cache_clear()  # The last method has fitted the same rows.
     learner, task = trained_learner(settings, scale.sizes), fifth_task(scale.rows, scale.sizes)
     with accelerated(settings.train) as accelerator:
         source = NoiseSource.on(accelerator.device, min(scale.rows, 2**16), scale.sizes.inputs)
@@ -186,19 +188,22 @@ def _step_time(step: Callable[[Batches], object], stage: Stage, device: torch.de
 def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--small", action="store_true")
-    has_gpu, status = torch.cuda.is_available(), 0
-    scale = SMALL if parser.parse_args().small or not has_gpu else FULL
+    parser.add_argument("--minutes", type=float, default=4)
+    arguments, has_gpu, status = parser.parse_args(), torch.cuda.is_available(), 0
+    scale, deadline = SMALL if arguments.small or not has_gpu else FULL, time.time() + 60 * arguments.minutes
     torch.set_num_threads(1)
     print(torch.cuda.get_device_name() if has_gpu else "No GPU: these are a CPU's times.", flush=True)
     parts = [
         figures(name, authors_settings(**own, **{"head.width": scale.head_width}), scale)
-        for figures in (step_figures, task_figures, *[count_figures] * (not has_gpu))
         for name, own in METHODS.items()
+        for figures in (step_figures, task_figures, *[count_figures] * (not has_gpu))
     ]
-    for figures in [*parts, prompt_figures(scale.bert_width, scale.bert_layers)]:
-        for figure, is_as_asked in figures:
-            print(figure + _peak_memory() + ("" if is_as_asked else ". The capture failed."), flush=True)
-            status |= not is_as_asked
+    for figure, is_as_asked in chain(*parts, prompt_figures(scale.bert_width, scale.bert_layers)):
+        print(figure + _peak_memory() + ("" if is_as_asked else ". The capture failed."), flush=True)
+        status |= not is_as_asked
+        if time.time() >= deadline:
+            print("The time is up. With more --minutes, any further figures are measured too.")
+            break
     return status
 
 

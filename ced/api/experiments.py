@@ -10,8 +10,7 @@ from typing import Any
 from ced.api import arguments
 from ced.api.arguments import Corpus, PathLike, require_flag, staging
 from ced.config.entries import Config, Entries, Overrides, read_overrides
-from ced.config.keys import CLASS_PREFIX
-from ced.config.reuse import read_config_or_run
+from ced.config.own_code import CLASS_PREFIX
 from ced.errors import UserError, is_collection
 from ced.files import absolute, as_path
 from ced.methods.custom.method import Method
@@ -40,6 +39,8 @@ def train(
     content of run.json.
     """
     require_flag("dry_run", dry_run)
+    from ced.config.reuse import read_config_or_run
+
     with staging() as stage:
         entries = (
             {}

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from ced.config.keys import CLASS_PREFIX
+from ced.config.own_code import CLASS_PREFIX
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import absolute, as_path, read_text
 

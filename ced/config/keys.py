@@ -8,13 +8,6 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
-# The start of the keys that a method with code declares.
-OPTIONS = "options."
-# The value of a key such as memory.selection where the method's own class brings that part.
-OWN = "own"
-# In the settings, a method that was given as a class has this before its name.
-CLASS_PREFIX = "class "
-
 
 def read_fraction(value: Any) -> Any:
     if isinstance(value, str) and "/" in value:
@@ -61,12 +54,3 @@ def fields(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fiel
 
 def describe(model: type[BaseModel]) -> dict[str, str]:
     return {key: str(field.description) for key, field in fields(model)}
-
-
-def names_file(method: str) -> bool:
-    return method.endswith(".py")
-
-
-def is_custom(method: str) -> bool:
-    """Whether this value of `method` is a user's file or class, and not a preset."""
-    return names_file(method) or method.startswith(CLASS_PREFIX)

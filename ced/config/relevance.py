@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from ced.config.choices import ChoiceTable
-from ced.config.keys import OPTIONS
 from ced.config.needs import ActsIf
+from ced.config.own_code import OPTIONS
 from ced.config.schema import Settings, marked
 
 _ACTS_IF = {key: mark.needs for key, mark in marked(ActsIf).items()}

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ced.config.entries import Entries, Entry, blaming
-from ced.config.keys import OPTIONS, Number, is_custom, names_file, nest
+from ced.config.keys import Number, nest
+from ced.config.own_code import OPTIONS, is_custom, names_file
 from ced.config.presets import CODE, DEMO, PRESETS
 from ced.config.schema import DESCRIPTIONS, Option, Settings
 from ced.config.validation import require_compatible

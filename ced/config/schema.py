@@ -9,18 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from ced.config.choices import COMBINERS, DISTILLATIONS, GENERATORS, REBALANCERS, SELECTIONS
-from ced.config.keys import (
-    Count,
-    Name,
-    Number,
-    Section,
-    describe,
-    fields,
-    flatten,
-    is_custom,
-    nest,
-    read_fraction,
-)
+from ced.config.keys import Count, Name, Number, Section, describe, fields, flatten, nest, read_fraction
 from ced.config.needs import (
     CACHED,
     EXEMPLARS,
@@ -38,6 +27,7 @@ from ced.config.needs import (
     Need,
     Requires,
 )
+from ced.config.own_code import is_custom
 from ced.config.presets import CODE
 
 M = TypeVar("M")

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from ced.config.entries import Entries, Entry, read_overrides
-from ced.config.keys import OPTIONS, is_custom, names_file
+from ced.config.own_code import OPTIONS, is_custom, names_file
 from ced.config.resolve import require_known, resolve
 from ced.config.schema import DataSettings, Settings
 from ced.config.validation import require_within_limits

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ced.config.keys import OWN
+from ced.config.own_code import OWN
 from ced.data.sentence import NA
 from ced.data.tasks import Examples
 from ced.methods import esco, kt

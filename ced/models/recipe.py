@@ -5,9 +5,10 @@ A model is only right with the features it was trained on, so a change to those 
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ced.config.schema import Settings
+if TYPE_CHECKING:
+    from ced.config.schema import Settings
 
 # The recipe that new runs take.
 FEATURE_VERSION = 2
@@ -102,7 +103,7 @@ def version_1(tokenizer: Any, config: Any, depth: int) -> Recipe:
 RECIPES = {1: version_1, 2: version_2}
 
 
-def is_outdated(settings: Settings, version: int, may_download: bool = False) -> bool:
+def is_outdated(settings: "Settings", version: int, may_download: bool = False) -> bool:
     """Say whether this version's features differ from today's. An encoder that cannot be inspected does."""
     encoder = settings.encoder
     depth = max([1, *(layer for layer in encoder.layers if isinstance(layer, int))])

@@ -10,7 +10,7 @@ from itertools import count, product
 from typing import Any, Literal
 
 from ced.config.entries import Entries
-from ced.config.keys import OPTIONS
+from ced.config.own_code import OPTIONS
 from ced.config.relevance import ignored_keys, is_bookkeeping
 from ced.console import show_value
 from ced.errors import UserError

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from ced.config.entries import Config, Entries, Entry, blaming, under
-from ced.config.keys import OPTIONS, Count, Number, Section, describe, nest
+from ced.config.keys import Count, Number, Section, describe, nest
+from ced.config.own_code import OPTIONS
 from ced.config.relevance import is_bookkeeping
 from ced.config.resolve import require_known
 from ced.config.reuse import read_config_or_run

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from ced.config.entries import Entries, blaming, read_overrides
-from ced.config.keys import OWN, flatten
+from ced.config.keys import flatten
+from ced.config.own_code import OWN
 from ced.config.presets import PRESETS
 from ced.config.resolve import defaults_of, preset_name, resolve, uses_demo
 from ced.config.schema import Settings

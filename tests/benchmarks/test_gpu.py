@@ -31,6 +31,13 @@ def test_the_benchmark_names_the_step_that_really_ran(monkeypatch, capsys, fault
     assert [step for _, step in steps] == expected
 
 
+def test_it_begins_no_figure_once_its_time_is_up(monkeypatch, capsys):
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    monkeypatch.setattr(sys, "argv", ["gpu", "--small", "--minutes", "0"])
+    assert gpu.main() == 0
+    assert re.findall(r"^(\w+), \w+:", capsys.readouterr().out, re.MULTILINE) == ["sharpseq"]
+
+
 def test_a_stack_shares_a_steps_operations_among_its_members():
     settings = gpu.authors_settings(**{"head.width": 8, "train.device": "cpu"})
     figures = gpu.count_figures("sharpseq", settings, gpu.SMALL._replace(stacks=(2, 8)))

@@ -22,6 +22,11 @@ finally:
 """
 
 
+def test_the_help_loads_no_settings():
+    script = WITH_IMPORTS.replace('"torch"', '"pydantic", "torch"')
+    assert python("-c", script, "--help").stdout.endswith("loaded:\n")
+
+
 @pytest.fixture
 def config(tmp_path, mini_settings):
     path = tmp_path / "mini.yaml"

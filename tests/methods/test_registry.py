@@ -4,7 +4,7 @@ import yaml
 
 import ced
 from ced.config import choices
-from ced.config.keys import OWN
+from ced.config.own_code import OWN
 from ced.config.presets import CODE, PRESETS
 from ced.config.schema import GeneratorSettings
 from ced.methods import registry

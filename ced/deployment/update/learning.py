@@ -10,7 +10,7 @@ import numpy as np
 from accelerate import Accelerator
 
 from ced.config.entries import Entries
-from ced.config.keys import is_custom
+from ced.config.own_code import is_custom
 from ced.config.schema import Settings
 from ced.data.corpus import NA, Corpus, name_some
 from ced.data.sentence import Sentence

@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ced.config.entries import Entries, blaming, read_overrides
-from ced.config.keys import CLASS_PREFIX, OPTIONS, OWN, names_file
+from ced.config.own_code import CLASS_PREFIX, OPTIONS, OWN, names_file
 from ced.config.presets import CODE, PRESETS
 from ced.config.resolve import OPTION_KINDS, preset_name, value_of
 from ced.config.schema import DESCRIPTIONS, Settings

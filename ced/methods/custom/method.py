@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from ced.config.keys import OWN
+from ced.config.own_code import OWN
 from ced.methods.custom.views import Rows, Task
 
 if TYPE_CHECKING:

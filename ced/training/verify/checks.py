@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from ced.config.entries import Entries, read_overrides
-from ced.config.keys import OWN
+from ced.config.own_code import OWN
 from ced.config.presets import PRESETS
 from ced.config.schema import Settings
 from ced.console import logging_at
