@@ -171,6 +171,7 @@ def report(
     caption: str | None = None,
     label: str | None = None,
     rare_below: int | None = None,
+    against: str | None = None,
 ) -> str:
     """Return the report on all runs and sweeps in these folders, and write it to the file `out` if given.
 
@@ -178,15 +179,16 @@ def report(
     names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
     "png". `names` names and orders the rows, as in {"Ours": {"method": "mine.py"}}. `columns` chooses a
     table's columns, and `caption` and `label` are a LaTeX table's. A type is rare if it has fewer training
-    mentions than `rare_below`; by default the rarest quarter are. A run without a result raises nothing, and
-    is listed. Raises `UserError` for bad input.
+    mentions than `rare_below`; by default the rarest quarter are. `against` is the name or the method that
+    the paired tests compare with, in place of the best on dev. A run without a result raises nothing, and is
+    listed. Raises `UserError` for bad input.
     """
     from ced.reports.build import make_report
     from ced.reports.row_labels import read_labels
 
     file, folder = (None if path is None else absolute(path) for path in (out, figures))
     _require_report_input(folders, rare_below)
-    for argument, text in (("caption", caption), ("label", label)):
+    for argument, text in (("caption", caption), ("label", label), ("against", against)):
         if not isinstance(text, str | None):
             raise UserError(f"`{argument}` must be a string, not {type(text).__name__}.")
     chosen = [word.strip() for text in arguments.names("columns", columns) for word in text.split(",")]
@@ -202,6 +204,7 @@ def report(
         caption=caption,
         label=label,
         rare_below=rare_below,
+        against=against,
     )
 
 

@@ -159,6 +159,10 @@ def report(
             metavar="N", help="Types with under N training mentions are rare. By default, the rarest quarter."
         ),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Test against this row or method, and not the best on dev."),
+    ] = None,
 ) -> None:
     """Make tables, statistics and figures from run and sweep folders, also while they are running."""
     with explaining():
@@ -174,6 +178,7 @@ def report(
             caption=caption,
             label=label,
             rare_below=rare_below,
+            against=against,
         )
         if out is None:
             if format not in (None, "terminal") and isinstance(sys.stdout, io.TextIOWrapper):

@@ -35,6 +35,7 @@ def make_report(
     caption: str | None,
     label: str | None,
     rare_below: int | None,
+    against: str | None,
 ) -> str:
     format = _format_of(out) if format is None or (isinstance(format, str) and not format) else format
     _require_among("format", format, list(FORMATS))
@@ -53,7 +54,7 @@ def make_report(
     if columns and len(tables) != 1 and "scores" not in tables:
         raise UserError("--columns chooses the columns of one table. Name that table with --only.")
 
-    content = sections(read_runs(folders), names, labels, rare_below)
+    content = sections(read_runs(folders), names, labels, rare_below, against)
     content = with_columns(content, format, tables[0] if len(tables) == 1 else "scores", columns)
     content = with_caption(content, caption, label)
     text = FORMATS[format](content)

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 
-from ced.errors import UserError
+from ced.errors import UserError, short_repr
 from ced.reports import case_study, score_tables, search_tables, summary
 from ced.reports.comparison import Comparison, compare, without_copies
 from ced.reports.document import Figure, ReportSection, Table, counted
@@ -25,7 +26,7 @@ _PARTS: Mapping[str, Builder] = {
     "scores": score_tables.scores,
     "orders": score_tables.orders,
     "new-and-old": score_tables.new_and_old,
-    "tests": score_tables.tests,
+    "tests": score_tables.paired,
     "hyperparameters": search_tables.hyperparameters,
     "published": published,
     "forgetting": progress.forgetting,
@@ -55,17 +56,30 @@ TABLES = (*(name for name in _PARTS if name not in FIGURES), "unfinished")
 
 
 def sections(
-    runs: Sequence[Run], names: Collection[str], labels: Sequence[Label] = (), rare_below: int | None = None
+    runs: Sequence[Run],
+    names: Collection[str],
+    labels: Sequence[Label] = (),
+    rare_below: int | None = None,
+    against: str | None = None,
 ) -> list[ReportSection]:
     """A section for each comparison, and one that accounts for every run."""
     runs = without_copies(runs)
     comparisons = compare(runs, labels, rare_below)
+    families = list(dict.fromkeys(setting.family for own in comparisons for setting in own.rivals))
+    if against is not None and against not in families:
+        raise UserError(f"--against takes one of {', '.join(families)}, and not {short_repr(against)}.")
+    parts = {**_PARTS, "tests": partial(score_tables.paired, against=against)}
     found = [
         ReportSection(
             (f"{number}. " if len(comparisons) > 1 else "") + summary.title(comparison),
             [summary.verdict(comparison), *summary.warnings(comparison), summary.description(comparison)],
             summary.protocol(comparison),
-            [(name, part) for name in _PARTS if name in names for part in _build(name, comparison)],
+            [
+                (name, part)
+                for name in parts
+                if name in names
+                for part in _build(name, parts[name], comparison)
+            ],
         )
         for number, comparison in enumerate(comparisons, start=1)
     ]
@@ -76,10 +90,10 @@ def sections(
     return [*found, ReportSection("Runs", [account], parts=lacking)]
 
 
-def _build(name: str, comparison: Comparison) -> list[Table | Figure]:
+def _build(name: str, builder: Builder, comparison: Comparison) -> list[Table | Figure]:
     """Build one part, or a note in its place if a file that it needs is lost."""
     try:
-        return list(_PARTS[name](comparison))
+        return list(builder(comparison))
     except UserError as error:
         logger.warning("The part '%s' is left out: %s", name, error)
         return [Table(f"Left out: {name}", [], [str(error)])]

@@ -181,17 +181,21 @@ def new_and_old(comparison: Comparison) -> Iterator[Table]:
     yield _with_names(table, comparison, settings)
 
 
-def tests(comparison: Comparison) -> Iterator[Table]:
-    """Compare methods on test F1. Each enters with its best setting on dev, so that test chooses none."""
+def paired(comparison: Comparison, against: str | None = None) -> Iterator[Table]:
+    """Compare methods on test F1. Each enters with its best setting on dev, so that test chooses none.
+
+    They are compared with the family `against` if it has a result here, and otherwise with the best on dev.
+    """
     if not comparison.ranked or len(comparison.scored) < 2:
         return
     if len(entrants := best_of_each_family(comparison.scored)) < 2:
         note = "One method's settings are compared on dev, in the ranking. To test some, give each a --name."
         yield Table("Paired tests", [], [note])
         return
-    best, others = entrants[0], in_row_order(entrants[1:])
-    outcomes = paired_tests([_differences(setting, best) for setting in others])
-    title = f"Paired tests against {best.name}, the best on dev"
+    reference = next((setting for setting in entrants if setting.family == against), entrants[0])
+    others = in_row_order([setting for setting in entrants if setting is not reference])
+    outcomes = paired_tests([_differences(setting, reference) for setting in others])
+    title = f"Paired tests against {reference.name}" + ", the best on dev" * (reference is entrants[0])
     if (most := max(test.runs for test in outcomes)) < MIN_RUNS:
         note = (
             f"Too few runs to tell the settings apart: a test needs {MIN_RUNS} runs in matching orders "
@@ -209,13 +213,13 @@ def tests(comparison: Comparison) -> Iterator[Table]:
     ]
     made = counted(sum(test.p is not None for test in outcomes), "test")
     notes = [
-        f"The difference is a row's final test F1 minus that of {best.name}. Two-sided t-tests pair the runs "
-        f"that have the same task order and seed. A difference counts as clear if p is below {LEVEL} after "
-        f"the Benjamini-Hochberg correction for {made}.",
+        f"The difference is a row's final test F1 minus that of {reference.name}. Two-sided t-tests pair the "
+        f"runs that have the same task order and seed. A difference counts as clear if p is below {LEVEL} "
+        f"after the Benjamini-Hochberg correction for {made}.",
         f"Each method enters with its best setting on dev. {_coverage(outcomes)}",
     ]
     column_notes = {"95% low": "Low and high are the ends of the uncorrected 95% confidence interval."}
-    csv_title = f"Paired tests against row {best.row}, {best.name}"
+    csv_title = f"Paired tests against row {reference.row}, {reference.name}"
     table = Table(title, rows, notes, column_notes=column_notes, working=["row"], csv_title=csv_title)
     yield _with_names(table, comparison, others)
 

@@ -1,8 +1,10 @@
+import csv
 import json
 
 import pytest
 from scipy import stats
 
+import ced
 from ced.cli.tables import print_run
 from ced.training.run_folder import RunFolder
 from tests.reports.reader import columns, prose, sentence, table
@@ -23,6 +25,18 @@ def test_runs_are_paired_by_order_and_the_p_values_corrected(add, runs):
         assert float(row["corrected p"]) == pytest.approx(factor * test.pvalue, rel=0.05)
         interval = float(row["95% low"]), float(row["95% high"])
         assert interval == pytest.approx(tuple(test.confidence_interval()), abs=0.005)
+
+
+def test_the_reference_can_be_a_row_that_is_not_the_best(add, runs):
+    add("sharpseq", 60, BEST)
+    add("kt", 59, [49.0, 58.0, 69.9, 54.0, 64.2])
+    add("bic", 58, [40.0, 50.0, 60.0, 45.0, 56.0])
+    for options in ({"against": "kt"}, {"against": "Old", "names": "Old: kt"}):
+        text = ced.report(runs, format="csv", only="tests", **options)
+        rows = list(csv.DictReader(text.splitlines()))
+        assert columns(rows, "method", "difference") == [("sharpseq", "0.98"), ("bic", "-8.82")]
+    with pytest.raises(ced.UserError, match=r"sharpseq, kt, bic.*'kcn'"):
+        ced.report(runs, against="kcn")
 
 
 def test_the_verdict_follows_the_corrected_p(add, runs):
