@@ -1,4 +1,4 @@
-# Races retain's training length and dropout on your corpus. Give it data.path=FOLDER.
+# Races retain's training length and its share of negatives on your corpus. Give it data.path=FOLDER.
 base:
   method: retain
   encoder.name: bert-base-cased
@@ -6,4 +6,4 @@ scheduler: asha
 asha: {finalists: 2}
 grid:
   train.min_steps: [300, 600]
-  head.input_dropout: [0.3, 0.5]
+  train.negative_share: [0.25, 0.5]

@@ -1,7 +1,7 @@
 # Does ESCO beat EMP, and does each of its three parts help? The last two rows are the bounds.
 base: sizes/prompts.yaml
 grid:
-  tasks.order: [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
+  tasks.order: [[0, 1, 2], [1, 2, 0], [2, 0, 1], [0, 2, 1], [1, 0, 2], [2, 1, 0]]
 include:
   - {method: emp}
   - {separation.enabled: false}
