@@ -179,9 +179,9 @@ def report(
     names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
     "png". `names` names and orders the rows, as in {"Ours": {"method": "mine.py"}}. `columns` chooses a
     table's columns, and `caption` and `label` are a LaTeX table's. A type is rare if it has fewer training
-    mentions than `rare_below`; by default the rarest quarter are. `against` is the name or the method that
-    the paired tests compare with, in place of the best on dev. A run without a result raises nothing, and is
-    listed. Raises `UserError` for bad input.
+    mentions than `rare_below`; by default the rarest quarter are. The paired tests compare with the best on
+    dev, or with `against`: a row's name, or its method if it has none. A run without a result raises nothing,
+    and is listed. Raises `UserError` for bad input.
     """
     from ced.reports.build import make_report
     from ced.reports.row_labels import read_labels

@@ -161,7 +161,7 @@ def report(
     ] = None,
     against: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Test against this row or method, and not the best on dev."),
+        typer.Option(metavar="NAME", help="Test against this name, or method without one, and not the best."),
     ] = None,
 ) -> None:
     """Make tables, statistics and figures from run and sweep folders, also while they are running."""

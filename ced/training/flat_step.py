@@ -43,7 +43,7 @@ class FlatGradientFunction(GradientFunction):
         return leaves(theta.bfloat16() if is_bfloat16 else theta), perturb
 
     def _writable(self, gradient: Gradient, point: Weights) -> Gradient:
-        """The step copies the parts anyway."""
+        """These stages have no parameters of their own, and the step makes each part contiguous."""
         return gradient
 
 

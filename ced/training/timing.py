@@ -23,7 +23,7 @@ from ced.training.plan import RunPlan
 from ced.training.run import Shared, epoch_by_epoch
 from ced.training.run_folder import RunFolder
 from ced.training.scoring import evaluate
-from ced.training.stack.sizing import SIZES, Memory, StepTimer, room_among, sizes_of
+from ced.training.stack.sizing import SIZES, Memory, StepTimer, or_one_by_one, room_among, sizes_of
 from ced.training.totals import EpochTotals
 
 # The first steps set the optimizer up, or record a CUDA graph.
@@ -80,11 +80,12 @@ def rehearse(runs: Sequence[Rehearsal], threads: int, memory: Memory | None) -> 
 
 def _stacking(run: Rehearsal, memory: Memory | None) -> tuple[int, float]:
     (plan, corpus, size), timer = run, StepTimer(run.plan.settings, sizes_of(run.plan, run.corpus))
-    if memory and size > 1:
-        size = min(size, timer.best_size(size, room_among([plan], corpus, memory)))
-    if (timed := min(size, SIZES[-1])) == 1 or math.isinf(timer.seconds(timed)):
-        return 1, 1
-    return size, max(0, timed * timer.seconds(timed) / timer.seconds(1) - 1) / (timed - 1)
+    with or_one_by_one():
+        if memory and size > 1:
+            size = min(size, timer.best_size(size, room_among([plan], corpus, memory)))
+        if (timed := min(size, SIZES[-1])) > 1 and math.isfinite(timer.seconds(timed)):
+            return size, max(0, timed * timer.seconds(timed) / timer.seconds(1) - 1) / (timed - 1)
+    return 1, 1
 
 
 def _rehearse(plan: RunPlan, corpus: Corpus, shared: Shared) -> Generator[TaskCost, None, None]:

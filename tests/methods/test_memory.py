@@ -128,6 +128,18 @@ def test_a_pool_is_generated_again_only_if_its_mixture_is_new(monkeypatch):
     assert tally([replay_in_task(2, learner, settings).draw()]) != first
 
 
+def test_an_old_types_first_mixture_gives_the_pools_of_a_resumed_run():
+    learner, _ = replay_of()
+    settings = resolve(read_overrides({"generator.ratio": 1, "memory.draw": "all"}))
+    learner.pools = None
+    replay_in_task(2, learner, settings)
+    learner.tasks.append(("D",))
+    GaussianMixtures(state=learner.state["mixtures"]).keep("C", Mixture(torch.ones(1), *torch.ones(2, 1, 1)))
+    going_on = replay_in_task(3, learner, settings).draw()
+    learner.pools = None
+    assert torch.equal(replay_in_task(3, learner, settings).draw().inputs, going_on.inputs)
+
+
 def test_kt_replays_the_whole_memory():
     _, replay = replay_of(method="kt")
     assert tally([replay.draw()]) == {(1, 1): 20, (3, 3): 20}

@@ -2,6 +2,7 @@
 
 import os
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -70,6 +71,17 @@ def test_a_stacks_steps_count_once(sweep_file, steps, monkeypatch, tmp_path, res
     rehearsed = len(steps)
     ced.sweep(file, out=tmp_path / "out")
     assert foreseen["whole"]["trial_hours"] == pytest.approx(len(steps) - rehearsed)
+
+
+def test_a_stack_that_cannot_be_timed_counts_as_lone_trials(sweep_file, steps, monkeypatch, tmp_path):
+    monkeypatch.setattr(StepTimer, "seconds", mock.Mock(side_effect=MemoryError))
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    file = sweep_file("grid: {sam.rho: [0.1, 0.2]}", **{"train.epochs": 1})
+    stacked, alone = (
+        ced.sweep(file, [f"resources.stack={size}"], out=tmp_path / "out", estimate=True) for size in (2, 1)
+    )
+    assert StepTimer.seconds.called
+    assert stacked["estimate"]["whole"]["hours"] == alone["estimate"]["whole"]["hours"] > 0
 
 
 @pytest.mark.parametrize(("slots", "stack", "hours"), [(1, 64, 4.5), (2, 64, 5), (1, 2, 6), (8, 64, 8)])

@@ -135,6 +135,8 @@ def _filled(
 
 
 def _valid_pools(learner: Learner, generator: BaseGenerator) -> dict[str, Tensor]:
-    """The last task's pools, unless a mixture has been fitted again since."""
+    """The last task's pools, unless an older type's mixture has been fitted since."""
     rows, state = learner.pools or ({}, {})
-    return dict(rows) if all(generator.state.get(key) is tensor for key, tensor in state.items()) else {}
+    is_whole = all(name in rows for task in learner.tasks[:-1] for name in task if generator.knows(name))
+    is_current = all(generator.state.get(key) is tensor for key, tensor in state.items())
+    return dict(rows) if is_whole and is_current else {}

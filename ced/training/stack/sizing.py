@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -91,13 +92,20 @@ class StackSizer:
         """The largest stack of runs like these that fits and pays."""
         room = room_among(plans, corpus, self._memory)
         timer = self._timers.setdefault(kind, StepTimer(plans[0].settings, sizes_of(plans[0], corpus)))
-        try:
+        with or_one_by_one():
             return timer.best_size(len(plans), room)
-        except Exception as error:  # If the fault is the trials' own, each of them raises it again.
-            logger.warning("These trials cannot be stacked, and run one by one (%s).", first_line(error))
-            return 1
-        finally:
-            torch.cuda.empty_cache()
+        return 1
+
+
+@contextmanager
+def or_one_by_one() -> Iterator[None]:
+    """A block that times stacks. Its failure only warns, as a trial raises its own fault again."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("These trials cannot be stacked, and run one by one (%s).", first_line(error))
+    finally:
+        torch.cuda.empty_cache()
 
 
 class StepTimer:
