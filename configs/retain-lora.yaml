@@ -7,4 +7,5 @@ encoder:
   learning_rate: 1.0e-3
 train:
   epochs: 3
+  min_steps: 300
   batch_size: 96

@@ -17,4 +17,4 @@ grid:
   train.negative_share: [0.25, 1]
   train.early_stopping: [false, true]
   train.epochs: [6, 12]
-  train.min_steps: [300, 0]
+  train.min_steps: [600, 0]

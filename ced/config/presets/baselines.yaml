@@ -15,7 +15,6 @@ icarl:
 # Castro et al., ECCV 2018
 eeil:
   base: icarl
-  loss.soften_student: false
   rebalance.kind: finetune
 
 # Wu et al., CVPR 2019

@@ -7,7 +7,7 @@ retain:
   head.input_dropout: 0.3
   head.standardise: true
   train.epochs: 6
-  train.min_steps: 300
+  train.min_steps: 600
   train.early_stopping: false
   train.batch_size: 512
   train.negative_share: 0.25
