@@ -2,7 +2,7 @@
 base: sizes/frozen.yaml
 grid:
   method: [ledot]
-  encoder.name: [bert-base-cased]
-  encoder.layers: [[0, 8]]
+  encoder.name: [google/bert_uncased_L-2_H-128_A-2]
+  encoder.layers: [-1]
   loss.soften_student: [false, true]
   tasks.order: [0, 1]
