@@ -8,7 +8,7 @@ The trials are some that can be stacked. They run once untimed, so their mixture
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +30,7 @@ from ced.training.stack import stack
 from ced.training.stack.lockstep import advance
 
 PRODUCTS = ("mm", "bmm", "addmm", "mkldnn_linear")
-seconds = Counter[str]()
+seconds = defaultdict[str, float](float)
 
 
 @contextmanager
@@ -83,7 +83,12 @@ def main() -> None:
         : int(members)
     ]
     train_together(plans, planner, shared)
-    show("alone", lambda: [train_together([plan], planner, shared) for plan in plans[:2]], len(plans[:2]))
+
+    def one_by_one() -> None:
+        for plan in plans[:2]:
+            train_together([plan], planner, shared)
+
+    show("alone", one_by_one, len(plans[:2]))
     show(f"in a stack of {len(plans)}", lambda: train_together(plans, planner, shared), len(plans))
 
 

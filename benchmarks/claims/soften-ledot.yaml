@@ -5,4 +5,4 @@ grid:
   encoder.name: [google/bert_uncased_L-2_H-128_A-2]
   encoder.layers: [-1]
   loss.soften_student: [false, true]
-  tasks.order: [0, 1]
+  tasks.order: [0]

@@ -68,7 +68,7 @@ def sections(
     families = list(dict.fromkeys(setting.family for own in comparisons for setting in own.rivals))
     if against is not None and against not in families:
         raise UserError(f"--against takes one of {', '.join(families)}, and not {short_repr(against)}.")
-    parts = {**_PARTS, "tests": partial(score_tables.paired, against=against)}
+    parts: dict[str, Builder] = {**_PARTS, "tests": partial(score_tables.paired, against=against)}
     found = [
         ReportSection(
             (f"{number}. " if len(comparisons) > 1 else "") + summary.title(comparison),
