@@ -85,7 +85,8 @@ def test_retains_sweep_has_the_preset_among_its_settings(stand_ins):
 def test_a_claims_sweep_runs_its_settings_in_the_same_orders(path, stand_ins):
     orders = defaultdict(set)
     for trial in plan_trials(path, stand_ins | {"encoder.layers": 1}):
-        orders[trial.setting].add(trial.plan.task_types)
+        if not trial.plan.settings.tasks.joint:  # A bound has no order.
+            orders[trial.setting].add(trial.plan.task_types)
     first, *others = orders.values()
     assert others
     assert all(own == first for own in others)

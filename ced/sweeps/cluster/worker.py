@@ -67,7 +67,7 @@ class Worker(tune.Trainable):
     def setup(self, config: Json, context: WorkerContext) -> None:  # type: ignore[override]
         # The driver imports this module too, but never trains.
         from ced.training.run import Shared
-        from ced.training.stack.sizing import Memory, StackSizer
+        from ced.training.stack.sizing import StackSizer
 
         keep_freed_memory()
         spare_full_collections()
@@ -76,8 +76,7 @@ class Worker(tune.Trainable):
         if not context.request.gpu:
             # Ray shows every card to a trial that asked for none, and torch's optimizers then open the first.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        self._context, self._shared = context, Shared()
-        self._sizer = StackSizer(Memory(memory_per_slot(context.request), context.request.gpu))
+        self._context, self._shared, self._sizer = context, Shared(), StackSizer()
         self._passed_preflight = self._has_frozen = False
         self._members: dict[Trial, Member] = {}
         self._failure: Failure | None = None
@@ -136,10 +135,13 @@ class Worker(tune.Trainable):
 
     def _take(self, offered: Sequence[Trial]) -> int | None:
         """Open as many trials as can be stacked. Returns the limit for their kind, if one was looked for."""
+        from ced.training.stack.sizing import Memory
+
         context, limit = self._context, None
         if len(offered) > 1 and not context.has_fixed_stacks:
             plans = [self._plan(trial) for trial in offered]
-            limit = self._sizer.best_size(offered[0].kind, plans, context.corpora[plans[0].data_hash])
+            memory = Memory(memory_per_slot(context.request), context.request.gpu)
+            limit = self._sizer.best_size(offered[0].kind, plans, context.corpora[plans[0].data_hash], memory)
         self._members, self._offered = {trial: self._learn(trial) for trial in offered[:limit]}, ()
         return limit
 

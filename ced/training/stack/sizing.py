@@ -85,12 +85,12 @@ def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int
 class StackSizer:
     """Finds the size of a worker's stacks. Each kind of trial is timed once."""
 
-    def __init__(self, memory: Memory):
-        self._memory, self._timers = memory, dict[str, StepTimer]()
+    def __init__(self) -> None:
+        self._timers: dict[str, StepTimer] = {}
 
-    def best_size(self, kind: str, plans: Sequence[RunPlan], corpus: Corpus) -> int:
+    def best_size(self, kind: str, plans: Sequence[RunPlan], corpus: Corpus, memory: Memory) -> int:
         """The largest stack of runs like these that fits and pays."""
-        room = room_among(plans, corpus, self._memory)
+        room = room_among(plans, corpus, memory)
         timer = self._timers.setdefault(kind, StepTimer(plans[0].settings, sizes_of(plans[0], corpus)))
         with or_one_by_one():
             return timer.best_size(len(plans), room)
