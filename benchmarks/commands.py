@@ -9,18 +9,21 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+import torch
+
 import ced
+from benchmarks.prompt_speed import seconds
 from ced.config.entries import read_overrides
 from ced.training.plan import Planner
 
 NEW_TYPES = Path(__file__).parents[1] / "examples" / "new_types.jsonl"
 SENTENCE = "Steam scalded the cook."
+CPU = torch.device("cpu")
 LARGE_GRID = {"sam.rho": [n / 1000 for n in range(1, 101)], "seed": list(range(100))}
 
 # What is timed, the command's arguments, and the call.
@@ -66,21 +69,15 @@ def _predict(model: Path, file: Path) -> object:
     return list(ced.predict(model, file))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def main() -> None:
     model, corpus, sweep = (Path(argument).resolve() for argument in sys.argv[1:])
     print(f"{'':32}{'command':>9}{'call':>9}")
     with tempfile.TemporaryDirectory() as scratch:
         for name, arguments, call in works(model, corpus, sweep, Path(scratch)):
             command = [sys.executable, "-m", "ced", *map(str, arguments)]
-            started = seconds(partial(subprocess.run, command, capture_output=True, check=True))
+            whole = seconds(partial(subprocess.run, command, capture_output=True, check=True), CPU)
             call()
-            print(f"{name:32}{started:7.2f} s{seconds(call):7.2f} s", flush=True)
+            print(f"{name:32}{whole:7.2f} s{seconds(call, CPU):7.2f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ import torch
 import transformers
 
 import ced
+from benchmarks.prompt_speed import seconds
 from ced.deployment.predict.evaluation import sentences_to_score
 from ced.deployment.stored_model import open_model
 from ced.models.encoder import Encoder
@@ -32,13 +32,7 @@ ROUNDS, BATCH_SIZES, CPU = 3, (1, 4, 8, 32), torch.device("cpu")
 
 def median_seconds(sides: dict[str, Callable[[], object]]) -> dict[str, float]:
     """The sides take turns, so that a change in the machine's load falls on all of them."""
-
-    def seconds(work: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    rounds = [{name: seconds(work) for name, work in sides.items()} for _ in range(ROUNDS)]
+    rounds = [{name: seconds(work, CPU) for name, work in sides.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(found[name] for found in rounds) for name in sides}
 
 
@@ -57,7 +51,7 @@ def speedup(model: Path, exported: Path, texts: list[str]) -> float:
         for size in BATCH_SIZES:
             sides[f"pipeline in {dtype}, batches of {size}"] = partial(pipeline, texts, batch_size=size)
     print(f"{torch.get_num_threads()} thread(s); sentences per second")
-    rates = {name: len(texts) / seconds for name, seconds in median_seconds(sides).items()}
+    rates = {name: len(texts) / taken for name, taken in median_seconds(sides).items()}
     for name, rate in rates.items():
         print(f"{rate:8.1f}  {name}")
     return rates["the export"] / max(rate for name, rate in rates.items() if "pipeline" in name)
@@ -69,13 +63,13 @@ def over_encoder(model: Path, texts: list[str]) -> float:
     encoder = Encoder(stored.encoder, stored.settings.encoder.layers, stored.settings.encoder.precision, CPU)
     inputs = [encoder.tokenizer(text, return_tensors="pt").input_ids for text in texts]
     with torch.inference_mode():
-        seconds = median_seconds(
+        taken = median_seconds(
             {
                 "calls": lambda: [detector(text) for text in texts],
                 "passes": lambda: [encoder.model(ids) for ids in inputs],
             }
         )
-    return seconds["calls"] / seconds["passes"]
+    return taken["calls"] / taken["passes"]
 
 
 def start_seconds(exported: Path, text: str) -> float:

@@ -79,9 +79,8 @@ def main() -> None:
     torch.set_num_threads(1)
     planner, shared = Planner(), Shared()
     trials = Search(read_sweep(file, read_overrides([*overrides, "wandb.mode=disabled"])), planner).trials
-    plans = [trial.plan for trial in trials if trial.plan.stack_key == trials[-1].plan.stack_key][
-        : int(members)
-    ]
+    alike = [trial.plan for trial in trials if trial.plan.stack_key == trials[-1].plan.stack_key]
+    plans = alike[: int(members)]
     train_together(plans, planner, shared)
 
     def one_by_one() -> None:

@@ -70,10 +70,8 @@ def estimate_cost(whole: Scheduler, raced: Scheduler, planner: Planner, resource
 
 def total(scheduler: Scheduler, timed: Mapping[Hashable, tuple[Trial, "RunCost"]], slots: int) -> Json:
     """What the scheduler's waiting trials are expected to take, from the cost of one trial of each kind."""
-    chances, slots = (
-        {trial: scheduler.chances(trial) for trial in scheduler.waiting},
-        scheduler.at_once(slots),
-    )
+    slots = scheduler.at_once(slots)
+    chances = {trial: scheduler.chances(trial) for trial in scheduler.waiting}
     # How many trials of each stack key are expected to learn each task.
     alike: dict[Hashable, float] = defaultdict(float)
     for trial, by_task in chances.items():

@@ -122,14 +122,11 @@ def _filled(
     generated, pools = table.shape[1] - real, _valid_pools(learner, generator)
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name][:real]
-        if name in pools:
-            slots[real:] = pools[name]
-        elif generator.knows(name):
-            slots[real:] = generator.generate(name, generated, rngs[name])
+        if generator.knows(name):
+            slots[real:] = pools[name] if name in pools else generator.generate(name, generated, rngs[name])
+            pools[name] = slots[real:]
         else:  # The exemplars stand in for a type that is too rare to have a generator.
             slots[real:] = exemplars[torch.arange(generated) % real]
-        if generator.knows(name):
-            pools[name] = slots[real:]
     learner.pools = Pools(pools, dict(generator.state)) if isinstance(generator, GaussianMixtures) else None
     return table.flatten(end_dim=1)
 
