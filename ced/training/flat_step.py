@@ -6,24 +6,14 @@ they are summed. In a stack of trials, every tensor here has a first dimension f
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ced.methods.optim.nash_solver import clipped_nash_weights
+from ced.methods.optim.nash_solver import clipped_nash_weights, nash_weights
 from ced.methods.optim.sam import Gradient
 from ced.training.gradients import GradientFunction, Weights
 from ced.training.step import Step, StepRecord
-
-
-class _Combined(NamedTuple):
-    # Each objective's weight, and 1 if the solver fell back.
-    alpha: Tensor
-    fell_back: Tensor
-    # The weighted sums of the gradients.
-    trunk: Tensor
-    rest: Tensor
 
 
 class FlatGradientFunction(GradientFunction):
@@ -59,23 +49,20 @@ class FlatStep(Step):
                 record,
             )
             return
-        found = self._combined(*(self._matrix(gradients, in_trunk) for in_trunk in (True, False)))
-        record.weights = dict(zip(gradients, found.alpha.unbind(dim=-1), strict=True))
-        record.fell_back = found.fell_back
-        for in_trunk, total in ((True, found.trunk), (False, found.rest)):
+        trunk, rest = (self._matrix(gradients, in_trunk) for in_trunk in (True, False))
+        alpha, clipped, record.fell_back = self._nash_weights(trunk)
+        record.weights = dict(zip(gradients, alpha.unbind(dim=-1), strict=True))
+        for in_trunk, total in (
+            (True, self._weighted_sum(clipped, trunk)),
+            (False, self._weighted_sum(alpha, rest)),
+        ):
             parameters = self._among(list(self._theta.values()), in_trunk)
             parts = _split(total, parameters, self._gradients.members)
             for parameter, part in zip(parameters, parts, strict=True):
                 parameter.grad = part.contiguous()
 
-    def _combined(self, trunk: Tensor, rest: Tensor) -> _Combined:
-        """Both matrices have a row for each objective."""
-        alpha, clipped, fell_back = self._nash_weights(trunk)
-        return _Combined(
-            alpha, fell_back, self._weighted_sum(clipped, trunk), self._weighted_sum(alpha, rest)
-        )
-
     def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """As `clipped_nash_weights`, from a matrix with a row for each objective."""
         gradients = gradients.float()
         solve = torch.vmap(clipped_nash_weights) if self._gradients.members else clipped_nash_weights
         return solve(gradients @ gradients.mT)
@@ -91,15 +78,16 @@ class FlatStep(Step):
 class HostStep(FlatStep):
     """For a stack on a CPU, where NumPy solves for the weights faster, and a cache holds one member."""
 
-    def _combined(self, trunk: Tensor, rest: Tensor) -> _Combined:
-        assert self._combiner
-        sums, combinations = trunk.new_empty(trunk[:, 0].shape, dtype=torch.float32), []
-        for own, total in zip(trunk, sums, strict=True):
-            matrix = own.float()
-            combinations.append(found := self._combiner.combine((matrix @ matrix.T).double(), ()))
-            torch.mv(matrix.T, torch.tensor(found.trunk), out=total)
-        alpha, _, _, solved = (torch.tensor(part).float() for part in zip(*combinations, strict=True))
-        return _Combined(alpha, 1 - solved, sums, self._weighted_sum(alpha, rest))
+    def _nash_weights(self, gradients: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        gram = torch.stack([matrix @ matrix.T for matrix in map(Tensor.float, gradients)])
+        alpha, clipped, solved = (torch.from_numpy(part).float() for part in nash_weights(gram.numpy()))
+        return alpha, clipped, 1 - solved
+
+    def _weighted_sum(self, weights: Tensor, gradients: Tensor) -> Tensor:
+        sums = weights.new_empty(len(weights), gradients.shape[-1])
+        for own, matrix, total in zip(weights, gradients, sums, strict=True):
+            torch.mv(matrix.float().T, own, out=total)
+        return sums
 
 
 def _joined(parts: Iterable[Tensor], members: tuple[int, ...]) -> Tensor:

@@ -40,11 +40,12 @@ def test_hand_worked_values():
 
 @given(independent_gradients())
 def test_the_bargaining_equation_holds(gradients):
-    alpha, solved = solve(gradients)
+    alpha, clipped, solved = solve(gradients)
     assert solved
     assert (alpha > 0).all()
     np.testing.assert_allclose(alpha * (gradients @ (alpha @ gradients)), 1, rtol=1e-7)
     assert np.square(alpha @ gradients).sum() == pytest.approx(len(gradients))
+    assert np.linalg.norm(clipped @ gradients) == pytest.approx(1)
 
 
 @given(independent_gradients())
@@ -67,6 +68,16 @@ def test_the_device_gives_up_only_on_gradients_that_all_but_cancel(cosine, solve
     np.testing.assert_allclose(alpha, (1 + cosine) ** -0.5 if solved else 1, rtol=1e-3)
 
 
+def test_each_member_of_a_stack_gets_the_weights_that_it_gets_alone():
+    members = np.array(
+        [[[1, 0], [0.6, 0.8]], [[3, 4], [-6, -8]], [[np.nan, 0], [0, 1]], [[1, 0], [-1, 0.01]]]
+    )
+    together = nash_weights(members @ members.mT)
+    assert together.solved.tolist() == [True, False, False, True]
+    for found, alone in zip(together, zip(*map(solve, members), strict=True), strict=True):
+        np.testing.assert_array_equal(found, alone)
+
+
 @pytest.mark.parametrize("solver", [solve, solve_on_device])
 @pytest.mark.parametrize(
     ("gradients", "alpha"),
@@ -80,6 +91,6 @@ def test_the_device_gives_up_only_on_gradients_that_all_but_cancel(cosine, solve
     ids=["a zero row", "all zeros", "opposites", "a mix cancels", "NaN"],
 )
 def test_degenerate_gradients_fall_back(solver, gradients, alpha):
-    found, solved = solver(gradients)
+    found, *_, solved = solver(gradients)
     np.testing.assert_allclose(found, alpha)
     assert not solved

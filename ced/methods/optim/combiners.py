@@ -61,10 +61,8 @@ class Nash(BaseCombiner):
 
     def combine(self, gram: Tensor, names: Sequence[str]) -> Combination:
         """The solver has its own answers to gradients that are 0 or that cancel."""
-        alpha, solved = nash_weights(matrix := gram.numpy())
-        squared_norm = alpha @ matrix @ alpha if alpha.any() else 0
-        clipped = alpha / math.sqrt(max(1, squared_norm))
-        return Combination(alpha.tolist(), clipped.tolist(), alpha.tolist(), solved)
+        alpha, clipped, solved = nash_weights(gram.numpy())
+        return Combination(alpha.tolist(), clipped.tolist(), alpha.tolist(), bool(solved))
 
 
 class PcGrad(BaseCombiner):

@@ -13,6 +13,8 @@ from torch import Tensor
 
 _TOLERANCE = 1e-9
 _MAX_ITERATIONS = 100
+# Where gradients cancel, β grows without end. Beyond this, rounding exceeds the tolerance.
+_MAX_BETA = 1e5
 DEVICE_TOLERANCE = 1e-4
 DEVICE_ITERATIONS = 10
 MIN_FACTOR = 0.25
@@ -20,44 +22,42 @@ MIN_FACTOR = 0.25
 
 class Weights(NamedTuple):
     alpha: np.ndarray
+    # α, scaled so that the update's norm is at most 1.
+    clipped: np.ndarray
     # False if a gradient was left out or the equation has no solution.
-    solved: bool
+    solved: np.ndarray
 
 
 def nash_weights(gram: np.ndarray) -> Weights:
     """α > 0 with αᵢ·(Mα)ᵢ = 1 for the Gram matrix M of k gradients, so that ‖Σ αᵢgᵢ‖² = k.
 
     A zero gradient gets the weight 0. Where a non-negative mix of the gradients cancels there is no
-    solution, and αᵢ = 1/‖gᵢ‖.
+    solution, and αᵢ = 1/‖gᵢ‖. Any further dimensions come first, and are those of a stack's members.
     """
-    gram = gram.astype(np.float64)
-    alpha = np.zeros(len(gram))
-    if not np.isfinite(gram).all():
-        return Weights(alpha, solved=False)
-    present = gram.diagonal() > 0
-    norms = np.sqrt(gram.diagonal()[present])
-    beta = _solve_for_unit_gradients(gram[np.ix_(present, present)] / np.outer(norms, norms))
-    alpha[present] = (1 if beta is None else beta) / norms
-    return Weights(alpha, solved=beta is not None and bool(present.all()))
+    gram = np.where(np.isfinite(gram).all(axis=(-2, -1), keepdims=True), gram, 0).astype(np.float64)
+    squares = gram.diagonal(axis1=-2, axis2=-1)[..., None]
+    scales = np.where(squares > 0, squares, np.inf) ** -0.5
+    # A gradient that is left out becomes a unit one at right angles to the others, where it changes nothing.
+    identity = np.eye(gram.shape[-1])
+    beta, converged = _solve_for_unit_gradients(np.where(identity, 1, gram * scales * scales.mT), identity)
+    alpha = np.where(converged, beta, 1) * scales
+    clipped = alpha / np.sqrt(np.maximum(1, alpha.mT @ gram @ alpha))
+    return Weights(alpha[..., 0], clipped[..., 0], (converged & (squares > 0)).all(axis=(-2, -1)))
 
 
-def _solve_for_unit_gradients(cosines: np.ndarray) -> np.ndarray | None:
-    """Minimise the self-concordant ½·βᵀCβ − Σ log βᵢ, for which the damped step keeps β positive."""
-    beta = np.ones(len(cosines))
+def _solve_for_unit_gradients(cosines: np.ndarray, identity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Newton's steps on ½·βᵀCβ − Σ log βᵢ, as on a device, until each solve has ended. β is a column."""
+    beta = np.ones((*cosines.shape[:-1], 1))
+    twos = 2 * beta
     for _ in range(_MAX_ITERATIONS):
-        slope = cosines @ beta - 1 / beta
-        if (np.abs(beta * slope) < _TOLERANCE).all():
-            return beta
-        try:
-            step = np.linalg.solve(cosines + np.diag(beta**-2), slope)
-        except np.linalg.LinAlgError:
-            return None
-        if (decrement := slope @ step) < 0:  # Rounding has left C indefinite: the gradients cancel.
-            return None
-        beta = beta - step / (1 + np.sqrt(decrement))
-        if (beta <= 0).any():
-            return None
-    return None
+        scaled = cosines * beta * beta.mT
+        converged = np.abs(scaled.sum(axis=-1, keepdims=True) - 1).max(axis=-2, keepdims=True) < _TOLERANCE
+        has_ended = converged | (beta.max(axis=-2, keepdims=True) > _MAX_BETA)
+        if has_ended.all():
+            break
+        factors = np.linalg.solve(np.where(has_ended, 0, scaled) + identity, twos)
+        beta = np.where(has_ended, beta, beta * np.maximum(factors, MIN_FACTOR))
+    return beta, converged
 
 
 def nash_weights_on_device(gram: Tensor) -> tuple[Tensor, Tensor]:
