@@ -17,8 +17,8 @@ _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # What Ray recommends.
 _WANTED_OPEN_FILES = 65_536
 _COLLECTIONS_PER_FULL_ONE = 1000
-# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, the latter at its maximum.
-_MALLOC_OPTIONS = {-1: 2**29, -3: 2**25}
+# M_TRIM_THRESHOLD at its maximum, and M_MMAP_MAX.
+_MALLOC_OPTIONS = {-1: 2**31 - 1, -4: 0}
 
 
 def thread_count() -> int:
