@@ -54,6 +54,7 @@ class DeviceGenerator(torch.Generator):
     """Known by its address, as a kernel is handed another Python object."""
 
     made = {}  # noqa: RUF012
+    device = DEVICE
 
 
 def _mapped(kind, function, value):

@@ -92,7 +92,7 @@ class ComposedStrategy:
             and context.settings.caches_from_the_start
             and not self._distillation.relabels_na
         ):
-            return Teacher(teacher, with_hidden, context.autocast)
+            return Teacher.copy_of(teacher, with_hidden, context.autocast)
         # In half precision: after the feature table, this is the one thing that grows with the corpus.
         with context.autocast():
             passes = context.source.passes(examples.rows)
@@ -106,7 +106,9 @@ class ComposedStrategy:
         if not (context.exemplars or any(map(generator.knows, context.old_types))):
             return None
         kind = (
-            partial(FrequencyReplay, ordinary=ordinary) if context.settings.replays_by_frequency else Replay
+            partial(FrequencyReplay, ordinary=ordinary)
+            if context.settings.replays_by_frequency
+            else partial(Replay, dtype=context.input_dtype)
         )
         with context.randomness.as_default("generation", context.backbone.device):
             replay = kind(

@@ -1,7 +1,7 @@
 """What every part of a method may look at during one task."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from ced.methods.custom.hooks import MethodRunner
 from ced.methods.learner import Learner
 from ced.methods.samplers import TableSampler
 from ced.models.detector import Output
-from ced.models.hardware import uses_bfloat16
+from ced.models.hardware import computing_in, uses_bfloat16
 from ced.models.source import ROWS_PER_PASS, Source, infer
 from ced.randomness import Randomness
 
@@ -59,11 +59,13 @@ class TaskContext:
 
     def autocast(self) -> AbstractContextManager[object]:
         """Run the detector in the precision in which it trains, as the teacher and each epoch's score do."""
-        return (
-            nullcontext()
-            if self.dtype == torch.float32
-            else torch.autocast(self.backbone.device.type, dtype=self.dtype)
-        )
+        return computing_in(self.dtype, self.backbone.device)
+
+    @property
+    def input_dtype(self) -> torch.dtype:
+        """The type for span vectors that only the steps read, which would otherwise cast them each time."""
+        is_cast = self.learner.detector.reads_inputs_as_is and not self.method
+        return self.dtype if is_cast else torch.float32
 
     def mention_rows(self, name: str) -> np.ndarray:
         return self.task.train.rows[self.task.train.labels == self.class_of[name]]
@@ -82,6 +84,18 @@ class TaskContext:
             (types, width), empty = detector.classifier.shape, detector.classifier.new_empty
             return Output(empty(0, 1 + types), empty(0, width), empty(0, detector.vector_width))
         return detector(inputs.to(self.backbone.device))
+
+    def observe_each(self, tables: Sequence[Tensor]) -> list[Output]:
+        """The logits and representations for each of these tables, in as few passes as for one."""
+        if not tables:
+            return []
+        detector, source = self.learner.detector, self.source
+        inputs = torch.cat(list(tables)).to(source.device)
+        both = infer(
+            detector, inputs.split(source.rows_per_pass), len(inputs), lambda out: torch.cat(out[:2], dim=1)
+        )
+        columns = [1 + len(detector.classifier)]
+        return [Output(*own.tensor_split(columns, dim=1)) for own in both.split(list(map(len, tables)))]
 
     def logits(self, inputs: Tensor) -> Tensor:
         """The detector's present logits, for any number of rows."""

@@ -60,7 +60,8 @@ class Prototypes:
     @staticmethod
     def of(context: TaskContext) -> "Prototypes":
         exemplars = context.exemplars
-        means = torch.stack([context.observe(rows).representation.mean(dim=0) for rows in exemplars.values()])
+        outputs = context.observe_each(list(exemplars.values()))
+        means = torch.stack([output.representation.mean(dim=0) for output in outputs])
         classes = torch.tensor([context.class_of[name] for name in exemplars], device=means.device)
         return Prototypes(classes, functional.normalize(means, dim=1).to(context.dtype))
 

@@ -9,6 +9,7 @@ Shared parts: `FourObjectives` in `sharpseq.py`, and herding in `replay/selectio
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -33,30 +34,28 @@ def knowledge_transfer(logits: Tensor, teacher: Tensor) -> Loss:
 
 def transferred_rows(context: TaskContext, rng: torch.Generator) -> Tensor:
     """The classifier's first weights for the task's new types."""
-    old_rows, rows = context.learner.detector.classifier.detach(), []
-    for name in context.task.new_types:
-        examples, inputs = None, context.source.inputs(context.mention_rows(name))
-        if len(inputs):
-            output = context.observe(inputs)
-            picks = herd(output.hidden, _EXAMPLES_PER_TYPE)
-            examples = Output(output.logits[picks], output.representation[picks])
-        rows.append(transferred_row(old_rows, examples, len(inputs), rng))
-    return torch.stack(rows)
+    old_rows = context.learner.detector.classifier.detach()
+    mentions = [context.mention_rows(name) for name in context.task.new_types]
+    borrowed = old_rows.new_zeros(len(mentions), old_rows.shape[1])
+    if seen := [place for place, rows in enumerate(mentions) if len(rows)]:
+        outputs = context.observe_each([context.source.inputs(mentions[place]) for place in seen])
+        picks = herd([output.hidden for output in outputs], _EXAMPLES_PER_TYPE)
+        herded = [(out.logits[own], out.representation[own]) for out, own in zip(outputs, picks, strict=True)]
+        examples = Output(*map(torch.cat, zip(*herded, strict=True)))
+        borrowed[seen] = borrowed_directions(old_rows, examples).unflatten(0, picks.shape).mean(dim=1)
+    return gated(old_rows, borrowed, list(map(len, mentions)), rng)
 
 
-def transferred_row(old_rows: Tensor, examples: Output | None, mentions: int, rng: torch.Generator) -> Tensor:
-    """Old-to-new initialisation: gate·mean(v) + (1 − gate)·noise, at the old rows' mean norm.
+def gated(old_rows: Tensor, borrowed: Tensor, mentions: Sequence[int], rng: torch.Generator) -> Tensor:
+    """Old-to-new initialisation: gate·borrowed + (1 − gate)·noise, with noise of the old rows' mean norm.
 
-    `examples` is the old model's output for herded mentions of the new type. The gate,
-    0.25·exp(−0.05·mentions), lets only a rare type borrow much.
+    `borrowed` has each new type's mean v over its herded mentions. The gate, 0.25·exp(−0.05·mentions), lets
+    only a rare type borrow much. It is shut for a type without mentions.
     """
-    width = old_rows.shape[1]
     radius = old_rows.norm(dim=1).mean()
-    noise = torch.randn(width, generator=rng).to(old_rows) * radius / math.sqrt(width)
-    if examples is None:
-        return noise
-    gate = 0.25 * math.exp(-0.05 * mentions)
-    return gate * borrowed_directions(old_rows, examples).mean(dim=0) + (1 - gate) * noise
+    noise = torch.randn(borrowed.shape, generator=rng).to(old_rows) * radius / math.sqrt(old_rows.shape[1])
+    gates = old_rows.new_tensor([[0.25 * math.exp(-0.05 * count) if count else 0] for count in mentions])
+    return gates * borrowed + (1 - gates) * noise
 
 
 def borrowed_directions(old_rows: Tensor, examples: Output) -> Tensor:

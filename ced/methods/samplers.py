@@ -30,11 +30,14 @@ class NewRows:
     names_rows: bool = False
 
     def batch(self, positions: Tensor) -> Batch:
+        return self.taught(self.untaught(positions), positions)
+
+    def untaught(self, positions: Tensor) -> Batch:
         chosen = positions.numpy()
         labels = send(torch.from_numpy(self.examples.labels[chosen]), self.source.device)
         rows = self.examples.rows[chosen]
         numbers = torch.from_numpy(rows) if self.names_rows else None
-        return self.taught(Batch(self.source.inputs(rows), labels, corpus_rows=numbers), positions)
+        return Batch(self.source.inputs(rows), labels, corpus_rows=numbers)
 
     def taught(self, batch: Batch, positions: Tensor) -> Batch:
         """The batch of these positions, with the teacher's outputs if the method needs them."""
@@ -59,7 +62,7 @@ class SpanSampler(TaskSampler):
     has_fixed_shapes = True
 
     def __init__(self, new: NewRows, replay: AnyReplay | None, settings: TrainSettings):
-        self._new, self._replay = new, replay
+        self.new, self._replay = new, replay
         is_negative = torch.from_numpy(new.examples.labels == NA)
         self._events, self._negatives = (~is_negative).nonzero()[:, 0], is_negative.nonzero()[:, 0]
         self._drawn_negatives = math.ceil(settings.negative_share * len(self._negatives))
@@ -94,17 +97,24 @@ class SpanSampler(TaskSampler):
     def draws(self, steps: Sequence[Tensor]) -> Iterator[Sequence[Tensor]]:
         """For a GPU, many steps are drawn at once: one draw takes the host longer than a step takes it."""
         rows = self._batch_size + (self._replay.rows_per_step if self._replay else 0)
-        count = 1 if self._new.source.device.type == "cpu" else max(1, ROWS_PER_DEVICE_DRAW // rows)
+        count = 1 if self.new.source.device.type == "cpu" else max(1, ROWS_PER_DEVICE_DRAW // rows)
         return (steps[start : start + count] for start in range(0, len(steps), count))
 
-    def joined(self, steps: Sequence[Tensor], drawn: Batch | None = None) -> Batches:
-        """These steps' batches, end to end. `drawn` has their new rows, if another trial has drawn them."""
+    def joined(self, steps: Sequence[Tensor]) -> Batches:
+        """These steps' batches, end to end."""
         positions = torch.cat(list(steps))
-        new = self._new.taught(drawn, positions) if drawn else self._new.batch(positions)
-        if self._thins and not drawn:
-            stands_for = len(self._negatives) / self._drawn_negatives
-            new = new._replace(sample_weight=torch.where(new.labels == NA, stands_for, 1.0))
-        return {NEW: new} | ({REPLAY: self._replayed(self._replay, len(steps))} if self._replay else {})
+        return {NEW: self.new.taught(self.untaught(positions), positions)} | self.replayed(len(steps))
+
+    def untaught(self, positions: Tensor) -> Batch:
+        """The part of a batch of new rows that is the same for all the trials of a stack."""
+        new = self.new.untaught(positions)
+        if not self._thins:
+            return new
+        stands_for = len(self._negatives) / self._drawn_negatives
+        return new._replace(sample_weight=torch.where(new.labels == NA, stands_for, 1.0))
+
+    def replayed(self, steps: int) -> Batches:
+        return {REPLAY: self._replayed(self._replay, steps)} if self._replay else {}
 
     @property
     def outline(self) -> Hashable:
@@ -124,7 +134,7 @@ class SpanSampler(TaskSampler):
 
     def batch_shares(self, batches: Batches) -> dict[str, float]:
         """In proportion to their rows. Both count the NA rows that were left out too."""
-        n = len(batches[NEW].labels) * (len(self._new.examples) / self._rows if self._thins else 1)
+        n = len(batches[NEW].labels) * (len(self.new.examples) / self._rows if self._thins else 1)
         weight = self._replay.mean_weight if isinstance(self._replay, FrequencyReplay) else 1
         new = n / (n + (self._replay.rows_per_step * weight if self._replay else 0))
         return {NEW: new, REPLAY: 1 - new}

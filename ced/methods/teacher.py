@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ced.data.tasks import Examples
 from ced.methods.contract import Batch
@@ -31,18 +31,25 @@ class Targets:
         return batch._replace(teacher=chosen[:, : self.classes], teacher_hidden=hidden)
 
 
+@dataclass(frozen=True)
 class Teacher:
-    """A copy of the detector, which must be taken before that grows."""
+    """It runs a detector, or a stack's ensemble of them, that nothing else may change."""
 
-    def __init__(self, detector: SpanDetector, with_hidden: bool, autocast: Autocast):
-        self._detector, self._with_hidden, self._autocast = deepcopy(detector).eval(), with_hidden, autocast
+    detector: nn.Module
+    with_hidden: bool
+    autocast: Autocast
+
+    @staticmethod
+    def copy_of(detector: SpanDetector, with_hidden: bool, autocast: Autocast) -> "Teacher":
+        """Call this before the detector grows."""
+        return Teacher(deepcopy(detector).eval(), with_hidden, autocast)
 
     @torch.no_grad()
     def added_to(self, batch: Batch, rows: Tensor | None = None) -> Batch:
-        with self._autocast():
-            output = self._detector(batch.inputs)
+        with self.autocast():
+            output = self.detector(batch.inputs)
         return batch._replace(
-            teacher=output.logits, teacher_hidden=output.hidden if self._with_hidden else None
+            teacher=output.logits, teacher_hidden=output.hidden if self.with_hidden else None
         )
 
 

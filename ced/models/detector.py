@@ -166,7 +166,7 @@ class SpanDetector(nn.Module):
 
     def decide(self, output: Output) -> Tensor:
         """The class of each row. By the logits, it is an event exactly when some type's is above 0."""
-        return self.preferences(output).argmax(dim=1)
+        return self.preferences(output).argmax(dim=-1)
 
     def final_logits(self, output: Output) -> Tensor:
         """The logits that predictions and their scores come from."""

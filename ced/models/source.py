@@ -1,19 +1,17 @@
 """From row numbers to the detector's inputs, and running the detector over many rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
+from torch import Tensor, nn
 
 from ced.data.corpus import Corpus
-from ced.models.detector import Output, SpanDetector
+from ced.models.cpu_linear import CpuLinear
+from ced.models.detector import Output
 from ced.models.encoder import Encoder
 from ced.models.hardware import send
 from ced.models.pieces import pack, sentence_pieces
@@ -26,7 +24,6 @@ _MAX_SHARE_OF_FREE_MEMORY = 0.5
 _ROWS_PER_UPLOAD = 16384
 # Every stored exemplar has this many columns at most, however long a text the encoder could take.
 _MAX_PIECES = 510
-_MIN_NUMBERS_FOR_ONEDNN = 2**17
 
 
 class Source(ABC):
@@ -110,35 +107,18 @@ class SentenceSource(Source):
         return self._sentence_of[rows], self._lengths[rows]
 
 
-class _OneDnn(TorchFunctionMode):
-    """Linear layers through oneDNN. torch gives float32 to MKL, which is half as fast on AMD's CPUs."""
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if function is functional.linear and args[1].numel():
-            return function(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
-        return function(*args, **kwargs or {})
-
-
-def _gains_from_onednn(inputs: Tensor) -> bool:
-    is_float32 = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_float32 and inputs.numel() >= _MIN_NUMBERS_FOR_ONEDNN and torch.backends.mkldnn.is_available()
-
-
 @torch.no_grad()
 def infer(
-    detector: SpanDetector, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
+    detector: nn.Module, passes: Iterable[Tensor], rows: int, keep: Callable[[Output], Tensor]
 ) -> Tensor:
     """What `keep` takes from the detector's output for all `rows` rows, with dropout off."""
     detector.eval()
     kept, filled = torch.empty(0), 0
     for inputs in passes:
-        with _OneDnn() if _gains_from_onednn(inputs) else nullcontext():
+        with CpuLinear() if inputs.is_cpu and inputs.is_floating_point() else nullcontext():
             output = detector(inputs)
-        with torch.autocast(
-            inputs.device.type, enabled=False
-        ):  # A caller's autocast is for the layers alone.
+        # A caller's autocast is for the layers alone.
+        with torch.autocast(inputs.device.type, enabled=False):
             part = keep(output)
         # Filling one tensor, unlike joining the parts, neither doubles the peak nor fragments the heap.
         if not filled:

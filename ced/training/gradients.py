@@ -1,6 +1,7 @@
 """The pure part of a step: from weights and batches to each objective's gradient, taken where SAM says."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from ced.methods.contract import Batches, Objective, Stage, View
 from ced.methods.optim.sam import Gradient, perturbed
+from ced.models.cpu_linear import CpuLinear
 from ced.models.detector import Output, SpanDetector
 from ced.training.ranks import Ranks
 
@@ -125,11 +127,16 @@ class GradientFunction:
         return term if is_owner else f"{term}_in_{objective.name}"
 
     def _forward(self, point: Weights, *inputs: Tensor | bool) -> Output:
-        with self._accelerator.autocast():
+        with self._accelerator.autocast(), self._linear_layers():
             if point is self.parameters:
                 return self._detector(*inputs)
             own = {name: weight for name, weight in point.items() if name not in self._stage.parameters}
             return torch.func.functional_call(self._detector, own, inputs, tie_weights=False)
+
+    def _linear_layers(self) -> AbstractContextManager[object]:
+        """Not for a method's own code, which may differentiate in ways that only torch's layers support."""
+        is_plain = self._stage.is_static and self._accelerator.device.type == "cpu"
+        return CpuLinear() if is_plain else nullcontext()
 
 
 def _differentiate(losses: dict[str, Tensor], point: Weights, summed: bool) -> dict[str, Gradient]:

@@ -1,10 +1,9 @@
 """The one way to learn: from a learner and a task to the learner's next state."""
 
 import logging
-import time
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from accelerate import Accelerator
@@ -24,8 +23,9 @@ from ced.randomness import DefaultStream, Randomness
 from ced.training.averaging import WeightAverage
 from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
+from ced.training.pauses import alone
 from ced.training.ranks import Ranks
-from ced.training.scoring import evaluate
+from ced.training.scoring import Scored, Scoring
 from ced.training.step import StepRecord
 from ced.training.totals import EpochTotals, Metrics
 
@@ -49,8 +49,7 @@ def learn_task(
     own_method: type[Method] | None = None,
 ) -> None:
     """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
-    for _ in learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method):
-        pass
+    alone(learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method))
     learner.pools = None
 
 
@@ -63,18 +62,18 @@ def learning_task(
     on_epoch: Callable[[Metrics], None],
     own_method: type[Method] | None = None,
     checkpoints: "Checkpoints | None" = None,
-) -> "Learning[float]":
-    """`learn_task`, with a pause before each epoch. Returns the seconds in which others had their turn."""
+) -> "Learning[None]":
+    """`learn_task`, with the pauses of `pauses.py`."""
     learner.detector.to(accelerator.device)
     randomness = Randomness(settings.seed, len(learner.tasks) + 1)
     with randomness.as_default("method", accelerator.device):
         method = MethodRunner(own_method, learner, settings, accelerator.device) if own_method else None
     context = TaskContext(learner, task, backbone, settings, randomness, method)
     strategy: Strategy = CustomStrategy(context, method) if method else choose_strategy(context)
-    epochs_done, waited = 0, 0.0
+    epochs_done = 0
 
     def train(stage: Stage, purpose: str, stops_early: bool) -> Learning[None]:
-        nonlocal epochs_done, waited
+        nonlocal epochs_done
         Ranks(accelerator).equalise(learner.detector)
         if not stage.epochs:
             strategy.prepare_to_predict()
@@ -83,10 +82,7 @@ def learning_task(
         for metrics in checkpoints.resume(state) if checkpoints else ():
             on_epoch(metrics)
         while not state.is_finished:
-            paused = time.perf_counter()
-            totals = yield state
-            waited += time.perf_counter() - paused - (totals.seconds if totals else 0)
-            metrics = train_epoch(state, totals)
+            metrics = yield from train_epoch(state)
             if checkpoints:
                 checkpoints.after_epoch(state, metrics)
             on_epoch(metrics)
@@ -102,7 +98,6 @@ def learning_task(
     strategy.end()
     # For other trials on the card. Accelerate's `free_memory` also collects garbage, which takes 0.3 s.
     torch.cuda.empty_cache()
-    return waited
 
 
 class BestEpoch(NamedTuple):
@@ -143,9 +138,8 @@ class TrainingState:
         return self.epoch == self.stage.epochs or self.epoch - self.best.epoch >= max(1, patience)
 
 
-# Work that yields its state before each epoch. A caller that takes the epoch's steps itself, as a stack of
-# trials does, sends their totals. Any other goes on with `next`.
-Learning = Generator[TrainingState, EpochTotals | None, T]
+# Work with pauses. A stack answers a state with `EpochTotals`, and a scoring with `Scored`.
+Learning = Generator[TrainingState | Scoring, Any, T]
 
 
 class Checkpoints(Protocol):
@@ -183,13 +177,12 @@ def begin_stage(
     )
 
 
-def train_epoch(state: TrainingState, totals: EpochTotals | None = None) -> Metrics:
-    """Take an epoch's steps, unless `totals` are those of a stack that has taken them, and score dev."""
+def train_epoch(state: TrainingState) -> Learning[Metrics]:
+    """Take an epoch's steps and score dev, unless a stack does either."""
     context, task_epoch = state.context, state.earlier_epochs + state.epoch + 1
-    where = f"task {context.randomness.task}, epoch {task_epoch}"
-    metrics = (totals or take_steps(state)).means(context.learner.detector, where)
-    with state.dropout.active():
-        return {"task_epoch": task_epoch, **metrics, "train/dev_f1": end_epoch(state)}
+    totals = (yield state) or take_steps(state)
+    metrics = totals.means(context.learner.detector, f"task {context.randomness.task}, epoch {task_epoch}")
+    return {"task_epoch": task_epoch, **metrics, "train/dev_f1": (yield from end_epoch(state))}
 
 
 def take_steps(state: TrainingState) -> EpochTotals:
@@ -214,14 +207,17 @@ def after_step(state: TrainingState) -> None:
         state.average.update(state.parameters)
 
 
-def end_epoch(state: TrainingState) -> float:
+def end_epoch(state: TrainingState) -> Learning[float]:
     """Return the dev F1 of the weights, or of their average, and keep them if they are the best so far."""
     context, detector = state.context, state.context.learner.detector
     state.epoch += 1
     with state.average.swapped_into(state.parameters):
-        state.strategy.prepare_to_predict()
-        with context.autocast():
-            f1 = state.ranks.broadcast(evaluate(detector, context.source, context.task.dev).score.f1)
+        with state.dropout.active():
+            state.strategy.prepare_to_predict()
+        scoring = Scoring(detector, context.source, context.task.dev, context.dtype)
+        scored: Scored | None = yield scoring
+        with state.dropout.active():
+            f1 = state.ranks.broadcast((scored.outcomes if scored else scoring.outcomes()).score.f1)
         if f1 > state.best.dev_f1 or not state.stops_early:
             weights = _copies(detector.state_dict())
             state.best = BestEpoch(state.epoch, f1, weights, _copies(state.stage.parameters))

@@ -2,7 +2,6 @@
 
 import logging
 import platform
-import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
@@ -12,11 +11,7 @@ import torch
 
 from ced.data.corpus import Corpus
 from ced.data.score import MIN_MENTIONS
-from ced.data.tasks import (
-    TaskData,
-    alone,
-    labelled_split,
-)
+from ced.data.tasks import Examples, TaskData, alone, labelled_split
 from ced.files import Json
 from ced.host import package_version
 from ced.methods.backbones import Backbone
@@ -25,6 +20,7 @@ from ced.methods.custom.method import Method
 from ced.methods.custom.prediction import use_own_logits
 from ced.methods.learner import Learner
 from ced.models.source import Source
+from ced.training import pauses
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
 from ced.training.epoch_checkpoint import EpochCheckpoints, Snapshot
@@ -34,8 +30,8 @@ from ced.training.opening import LastBackbone, open_backbone
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.run_folder import RunFolder
-from ced.training.scoring import Outcomes, evaluate, score_by_type, transfer_metrics, transfer_scores
-from ced.training.totals import EpochTotals, Metrics, show_losses
+from ced.training.scoring import Outcomes, Scoring, score_by_type, transfer_metrics, transfer_scores
+from ced.training.totals import Metrics, show_losses
 from ced.training.tracking import Tracker
 
 logger = logging.getLogger(__name__)
@@ -61,12 +57,7 @@ class Shared:
 
 def execute(plan: RunPlan, corpus: Corpus, folder: RunFolder, name: str) -> Json:
     """Learn all the tasks that are left, and return the run's result."""
-    run = epoch_by_epoch(plan, corpus, folder, name)
-    while True:
-        try:
-            next(run)
-        except StopIteration as end:
-            return end.value
+    return pauses.alone(epoch_by_epoch(plan, corpus, folder, name))
 
 
 def task_by_task(*arguments: Any, **options: Any) -> Generator[list[float], None, None]:
@@ -83,10 +74,10 @@ def epoch_by_epoch(
     setting: str | None = None,
     shared: Shared | None = None,
     wandb_sweep: str | None = None,
-) -> Generator[TrainingState | list[float], EpochTotals | None, Json]:
+) -> Generator[TrainingState | Scoring | list[float], Any, Json]:
     """Yields the dev F1 of each task so far whenever one is stored and more follow, and returns the result.
 
-    It also pauses before each epoch, as `Learning` does. Closing it stops the run there. `setting` is the
+    It also has the pauses of `Learning`. Closing it stops the run there. `setting` is the
     name that the run shares with its other orders and seeds.
     """
     folder.require_same_run(plan.manifest())
@@ -107,7 +98,7 @@ def epoch_by_epoch(
         with tracker if ranks.is_main else nullcontext():
             run = _Run(plan, corpus, backbone, folder, ranks, tracker, shared)
             while len(run.tasks) < len(plan.task_types):
-                yield from run.next_task()
+                yield from run.clock.during(run.next_task())
                 if len(run.tasks) < len(plan.task_types):
                     yield [task["dev"]["f1"] for task in run.tasks]
             result = run.finish() if ranks.is_main else {}
@@ -130,7 +121,7 @@ class _Run:
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
         self.checkpoints = EpochCheckpoints(folder, plan.identity, len(self.tasks) + 1, ranks)
-        self.shared = shared
+        self.shared, self.clock = shared, pauses.OwnClock()
         # The last task's outcomes on the test split, if this process has scored it.
         self.test: Outcomes | None = None
         self.hardware = {
@@ -159,18 +150,18 @@ class _Run:
 
     def next_task(self) -> Learning[None]:
         self.tracker.raise_if_stopped()
-        started = time.perf_counter() - self.checkpoints.begin_task()
+        started = self.clock() - self.checkpoints.begin_task()
         number, learner = len(self.tasks) + 1, self.learner
         task, settings = self.plan.task(self.corpus, learner.types, number), self.plan.settings
         key = self.plan.first_task_key if number == 1 else None
         if self.shared and key in self.shared.first_tasks:
             self.checkpoints.take_over(self.shared.first_tasks[key])
-        started += yield from self._learning(learner, task, self._log_epoch, self.own_method)
+        yield from self._learning(learner, task, self._log_epoch, self.own_method)
         learner.conventions = learner.conventions.after(self.corpus, task)
 
         test_split = labelled_split(self.corpus, "test", learner.types)
-        test = self.test = evaluate(learner.detector, self.source, test_split)
-        dev = evaluate(learner.detector, self.source, task.dev)
+        test = self.test = yield from self._outcomes(learner, test_split)
+        dev = yield from self._outcomes(learner, task.dev)
         scores = {"dev": dev.score.as_dict(), "test": test.score.as_dict()}
         types = [name for group in self.plan.task_types[:number] for name in group]
         by_type = score_by_type(test.predicted, test.gold, types)
@@ -180,7 +171,7 @@ class _Run:
                 "types": self.plan.task_types[number - 1],
                 "training_rows": len(task.train),
                 "epochs": sum(row["task"] == number for row in self.history),
-                "seconds": time.perf_counter() - started,
+                "seconds": self.clock() - started,
                 "host": platform.node(),
                 "hardware": self.hardware,
                 **scores,
@@ -237,11 +228,16 @@ class _Run:
         learner, own_method = new_learner(self.backbone, settings), method.load() if method else None
         yield from self._learning(learner, alone(self.corpus, task), lambda _: None, own_method)
         test = labelled_split(self.corpus, "test", learner.types)
-        return evaluate(learner.detector, self.backbone.source(learner), test).score.as_dict()
+        return (yield from self._outcomes(learner, test)).score.as_dict()
+
+    def _outcomes(self, learner: Learner, split: Examples) -> Learning[Outcomes]:
+        scoring = Scoring(learner.detector, self.backbone.source(learner), split)
+        scored = yield scoring
+        return scored.outcomes if scored else scoring.outcomes()
 
     def _learning(
         self, learner: Learner, task: TaskData, on_epoch: Callable[[Metrics], None], own: type[Method] | None
-    ) -> Learning[float]:
+    ) -> Learning[None]:
         place = self.backbone, self.plan.settings, self.accelerator
         return learning_task(learner, task, *place, on_epoch, own, self.checkpoints)
 

@@ -1,11 +1,12 @@
 """Scoring a detector: micro-F1 over the known types, and how tasks help or harm one another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ced.data.corpus import NA, Corpus
 from ced.data.score import ByDocument, Score, by_document
@@ -13,6 +14,7 @@ from ced.data.tasks import AnswerKey, Examples
 from ced.files import Json
 from ced.models.decoding import Tagger
 from ced.models.detector import Output, SpanDetector
+from ced.models.hardware import computing_in
 from ced.models.source import Source, infer
 
 
@@ -39,20 +41,55 @@ class Outcomes(NamedTuple):
         )
 
 
+class Scoring(NamedTuple):
+    """What a run asks for when it pauses to have a split scored."""
+
+    detector: SpanDetector
+    source: Source
+    split: Examples
+    # That of the matrix products.
+    dtype: torch.dtype = torch.float32
+
+    def outcomes(self) -> Outcomes:
+        with computing_in(self.dtype, self.source.device):
+            return evaluate(self.detector, self.source, self.split)
+
+
+class Scored(NamedTuple):
+    """A stack's answer to a `Scoring`, with the member's share of its time."""
+
+    outcomes: Outcomes
+    seconds: float
+
+
 def evaluate(detector: SpanDetector, source: Source, split: Examples) -> Outcomes:
+    return outcomes_of(
+        infer(detector, source.passes(split.rows), len(split), evidence_for(detector, split)), split
+    )
+
+
+def evidence_for(detector: SpanDetector, split: Examples) -> Callable[[Output], Tensor]:
+    """What scoring needs of each row: its class, or each tag's chance where the split's words are tagged."""
+    if not split.key:
+        return detector.decide
+    tagger = Tagger(split.key.type_of_class, split.key.is_inside)
+    tag_of_class = torch.from_numpy(tagger.tag_of_class).to(detector.classifier.device)
+
+    def by_tag(output: Output) -> Tensor:
+        by_class = detector.preferences(output).softmax(dim=-1)
+        zeros = by_class.new_zeros(*by_class.shape[:-1], len(tagger.type_of_tag))
+        return zeros.index_add_(-1, tag_of_class, by_class)
+
+    return by_tag
+
+
+def outcomes_of(evidence: Tensor, split: Examples) -> Outcomes:
     if not (key := split.key):
-        return Outcomes(predict(detector, source, split), split.labels)
+        return Outcomes(evidence.cpu().numpy(), split.labels)
     if not len(split):
         return _matched(key, {})
     tagger = Tagger(key.type_of_class, key.is_inside)
-    tag_of_class = torch.from_numpy(tagger.tag_of_class).to(source.device)
-
-    def by_tag(output: Output) -> torch.Tensor:
-        by_class = detector.preferences(output).softmax(dim=1)
-        return by_class.new_zeros(len(by_class), len(tagger.type_of_tag)).index_add(1, tag_of_class, by_class)
-
-    chances = infer(detector, source.passes(split.rows), len(split), by_tag)
-    tags = tagger.decode(chances.cpu().numpy(), key.places)
+    tags = tagger.decode(evidence.cpu().numpy(), key.places)
     first, end = tagger.triggers(tags).T
     spans = np.column_stack([key.places[first], key.places[end - 1, 1] + 1])
     return _matched(key, dict(zip(map(tuple, spans.tolist()), tags[first].tolist(), strict=True)))

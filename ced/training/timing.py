@@ -99,11 +99,13 @@ def _rehearse(plan: RunPlan, corpus: Corpus, shared: Shared) -> Generator[TaskCo
         for _ in plan.task_types:
             started, spent, stepping, scoring, totals = time.perf_counter(), 0.0, 0.0, 0.0, None
             with suppress(StopIteration):  # The last task is not announced.
-                while isinstance(state := run.send(totals), TrainingState):
-                    epochs = state.stage.epochs
-                    totals, own, steps, score = _short_epoch(state)
-                    spent += own
-                    stepping, scoring = stepping + epochs * steps, scoring + epochs * score
+                while not isinstance(pause := run.send(totals), list):
+                    totals = None
+                    if isinstance(pause, TrainingState):
+                        epochs = pause.stage.epochs
+                        totals, own, steps, score = _short_epoch(pause)
+                        spent += own
+                        stepping, scoring = stepping + epochs * steps, scoring + epochs * score
             other = time.perf_counter() - started - spent
             size = sum(file.stat().st_size for file in Path(scratch).rglob("*") if file.is_file())
             yield TaskCost(stepping, scoring, other, size)

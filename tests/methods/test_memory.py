@@ -5,13 +5,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.mixture import GaussianMixture
 
 from ced.config.entries import read_overrides
 from ced.config.resolve import resolve
 from ced.config.schema import HeadSettings
 from ced.methods.learner import Learner
 from ced.methods.registry import GENERATORS
-from ced.methods.replay.gmm import GaussianMixtures, Mixture, fit_mixture
+from ced.methods.replay import gmm
+from ced.methods.replay.gmm import GaussianMixtures, Mixture, fit_mixtures
 from ced.methods.replay.rows import CyclicSampler, Replay
 from ced.methods.replay.selection import herd
 from ced.models.detector import SpanDetector
@@ -22,23 +24,57 @@ def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
+def fit_mixture(rows, components, **how):
+    return fit_mixtures([rows], components, **how)[0]
+
+
 def test_herding_by_hand():
     # The mean is 4: after 3 comes 7 (sum 10 for 8), not 2 (sum 5), though 2 is nearer the mean.
-    assert herd(torch.tensor([[0.0], [2.0], [3.0], [7.0], [8.0]]), 3).tolist() == [2, 3, 1]
+    assert herd([torch.tensor([[0.0], [2.0], [3.0], [7.0], [8.0]])], 3).tolist() == [[2, 3, 1]]
 
 
-@given(st.integers(0, 10**6), st.integers(3, 25))
-def test_herding_follows_its_definition(seed, rows):
-    hidden = torch.randn(rows, 4, generator=seeded(seed), dtype=torch.float64) + 3
-    picks = []
-    for k in range(1, rows + 1):
-        distances = (k * hidden.mean(dim=0) - hidden - hidden[picks].sum(dim=0)).norm(dim=1)
-        picks.append(min(set(range(rows)) - set(picks), key=lambda row: distances[row]))
-    assert herd(hidden, rows).tolist() == picks
+@given(st.integers(0, 10**6), st.lists(st.integers(3, 25), min_size=1, max_size=6), st.integers(1, 30))
+def test_herding_follows_its_definition_for_each_type(seed, sizes, count):
+    def plain(hidden):
+        picks = []
+        for k in range(1, len(hidden) + 1):
+            distances = (k * hidden.mean(dim=0) - hidden - hidden[picks].sum(dim=0)).norm(dim=1)
+            picks.append(min(set(range(len(hidden))) - set(picks), key=lambda row: distances[row]))
+        return (picks * count)[:count]
+
+    types = (torch.randn(sum(sizes), 4, generator=seeded(seed), dtype=torch.float64) + 3).split(sizes)
+    assert herd(types, count).tolist() == list(map(plain, types))
 
 
 def test_three_mentions_fill_a_quota_of_twenty_in_a_cycle():
-    assert herd(torch.tensor([[0.0], [4.0], [5.0]]), 20).tolist() == ([1, 0, 2] * 7)[:20]
+    assert herd([torch.tensor([[0.0], [4.0], [5.0]])], 20).tolist() == [([1, 0, 2] * 7)[:20]]
+
+
+def clustered(sizes, width):
+    rng = seeded()
+    centres = 1.5 * torch.randn(5, width, generator=rng)
+    return [
+        centres[torch.randint(5, (n,), generator=rng)] + torch.randn(n, width, generator=rng) for n in sizes
+    ]
+
+
+@pytest.mark.parametrize("components", [1, 2, 4])
+@pytest.mark.parametrize("width", [3, 48])
+def test_a_batch_of_types_gets_scikit_learns_mixtures(components, width):
+    types = clustered([40, 33, 63, 70, 127, 300, 50], width)
+    for rows, found in zip(types, fit_mixtures(types, components), strict=True):
+        plain = GaussianMixture(components, covariance_type="diag", random_state=0).fit(rows.double().numpy())
+        expected = (torch.tensor(part).float() for part in (plain.weights_, plain.means_, plain.covariances_))
+        torch.testing.assert_close(found, Mixture(*expected))
+
+
+@pytest.mark.parametrize("summarises", [False, True])
+def test_a_types_mixture_does_not_depend_on_the_other_types(summarises):
+    types = clustered([4, 5, 6, 7, 8, 9, 12, 15, 17, 30], 24)
+    types += [types[2].repeat(2, 1), types[0][:2].repeat(5, 1)]
+    together = fit_mixtures(types, 4, summarises)
+    gmm._kept_fit.cache_clear()
+    torch.testing.assert_close(together, [fit_mixture(rows, 4, summarises=summarises) for rows in types])
 
 
 @pytest.mark.parametrize(("mentions", "components"), [(3, 3), (599, 4), (600, 8)])
@@ -178,5 +214,5 @@ def test_a_kept_mixture_serves_only_the_same_rows_and_components(monkeypatch):
     first.means.zero_()
     assert len(fit_mixture(rows, 3).weights) == 3
     assert not torch.allclose(fit_mixture(rows + 1, 2).means, expected)
-    monkeypatch.delattr("sklearn.mixture.GaussianMixture")
+    monkeypatch.delattr("ced.methods.replay.em.fit")
     assert torch.equal(fit_mixture(rows.clone(), 2).means, expected)

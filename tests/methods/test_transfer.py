@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from ced.methods.kt import borrowed_directions, transferred_row
+from ced.methods.kt import borrowed_directions, gated
 from ced.models.detector import Output
 
 OLD_ROWS = torch.tensor([[2.0, 0.0], [0.0, 2.0], [-2.0, 0.0]])
@@ -28,15 +28,15 @@ def test_borrowed_directions_by_hand(probabilities, na, borrowed):
 
 
 def test_the_gate_mixes_the_borrowed_direction_with_noise():
-    examples = example(0.4, 0.3, 0.2, 0.1)
-    noise = transferred_row(OLD_ROWS, None, 0, torch.Generator().manual_seed(0))
-    row = transferred_row(OLD_ROWS, examples, 20, torch.Generator().manual_seed(0))
+    borrowed = torch.tensor([[1.0, 2], [3, 4]])
+    noise = gated(OLD_ROWS, borrowed, [0, 0], torch.Generator().manual_seed(0))
+    rows = gated(OLD_ROWS, borrowed, [20, 0], torch.Generator().manual_seed(0))
     gate = 0.25 / math.e
-    torch.testing.assert_close(row, gate * borrowed_directions(OLD_ROWS, examples)[0] + (1 - gate) * noise)
+    torch.testing.assert_close(rows, torch.stack([gate * borrowed[0] + (1 - gate) * noise[0], noise[1]]))
 
 
 def test_the_noise_has_the_old_rows_norm():
     old_rows = torch.full((2, 10_000), 0.03)
-    assert transferred_row(old_rows, None, 0, torch.Generator().manual_seed(0)).norm() == pytest.approx(
+    assert gated(old_rows, old_rows[:1], [0], torch.Generator().manual_seed(0)).norm() == pytest.approx(
         3, rel=0.05
     )

@@ -44,9 +44,8 @@ def list_threads():
     pathlib.Path(f"threads-{os.environ['RANK']}").write_text("".join(names))
 
 def learning_task(learner, *arguments, real=run.learning_task):
-    waited = yield from real(learner, *arguments)
+    yield from real(learner, *arguments)
     save_file(learner.detector.state_dict(), f"{name}-rank-{os.environ['RANK']}.safetensors")
-    return waited
 
 run.learning_task = learning_task
 for name, settings in json.loads(sys.argv[1]).items():

@@ -244,7 +244,7 @@ def test_the_exemplars_are_so_many_of_a_types_mentions(selection):
     strategy.remember()
     mentions, kept = SOURCE.inputs(context.mention_rows("new-0")), context.exemplars["new-0"]
     assert (kept[:, None] == mentions).all(dim=2).any(dim=0).sum() == len(kept) == 4
-    assert kept.equal(mentions[herd(context.observe(mentions).hidden, 4)]) == (selection == "herding")
+    assert kept.equal(mentions[herd([context.observe(mentions).hidden], 4)[0]]) == (selection == "herding")
 
 
 def test_a_mixture_has_its_components():

@@ -2,6 +2,7 @@
 
 import weakref
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,14 +11,17 @@ from ced import TrainingError
 from ced.config.entries import read_overrides
 from ced.config.presets import PRESETS
 from ced.data.loading import without_collection
-from ced.training import loop
+from ced.methods.teacher import Teacher
+from ced.training import loop, pauses
 from ced.training.accelerator import accelerated
 from ced.training.flat_step import FlatStep
 from ced.training.gpu import capture
 from ced.training.plan import Planner
 from ced.training.run import Shared, epoch_by_epoch, task_by_task
 from ced.training.run_folder import RunFolder
+from ced.training.scoring import Scored, Scoring
 from ced.training.stack import sizing
+from ced.training.stack.ensemble import Ensemble
 from ced.training.stack.lockstep import advance
 from ced.training.stack.sizing import Memory, StepTimer, room_for, stacked, synthetic_state
 from ced.training.stack.stack import Stack
@@ -111,6 +115,7 @@ def test_each_member_learns_as_in_its_lone_run_and_unlike_the_others(runs):
         {"combiner.kind": "fixed", "train.ema_decay": 0.8, "train.rate_schedule": "one_cycle"},
         {"train.keep_optimizer": True, "loss.distillation": "features", "scores.forward_transfer": True},
         {"rebalance.kind": "finetune"},
+        {"rebalance.kind": "class_means"},
         {"method": "retain", "sam.mode": "shared", "loss.reweight": True},
     ],
     ids=",".join,
@@ -128,6 +133,41 @@ def test_a_member_agrees_with_its_lone_run_in_bfloat16(runs):
         ours, theirs = (read_lines(f / "history.jsonl")[-2] for f in (run, runs.alone(own, common)))
         losses = {key: value for key, value in theirs.items() if key.startswith("loss/")}
         assert {key: ours[key] for key in losses} == pytest.approx(losses, rel=0.02)
+
+
+@pytest.mark.parametrize("common", [{}, {"data.candidates": "tags"}, {"head.standardise": True}], ids=str)
+def test_members_are_scored_together(runs, monkeypatch, common):
+    lone, real = [], Scoring.outcomes
+    monkeypatch.setattr(Scoring, "outcomes", lambda scoring: lone.append(scoring.split) or real(scoring))
+    members = runs.together("stack", MEMBERS, common := common | {"train.learning_rate": 0.01})
+    assert not lone
+    for run, own in zip(members, MEMBERS, strict=True):
+        found, expected = (read_json(f / "result.json") for f in (run, runs.alone(own, common)))
+        assert (found["dev_f1"], found["test_f1"]) == (expected["dev_f1"], expected["test_f1"])
+    assert len({str(read_json(run / "result.json")["dev_f1"]) for run in members}) > 1
+
+
+def test_members_teachers_run_as_one_where_they_record_no_table(runs, monkeypatch):
+    kinds, real = set(), Teacher.added_to
+    monkeypatch.setattr(
+        Teacher, "added_to", lambda own, *rows: kinds.add(type(own.detector)) or real(own, *rows)
+    )
+    common = {"train.negative_share": 0.2, "train.epochs": 1, "loss.distillation": "features"}
+    members = runs.together("stack", MEMBERS, common)
+    assert kinds == {Ensemble}
+    for run, own in zip(members, MEMBERS, strict=True):
+        assert_agree(run, runs.alone(own, common))
+
+
+def test_a_runs_clock_counts_its_share_of_a_stacks_work_and_not_its_wait(monkeypatch):
+    times = iter([10, 110, 111])
+    monkeypatch.setattr(pauses, "time", SimpleNamespace(perf_counter=lambda: next(times)))
+    clock = pauses.OwnClock()
+    work = clock.during(pause for pause in ["scoring"])
+    assert next(work) == "scoring"
+    with pytest.raises(StopIteration):
+        work.send(Scored(None, seconds=25))
+    assert clock() == 10 + 25 + 1
 
 
 def test_a_member_that_diverges_fails_alone(runs):

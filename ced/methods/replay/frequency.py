@@ -65,7 +65,7 @@ class FrequencyReplay:
 
     def ask_teacher(self, with_hidden: bool, autocast: Autocast = nullcontext) -> None:
         """Call this before the detector grows. Rows are new at every draw, so it takes a copy."""
-        self._teacher = Teacher(self._detector, with_hidden, autocast)
+        self._teacher = Teacher.copy_of(self._detector, with_hidden, autocast)
 
     def begin_epoch(self, steps: int) -> None:
         """Equally spaced picks give each Gaussian its due to within one row, which random picks would not."""

@@ -16,6 +16,8 @@ MIN_MENTIONS = 3
 
 class BaseGenerator(Generator):
     generates: ClassVar[bool] = True
+    # Whether `generate` takes an `rng` of any device, and then draws there.
+    generates_on_device: ClassVar[bool] = False
     # The name under which a learner stores its `state`.
     stored_as: ClassVar[str] = ""
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ced.methods.context import TaskContext
-from ced.methods.custom.viewing import Views
 from ced.methods.replay.generators import MIN_MENTIONS, BaseGenerator
 from ced.methods.replay.gmm import GaussianMixtures
 from ced.methods.replay.selection import BaseSelection
@@ -48,16 +47,13 @@ class Memory:
 
     def choose(self, mentions: dict[str, Tensor]) -> dict[str, Tensor]:
         """Exactly `memory.size` exemplars of each type. If a rule picks fewer, they repeat in a cycle."""
-        context, views, chosen = self._context, Views(self._context), {}
+        context = self._context
         with context.randomness.as_default("selection", context.backbone.device):
-            if mentions:
-                self._selection.prepare(context, mentions, self._size)
-            for name, inputs in mentions.items():
-                picks = torch.as_tensor(
-                    self._selection.choose_exemplars(views.of_type(name, inputs), self._size)
-                )
-                chosen[name] = inputs.cpu()[picks[torch.arange(self._size) % len(picks)]]
-        return chosen
+            picks = self._selection.choose(context, mentions, self._size) if mentions else []
+        return {
+            name: inputs[own[torch.arange(self._size) % len(own)]].cpu()
+            for (name, inputs), own in zip(mentions.items(), picks, strict=True)
+        }
 
     def _past(self, name: str, further: int) -> list[Tensor]:
         """A row for each earlier mention: half exemplars and half samples, where a type has both."""

@@ -48,7 +48,9 @@ class Replay:
         settings: Settings,
         randomness: Randomness,
         held_out: int = 0,
+        dtype: torch.dtype = torch.float32,
     ):
+        """`dtype` is the type in which span vectors are drawn."""
         device = learner.detector.classifier.device
         remembered = {name: label for label, name in enumerate(learner.types, 1) if name in learner.exemplars}
         size = settings.memory.size
@@ -57,13 +59,12 @@ class Replay:
         slots = real + generated
 
         self._first_slots = slots * torch.arange(len(remembered))[:, None, None]
-        # Pools are most of a trial's memory, so they are in half precision if the features are.
         sample = learner.exemplars[next(iter(remembered))]
-        is_halved = generated and all(
-            torch.equal(rows.half().to(rows), rows) for rows in learner.exemplars.values()
-        )
-        self._dtype, shape = sample.dtype, (len(remembered), slots, sample.shape[1])
-        table = torch.empty(shape, dtype=torch.float16 if is_halved else self._dtype, device=device)
+        self._dtype = stored = dtype if sample.is_floating_point() else sample.dtype
+        # Pools are most of a trial's memory, so they are in half precision if the features are.
+        if generated and stored == torch.float32 and all(map(_fits_in_half, learner.exemplars.values())):
+            stored = torch.float16
+        table = torch.empty(len(remembered), slots, sample.shape[1], dtype=stored, device=device)
         self._inputs = _filled(table, learner, generator, list(remembered), real, randomness.seed)
         self._labels = torch.tensor(list(remembered.values()), device=device).repeat_interleave(slots)
         self._detector = learner.detector
@@ -112,13 +113,18 @@ class Replay:
 AnyReplay = Replay | FrequencyReplay
 
 
+def _fits_in_half(rows: Tensor) -> bool:
+    return torch.equal(rows.half().to(rows), rows)
+
+
 def _filled(
     table: Tensor, learner: Learner, generator: BaseGenerator, names: list[str], real: int, seed: int
 ) -> Tensor:
     # A type's pool comes from the stream of the first task that replays it, and so is the same in all.
     rngs: dict[str, torch.Generator] = {}
+    device = table.device if generator.generates_on_device else "cpu"
     for first_replayed, types in enumerate(learner.tasks, start=2):
-        rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool"))
+        rngs |= dict.fromkeys(types, Randomness(seed, first_replayed).rng("pool", device))
     generated, pools = table.shape[1] - real, _valid_pools(learner, generator)
     for slots, name in zip(table, names, strict=True):
         exemplars = slots[:real] = learner.exemplars[name][:real]

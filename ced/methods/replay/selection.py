@@ -1,6 +1,7 @@
 """How exemplars are chosen: `memory.selection`."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from torch.nn import functional
 
 from ced.methods.context import TaskContext
 from ced.methods.custom import Rows, Selection
+from ced.methods.custom.viewing import Views
+from ced.methods.replay.padding import padded
 from ced.models.detector import SpanDetector
 
 Labelled = tuple[Tensor, Tensor]
@@ -18,8 +21,10 @@ _HELD_SHARE_OF_MEMORY = 0.1
 
 
 class BaseSelection(Selection):
-    def prepare(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> None:
-        """Show all the types' inputs to a rule that compares them, before it chooses for each type."""
+    def choose(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> list[Tensor]:
+        """The picks of each of a task's types, from their inputs."""
+        views = Views(context)
+        return [self.choose_exemplars(views.of_type(name, rows), count) for name, rows in mentions.items()]
 
 
 class RandomSelection(BaseSelection):
@@ -30,34 +35,41 @@ class RandomSelection(BaseSelection):
 class Herding(BaseSelection):
     """Welling (ICML 2009): the exemplars whose mean stays nearest to the type's mean."""
 
+    def choose(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> list[Tensor]:
+        outputs = context.observe_each(list(mentions.values()))
+        return list(herd([output.hidden for output in outputs], count).cpu())
+
     def choose_exemplars(self, rows: Rows, count: int) -> Tensor:
-        return herd(rows.representation.relu(), count)
+        return herd([rows.representation.relu()], count)[0]
 
 
-def herd(hidden: Tensor, count: int) -> Tensor:
-    """`count` row indices. The k-th is the unused row x that minimises ‖k·μ − h(x) − Σ_picked h‖².
+def herd(hidden: Sequence[Tensor], count: int) -> Tensor:
+    """[types, count] indices. A type's k-th is the unused row x that minimises ‖k·μ − h(x) − Σ_picked h‖².
 
     With fewer rows than `count`, the picks repeat in a cycle.
     """
-    rows = hidden.detach().cpu().double().numpy()  # At these sizes, NumPy's calls are faster than torch's.
-    centred = rows - rows.mean(axis=0)
-    # Once centred, the distance is ‖h(x) + Σ_picked h‖²; its last term is the same for every x.
-    costs, picks = np.square(centred).sum(axis=1), []
-    for _ in range(min(count, len(centred))):
-        picks.append(pick := int(costs.argmin()))
-        costs += 2 * (centred @ centred[pick])
-        costs[pick] = np.inf
-    return torch.tensor(picks)[torch.arange(count) % len(picks)]
+    found = torch.empty(len(hidden), count, dtype=torch.long, device=hidden[0].device)
+    for places, centred, _, is_real in padded(hidden):
+        # Once centred, the distance is ‖h(x) + Σ_picked h‖²; its last term is the same for every x.
+        costs, picks = centred.square().sum(dim=2).masked_fill_(~is_real, torch.inf)[:, None], []
+        for _ in range(min(count, centred.shape[1])):
+            picks.append(pick := costs.argmin(dim=2, keepdim=True))
+            picked = centred.gather(1, pick.expand(-1, -1, centred.shape[2]))
+            costs.baddbmm_(picked, centred.mT, alpha=2).scatter_(2, pick, torch.inf)
+        cycle = torch.arange(count, device=found.device) % is_real.sum(dim=1, keepdim=True)
+        found[places] = torch.cat(picks, dim=2)[:, 0].gather(1, cycle)
+    return found
 
 
 class Influence(BaseSelection):
     """Sun et al. (NeurIPS 2022): the mention of lowest influence in each cluster of hidden vectors."""
 
-    def prepare(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> None:
+    def choose(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> list[Tensor]:
         candidates, detector = context.labelled(mentions), context.learner.detector
         found = [influence(detector, candidates, held) for held in _held_sets(context, len(mentions), count)]
         by_type = fuse(*found).cpu().split([len(inputs) for inputs in mentions.values()])
         self._by_class = dict(zip(map(context.class_of.get, mentions), by_type, strict=True))
+        return super().choose(context, mentions, count)
 
     def choose_exemplars(self, rows: Rows, count: int) -> Tensor:
         influences = self._by_class[int(rows.labels[0])]

@@ -28,7 +28,7 @@ from ced.training.tracking import end_wandb_service
 
 if TYPE_CHECKING:
     from ced.training.loop import TrainingState
-    from ced.training.totals import EpochTotals
+    from ced.training.scoring import Scoring
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Report(NamedTuple):
     damage: tuple[str, str] | None = None
 
 
-Member = Generator["Report | TrainingState", "EpochTotals | None", None]
+Member = Generator["Report | TrainingState | Scoring", Any, None]
 
 
 class Worker(tune.Trainable):

@@ -1,13 +1,18 @@
 """A stack's batches. Its members see the same new rows, but each has its own teacher and replayed rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from ced.methods.contract import NEW, Batch, Batches, BatchSampler
 from ced.methods.samplers import SpanSampler, by_step
+from ced.methods.teacher import Teacher
+from ced.models.detector import SpanDetector
+from ced.training.stack.ensemble import Ensemble, kind_of
 
 # The rows stay the first dimension of a batch's tensors, so that it is cut into steps as any other.
 _MEMBERS_DIMENSION = 1
@@ -21,6 +26,8 @@ def member_dimension(batch: str, field: str) -> int | None:
 @dataclass(frozen=True)
 class StackSampler(BatchSampler):
     members: Sequence[SpanSampler]
+    # The type in which the members train.
+    dtype: torch.dtype
 
     def epoch(self, rng: torch.Generator) -> Sequence[Tensor]:
         state = rng.get_state()
@@ -39,9 +46,24 @@ class StackSampler(BatchSampler):
         return self.members[0].batch_shares(batches)
 
     def _joined(self, steps: Sequence[Tensor]) -> Batches:
-        first = self.members[0].joined(steps)
-        drawn = [first, *(sampler.joined(steps, first[NEW]) for sampler in self.members[1:])]
-        return {name: _stacked(name, [own[name] for own in drawn]) for name in first}
+        positions = torch.cat(list(steps))
+        new = self.members[0].untaught(positions)
+        if self._teacher:
+            new = self._teacher.added_to(new)
+        else:
+            new = _stacked(NEW, [member.new.taught(new, positions) for member in self.members])
+        replayed = [member.replayed(len(steps)) for member in self.members]
+        return {NEW: new} | {name: _stacked(name, [own[name] for own in replayed]) for name in replayed[0]}
+
+    @cached_property
+    def _teacher(self) -> Teacher | None:
+        """The members' teachers as one, if they run as the rows are drawn and have recorded no table."""
+        teachers = [own for member in self.members if isinstance(own := member.new.targets, Teacher)]
+        detectors = [cast(SpanDetector, teacher.detector) for teacher in teachers]
+        kinds = set(map(kind_of, detectors))
+        if len(teachers) < len(self.members) or len(kinds) > 1 or None in kinds:
+            return None
+        return replace(teachers[0], detector=Ensemble(detectors, self.dtype))
 
 
 def _stacked(name: str, batches: Sequence[Batch]) -> Batch:

@@ -7,7 +7,7 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from ced.methods.contract import Batch, Batches, Coefficients, Objective, Stage
-from ced.models.detector import Output, SpanDetector
+from ced.models.detector import SpanDetector
 from ced.training.flat_step import FlatGradientFunction
 from ced.training.gradients import Weights
 from ced.training.stack.batches import member_dimension
@@ -45,9 +45,8 @@ class StackGradientFunction(FlatGradientFunction):
         losses, values = torch.vmap(of_member, dimensions, randomness="same")(point, batches, coefficients)
         return {name: loss.sum() for name, loss in losses.items()}, values
 
-    def _forward(self, point: Weights, *inputs: Tensor | bool) -> Output:
-        with StackLinear():
-            return super()._forward(point, *inputs)
+    def _linear_layers(self) -> StackLinear:
+        return StackLinear()
 
 
 def _dimensions(name: str, batch: Batch) -> Batch:

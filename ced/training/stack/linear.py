@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from ced.models import cpu_linear
+
 
 class StackLinear(TorchFunctionMode):
     """A block under `torch.vmap`, in which each linear layer has a weight for each member."""
@@ -32,7 +34,7 @@ class _Linear(torch.autograd.Function):
         if dims[0] is not None:
             return _Linear.apply(inputs.movedim(dims[0], 0), weight, bias), 0
         # Members that read the same rows are one wide layer.
-        wide = functional.linear(inputs, weight.flatten(0, 1), None if bias is None else bias.flatten())
+        wide = cpu_linear.linear(inputs, weight.flatten(0, 1), None if bias is None else bias.flatten())
         return wide.unflatten(1, weight.shape[:2]), 1
 
     @staticmethod

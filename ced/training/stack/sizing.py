@@ -33,7 +33,7 @@ _MIN_GAIN = 1.1
 # A size that pays is trusted up to this many times itself, as a timing also takes time.
 _TRUSTED_FACTOR = 4
 # The rest is for the features, and for what the estimate leaves out.
-_SHARE_OF_MEMORY = 1 / 3
+_SHARE_OF_MEMORY = 1 / 2
 # In bytes: a weight with its moments, copies and gradients, and a hidden unit of one row of a batch.
 _PER_WEIGHT, _PER_ACTIVATION = 80, 100
 # On a GPU, the first steps record the graph, and the rows of many steps are drawn at once.

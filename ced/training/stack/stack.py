@@ -53,7 +53,9 @@ class Stack:
         stackables = [cast(Stackable, member.stage.stackable) for member in members]
         by_field = zip(*(own.coefficients for own in stackables), strict=True)
         coefficients = Coefficients._make(_of_each(values, accelerator.device) for values in by_field)
-        sampler = StackSampler([cast(SpanSampler, member.stage.sampler) for member in members])
+        sampler = StackSampler(
+            [cast(SpanSampler, member.stage.sampler) for member in members], first.context.dtype
+        )
         stage = replace(
             first.stage, sampler=sampler, stackable=stackables[0]._replace(coefficients=coefficients)
         )
