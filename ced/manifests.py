@@ -58,7 +58,10 @@ def parse_record(
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"][:3])) or "its content"
+        # Pydantic words an unknown key of a dataclass, such as the settings, as a mistake in a call.
+        is_unknown = fault["type"] == "unexpected_keyword_argument"
+        reason = "Extra inputs are not permitted" if is_unknown else fault["msg"]
         raise DamagedFile(
-            f"{location}: this file is damaged at '{key}' ({fault['msg']}), or from a newer ced. Restore it, "
+            f"{location}: this file is damaged at '{key}' ({reason}), or from a newer ced. Restore it, "
             "or upgrade ced."
         ) from None

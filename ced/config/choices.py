@@ -1,10 +1,7 @@
 """The values of the keys that choose a part of a method. `methods/registry.py` has the class for each."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
-
-from pydantic import Field
-from pydantic_core import core_schema
+from typing import Any, Literal, NamedTuple
 
 from ced.config.needs import (
     EXEMPLARS,
@@ -16,6 +13,7 @@ from ced.config.needs import (
     SPAN_STEPS,
     Need,
 )
+from ced.config.section import setting
 
 
 class Choice(NamedTuple):
@@ -29,15 +27,15 @@ class Choice(NamedTuple):
 class ChoiceTable(dict[str, Choice]):
     """The values of one key, as a mark on its type. The first is the default."""
 
-    def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
-        return core_schema.literal_schema(list(self))
+    def __get_pydantic_core_schema__(self, _: Any, handler: Any) -> Any:
+        return handler.generate_schema(Literal[*self])
 
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)
 
     def field(self) -> Any:
         *others, last = (f"{name} ({c.summary})" if c.summary else name for name, c in self.items())
-        return Field(next(iter(self)), description=f"{', '.join(others)} or {last}")
+        return setting(next(iter(self)), description=f"{', '.join(others)} or {last}")
 
 
 _HAS_ROWS = (LATER_TASKS, Need(lambda s: s.memory.size > 0 or not s.prompts.enabled, "memory.size is 0"))

@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ced.config.entries import Entries, Entry, blaming
-from ced.config.keys import Number, nest
+from ced.config.keys import nest
 from ced.config.own_code import OPTIONS, is_custom, names_file
 from ced.config.presets import CODE, DEMO, PRESETS
 from ced.config.schema import DESCRIPTIONS, Option, Settings
+from ced.config.section import Number
 from ced.config.validation import require_compatible
 from ced.errors import UserError, suggestion
 
@@ -68,7 +69,7 @@ def resolve(entries: Entries, defaults: Settings | None = None) -> Settings:
 
 def defaults_of(preset: Mapping[str, Any], is_demo: bool) -> dict[str, Any]:
     """The value of every key that the user does not set."""
-    return Settings.model_validate(nest({**preset, **(DEMO if is_demo else {})})).flat()
+    return Settings.validate(nest({**preset, **(DEMO if is_demo else {})})).flat()
 
 
 def uses_demo(entries: Entries) -> bool:

@@ -1,15 +1,13 @@
 """Every setting, with its range, its default and what it depends on."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BeforeValidator, Field, TypeAdapter
-
 from ced.config.choices import COMBINERS, DISTILLATIONS, GENERATORS, REBALANCERS, SELECTIONS
-from ced.config.keys import Count, Name, Number, Section, describe, fields, flatten, nest, read_fraction
+from ced.config.keys import flatten, nest
 from ced.config.needs import (
     CACHED,
     EXEMPLARS,
@@ -29,14 +27,25 @@ from ced.config.needs import (
 )
 from ced.config.own_code import is_custom
 from ced.config.presets import CODE
+from ced.config.section import (
+    Check,
+    Count,
+    Name,
+    Number,
+    Section,
+    adapter,
+    declared,
+    describe,
+    read_fraction,
+    setting,
+)
 
 M = TypeVar("M")
-_WHOLE_NUMBER = TypeAdapter(int)
 
 
 def _read_layer(value: Any) -> int | str:
     if not (isinstance(value, str) and "/" in value):
-        return _WHOLE_NUMBER.validate_python(value)
+        return adapter(int).validate_python(value)
     share = read_fraction(value)
     if isinstance(share, str) or not 0 <= share <= 1:
         raise ValueError("a share of the depth lies between 0 and 1")
@@ -44,8 +53,8 @@ def _read_layer(value: Any) -> int | str:
 
 
 # A number, or a share of the depth such as "1/3". Planning a run turns each into a number.
-Layer = Annotated[Any, BeforeValidator(_read_layer)]
-Layers = Annotated[tuple[Layer, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v)]
+Layer = Annotated[Any, Check(_read_layer)]
+Layers = Annotated[tuple[Layer, ...], Check(lambda v: [v] if isinstance(v, str | int) else v)]
 Precision = Literal["auto", "float32", "bfloat16"]
 Option = bool | int | float | str
 CorpusFormat = Literal[
@@ -117,69 +126,71 @@ def _no_prompts(what: str, otherwise: str) -> Requires:
 
 
 class DataSettings(Section):
-    path: Path | None = Field(None, description="a folder of splits or one file; null for the demo corpus")
-    candidates: Literal["auto", "tags", "content_words", "all_words"] = Field(
+    path: Path | None = setting(None, description="a folder of splits or one file; null for the demo corpus")
+    candidates: Literal["auto", "tags", "content_words", "all_words"] = setting(
         "auto", description="auto (listed negatives, or else data.unlisted), tags, content_words or all_words"
     )
-    unlisted: Literal["tags", "content_words"] = Field(
+    unlisted: Literal["tags", "content_words"] = setting(
         "tags", description="the candidates of a corpus that lists no negatives: tags or content_words"
     )
-    format: CorpusFormat = Field(
+    format: CorpusFormat = setting(
         "auto", description=f"auto (each file's labels tell it), {', '.join(get_args(CorpusFormat)[1:])}"
     )
 
 
 class TaskSettings(Section):
     groups: (
-        Literal["maven", "ace05"] | Count | tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...]
-    ) = Field(
+        Literal["maven", "ace05"] | Count | tuple[Annotated[tuple[Name, ...], Check(min_length=1)], ...]
+    ) = setting(
         5,
         description="maven, ace05, lists of type names, or a number (the default is at most the types)",
     )
-    order: Annotated[Annotated[int, Field(ge=0, le=4)] | tuple[int, ...], ActsIf(LATER_TASKS)] = Field(
+    order: Annotated[Annotated[int, Check(ge=0, le=4)] | tuple[int, ...], ActsIf(LATER_TASKS)] = setting(
         0, description="0 to 4 for a published order, or a list of all the group numbers, counted from 0"
     )
-    negatives: Annotated[Literal["oracle", "silver", "disjoint"], ActsIf(LATER_TASKS)] = Field(
+    negatives: Annotated[Literal["oracle", "silver", "disjoint"], ActsIf(LATER_TASKS)] = setting(
         "oracle",
         description="oracle (as in both papers), silver (rows are dealt out) or disjoint (documents are)",
     )
-    joint: bool = Field(False, description="true to learn all the groups as one task")
-    shots: Annotated[Count | None, ActsIf(LATER_TASKS), _WHOLE_SENTENCES] = Field(
+    joint: bool = setting(False, description="true to learn all the groups as one task")
+    shots: Annotated[Count | None, ActsIf(LATER_TASKS), _WHOLE_SENTENCES] = setting(
         None, description="the training sentences per type in each task after the first; null for all"
     )
-    first_shots: Annotated[Count | None, _WHOLE_SENTENCES] = Field(
+    first_shots: Annotated[Count | None, _WHOLE_SENTENCES] = setting(
         None, description="the training sentences per type in the first task; null for all"
     )
 
 
 class EncoderSettings(Section):
-    name: Name = Field("bert-base-cased", description="a Hugging Face hub name, or a folder")
-    revision: Name | None = Field(None, description="a branch, tag or commit on the hub; null for the latest")
-    layers: Layers = Field(
+    name: Name = setting("bert-base-cased", description="a Hugging Face hub name, or a folder")
+    revision: Name | None = setting(
+        None, description="a branch, tag or commit on the hub; null for the latest"
+    )
+    layers: Layers = setting(
         (-1,),
         min_length=1,
         description="the layers to join: 0 is the embeddings, -1 the last, and 1/3 a third of the way up",
     )
-    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
-    neighbours: Annotated[bool | Literal["auto"], _CACHED_ONLY] = Field(
+    precision: Precision = setting("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    neighbours: Annotated[bool | Literal["auto"], _CACHED_ONLY] = setting(
         "auto",
         description="true to see the adjacent words too, false, or auto (where many triggers are long)",
     )
     tuning: Annotated[
         Literal["none", "lora", "full"],
         _no_prompts("an encoder to train", "prompts are trained through a frozen one"),
-    ] = Field(
+    ] = setting(
         "none", description="how the encoder is trained: none, lora (adapters) or full (all its weights)"
     )
-    tuned_tasks: Annotated[Literal["all", "first"], ActsIf(_TUNED)] = Field(
+    tuned_tasks: Annotated[Literal["all", "first"], ActsIf(_TUNED)] = setting(
         "all", description="the tasks that train the encoder: all, or the first alone"
     )
-    learning_rate: Annotated[Annotated[Number, Field(gt=0)] | None, ActsIf(_TUNED)] = Field(
+    learning_rate: Annotated[Annotated[Number, Check(gt=0)] | None, ActsIf(_TUNED)] = setting(
         None, description="the encoder's rate, above 0; null for 3e-4 with lora and 2e-5 with full"
     )
     lora_rank: Annotated[
         Count, ActsIf(Need(lambda s: s.encoder.tuning == "lora", "encoder.tuning is {s.encoder.tuning}"))
-    ] = Field(8, description="the rank of each adapter, 1 or more")
+    ] = setting(8, description="the rank of each adapter, 1 or more")
     replay_rows: Annotated[
         Count,
         ActsIf(
@@ -188,105 +199,107 @@ class EncoderSettings(Section):
             OLD_ROWS,
             Need(lambda s: s.encoder.tuned_tasks == "all", "encoder.tuned_tasks is first"),
         ),
-    ] = Field(16, description="the most exemplars that a step passes through a tuned encoder, 1 or more")
+    ] = setting(16, description="the most exemplars that a step passes through a tuned encoder, 1 or more")
 
 
 class PromptSettings(Section):
-    enabled: bool = Field(False, description="true to train a prompt per type through the frozen encoder")
-    init: Annotated[Literal["names", "previous"], ActsIf(LATER_TASKS, PROMPTS)] = Field(
+    enabled: bool = setting(False, description="true to train a prompt per type through the frozen encoder")
+    init: Annotated[Literal["names", "previous"], ActsIf(LATER_TASKS, PROMPTS)] = setting(
         "names", description="how new prompts start: from the types' names, or from the previous task's"
     )
-    batch_size: Annotated[Count, ActsIf(PROMPTS)] = Field(
+    batch_size: Annotated[Count, ActsIf(PROMPTS)] = setting(
         8, description="the new sentences per step, 1 or more"
     )
-    replay_every: Annotated[Count, _PROMPT_REPLAY] = Field(
+    replay_every: Annotated[Count, _PROMPT_REPLAY] = setting(
         10, description="the sentences per replayed exemplar, 1 or more"
     )
-    replay_spans: Annotated[Number, _PROMPT_REPLAY] = Field(
+    replay_spans: Annotated[Number, _PROMPT_REPLAY] = setting(
         50.0, gt=0, description="the spans that an exemplar counts as, above 0"
     )
-    discount_new: Annotated[bool, _PROMPT_REPLAY] = Field(
+    discount_new: Annotated[bool, _PROMPT_REPLAY] = setting(
         False, description="true to weight a sentence that replays by 1 − λ₂"
     )
-    token_budget: Annotated[Count, ActsIf(PROMPTS)] = Field(
+    token_budget: Annotated[Count, ActsIf(PROMPTS)] = setting(
         2048, description="the most positions per pass of the encoder, 1 or more"
     )
-    checkpointing: Annotated[bool, ActsIf(PROMPTS)] = Field(
+    checkpointing: Annotated[bool, ActsIf(PROMPTS)] = setting(
         False, description="true to recompute each encoder layer in the backward pass"
     )
 
 
 class HeadSettings(Section):
-    width: Count = Field(512, description="the size of each hidden layer, 1 or more")
-    depth: Count = Field(2, description="the hidden layers, 1 or more; prompts add one")
-    pooling: Literal["join", "mean"] = Field(
+    width: Count = setting(512, description="the size of each hidden layer, 1 or more")
+    depth: Count = setting(2, description="the hidden layers, 1 or more; prompts add one")
+    pooling: Literal["join", "mean"] = setting(
         "join", description="how a span's first and last piece make one vector: join or mean"
     )
-    dropout: Number = Field(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
+    dropout: Number = setting(0.2, ge=0, lt=1, description="the dropout rate, from 0 to below 1")
     standardise: Annotated[
         bool,
         _no_prompts("the statistics of fixed span vectors", "prompts change them at every step"),
-    ] = Field(
+    ] = setting(
         False, description="true to standardise span vectors with the statistics of the first task's rows"
     )
-    input_dropout: Number = Field(
+    input_dropout: Number = setting(
         0.0, ge=0, lt=1, description="the dropout rate on span vectors, from 0 to below 1"
     )
-    init: Annotated[Literal["uniform", "transfer"], ActsIf(LATER_TASKS)] = Field(
+    init: Annotated[Literal["uniform", "transfer"], ActsIf(LATER_TASKS)] = setting(
         "uniform", description="how a new type's weights start: uniform, or by transfer from old types"
     )
 
 
 class TrainSettings(Section):
-    epochs: int = Field(
+    epochs: int = setting(
         15, ge=0, description="the most epochs per task: 1 or more, or 0 if a method sets the weights itself"
     )
-    min_steps: int = Field(
+    min_steps: int = setting(
         0, ge=0, description="the steps that a task's epochs must come to, or more are added: 0 or more"
     )
-    early_stopping: bool = Field(True, description="true to end a task on its best epoch by dev F1")
+    early_stopping: bool = setting(True, description="true to end a task on its best epoch by dev F1")
     patience: Annotated[
         Count, ActsIf(Need(lambda s: s.train.early_stopping, "train.early_stopping is false"))
-    ] = Field(5, description="the epochs without a better dev F1 that end a task, 1 or more")
+    ] = setting(5, description="the epochs without a better dev F1 that end a task, 1 or more")
     batch_size: Annotated[
         Count, ActsIf(replace(SPAN_STEPS, otherwise="with prompts, a step has prompts.batch_size sentences"))
-    ] = Field(128, description="the new spans per step, 1 or more")
+    ] = setting(128, description="the new spans per step, 1 or more")
     negative_share: Annotated[
         Number,
         _no_prompts(
             "steps of spans",
             "with prompts a whole sentence is encoded, so leaving out NA rows saves nothing",
         ),
-    ] = Field(1.0, gt=0, le=1, description="the share of NA rows that an epoch draws, above 0 and up to 1")
-    learning_rate: Number = Field(1e-4, gt=0, description="AdamW's rate, or its peak, above 0")
-    rate_schedule: Literal["constant", "one_cycle"] = Field(
+    ] = setting(1.0, gt=0, le=1, description="the share of NA rows that an epoch draws, above 0 and up to 1")
+    learning_rate: Number = setting(1e-4, gt=0, description="AdamW's rate, or its peak, above 0")
+    rate_schedule: Literal["constant", "one_cycle"] = setting(
         "constant", description="constant, or one_cycle (up to the peak and down to 0 in each task)"
     )
-    weight_decay: Number = Field(0.01, ge=0, description="AdamW's decay, 0 or more")
-    ema_decay: Number = Field(
+    weight_decay: Number = setting(0.01, ge=0, description="AdamW's decay, 0 or more")
+    ema_decay: Number = setting(
         0.0, ge=0, lt=1, description="the decay per step of a moving average of the weights, or 0 for none"
     )
-    epsilon: Number = Field(1e-6, gt=0, description="AdamW's epsilon, above 0")
-    keep_optimizer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
+    epsilon: Number = setting(1e-6, gt=0, description="AdamW's epsilon, above 0")
+    keep_optimizer: Annotated[bool, ActsIf(LATER_TASKS)] = setting(
         True, description="true to carry AdamW's moments from task to task"
     )
-    precision: Precision = Field("auto", description="auto (bfloat16 where native), float32 or bfloat16")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
-    capture: bool = Field(True, description="true to run the step as a CUDA graph where it can be")
+    precision: Precision = setting("auto", description="auto (bfloat16 where native), float32 or bfloat16")
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", description="auto, cpu or cuda")
+    capture: bool = setting(True, description="true to run the step as a CUDA graph where it can be")
 
 
 class LossSettings(Section):
-    reweight: bool = Field(False, description="true to weight event rows so that NA's share of the loss is ν")
-    nu: Annotated[Number, ActsIf(Need(lambda s: s.loss.reweight, "loss.reweight is false"))] = Field(
+    reweight: bool = setting(
+        False, description="true to weight event rows so that NA's share of the loss is ν"
+    )
+    nu: Annotated[Number, ActsIf(Need(lambda s: s.loss.reweight, "loss.reweight is false"))] = setting(
         0.8, gt=0, lt=1, description="ν, NA's share of the loss: between 0 and 1, as in 4/5"
     )
     distillation: Annotated[str, DISTILLATIONS] = DISTILLATIONS.field()
-    replay_temperature: Annotated[Number, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = Field(
+    replay_temperature: Annotated[Number, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = setting(
         2,
         gt=0,
         description="the teacher's temperature on replayed rows: above 0, and 1 in the SharpSeq paper",
     )
-    soften_student: Annotated[bool, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = Field(
+    soften_student: Annotated[bool, ActsIf(LATER_TASKS, OLD_ROWS, _DISTILS_REPLAY)] = setting(
         False, description="true to give the student that temperature too; the authors' code does not"
     )
 
@@ -297,14 +310,14 @@ class LossSettings(Section):
 
 
 class MemorySettings(Section):
-    size: int = Field(0, ge=0, description="the exemplars kept per type, 0 or more")
+    size: int = setting(0, ge=0, description="the exemplars kept per type, 0 or more")
     draw: Annotated[
         Literal["all", "frequency"] | Count,
         ActsIf(replace(SPAN_STEPS, otherwise="with prompts, replay follows prompts.replay_every"), OLD_ROWS),
         Requires(
             replace(FIXED_FEATURES, is_met=lambda s: FIXED_FEATURES.is_met(s) or not s.replays_by_frequency)
         ),
-    ] = Field(
+    ] = setting(
         "all",
         description="the exemplars per type and step: all, a number, or frequency (its mentions per epoch)",
     )
@@ -312,7 +325,7 @@ class MemorySettings(Section):
 
 
 class BackgroundSettings(Section):
-    size: Annotated[int, ActsIf(*_BACKGROUND)] = Field(
+    size: Annotated[int, ActsIf(*_BACKGROUND)] = setting(
         0, ge=0, description="the spans of ordinary text that a model keeps for later updates, 0 or more"
     )
 
@@ -328,43 +341,43 @@ class GeneratorSettings(Section):
                 "memory.draw=frequency keeps no pool, and generator.mix is even",
             ),
         ),
-    ] = Field(10.0, gt=0, description="the generation ratio: pooled vectors per exemplar, above 0")
-    mix: Annotated[Literal["by_ratio", "even"], ActsIf(*_GENERATED)] = Field(
+    ] = setting(10.0, gt=0, description="the generation ratio: pooled vectors per exemplar, above 0")
+    mix: Annotated[Literal["by_ratio", "even"], ActsIf(*_GENERATED)] = setting(
         "by_ratio", description="by_ratio (exemplars and pool are drawn as one) or even (half from each)"
     )
-    components: Annotated[Count, ActsIf(_MIXTURES)] = Field(
+    components: Annotated[Count, ActsIf(_MIXTURES)] = setting(
         4, description="the GMM components per type, 1 or more"
     )
-    noise: Annotated[Literal["auto", "shared", "independent"], ActsIf(LATER_TASKS, _MIXTURES)] = Field(
+    noise: Annotated[Literal["auto", "shared", "independent"], ActsIf(LATER_TASKS, _MIXTURES)] = setting(
         "auto",
         description="the noise in a sample's two halves: shared, independent, or auto (shared with "
         "memory.draw=frequency)",
     )
-    epochs: Annotated[Count, ActsIf(_AUTOENCODERS)] = Field(
+    epochs: Annotated[Count, ActsIf(_AUTOENCODERS)] = setting(
         100, description="the epochs that a VAE or cVAE trains for, 1 or more"
     )
 
 
 class SeparationSettings(Section):
-    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = Field(
+    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = setting(
         False, description="true to keep new spans away from old prototypes"
     )
-    kind: Annotated[Literal["margin", "contrastive"], ActsIf(*_SEPARATES), Requires(_PAIRS)] = Field(
+    kind: Annotated[Literal["margin", "contrastive"], ActsIf(*_SEPARATES), Requires(_PAIRS)] = setting(
         "margin", description="margin (ESCO's) or contrastive (the variant that it is compared with)"
     )
-    margin: Annotated[Number, _HINGE] = Field(
+    margin: Annotated[Number, _HINGE] = setting(
         -0.1, ge=-1, le=1, description="the margin: the highest free cosine, from -1 to 1"
     )
-    weight: Annotated[Number, ActsIf(*_SEPARATES)] = Field(
+    weight: Annotated[Number, ActsIf(*_SEPARATES)] = setting(
         0.1, ge=0, description="λ, the weight of the separation loss, 0 or more"
     )
-    spans: Annotated[Literal["all", "events"], _HINGE] = Field(
+    spans: Annotated[Literal["all", "events"], _HINGE] = setting(
         "all", description="the spans kept away: all, or events alone"
     )
 
 
 class CalibrationSettings(Section):
-    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = Field(
+    enabled: Annotated[bool, ActsIf(LATER_TASKS), Requires(OLD_EXEMPLARS)] = setting(
         False, description="true to pull replayed rows towards their own prototype"
     )
 
@@ -374,13 +387,13 @@ class RebalanceSettings(Section):
 
 
 class SamSettings(Section):
-    mode: Literal["none", "per_objective", "shared"] = Field(
+    mode: Literal["none", "per_objective", "shared"] = setting(
         "none", description="none, per_objective (a perturbation each) or shared (one for all)"
     )
-    rho: Annotated[Number, ActsIf(_SAM)] = Field(
+    rho: Annotated[Number, ActsIf(_SAM)] = setting(
         0.05, ge=0, description="ρ, the length of the perturbation, 0 or more"
     )
-    objectives: Annotated[Literal["new", "all"], ActsIf(LATER_TASKS, OLD_ROWS, _SAM)] = Field(
+    objectives: Annotated[Literal["new", "all"], ActsIf(LATER_TASKS, OLD_ROWS, _SAM)] = setting(
         "new", description="the objectives that perturb the weights: those on new rows, or all"
     )
 
@@ -390,28 +403,28 @@ class CombinerSettings(Section):
 
 
 class ScoreSettings(Section):
-    forward_transfer: Annotated[bool, ActsIf(LATER_TASKS)] = Field(
+    forward_transfer: Annotated[bool, ActsIf(LATER_TASKS)] = setting(
         False, description="true to measure it, which trains a fresh model for each task but the first"
     )
 
 
 class WandbSettings(Section):
-    mode: Literal["online", "offline", "disabled"] = Field(
+    mode: Literal["online", "offline", "disabled"] = setting(
         "online", description="online (offline without an API key), offline or disabled"
     )
-    project: Name = Field(
+    project: Name = setting(
         "ced",
         max_length=128,
         pattern=r"^[^/\\#?%:]+$",
         description="the W&B project's name, without its team or any of /\\#?%:",
     )
-    entity: Name | None = Field(None, description="the W&B user or team; null for the key's own")
-    group: Name | None = Field(None, description="the W&B group; null for one per sweep")
+    entity: Name | None = setting(None, description="the W&B user or team; null for the key's own")
+    group: Name | None = setting(None, description="the W&B group; null for one per sweep")
 
 
 class Settings(Section):
-    method: Name = Field("sharpseq", description="the name of a preset, or the path of a .py file")
-    seed: int = Field(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
+    method: Name = setting("sharpseq", description="the name of a preset, or the path of a .py file")
+    seed: int = setting(2147483647, ge=0, description="the source of all randomness, a whole number from 0")
     data: DataSettings = DataSettings()
     tasks: TaskSettings = TaskSettings()
     encoder: EncoderSettings = EncoderSettings()
@@ -430,7 +443,7 @@ class Settings(Section):
     scores: ScoreSettings = ScoreSettings()
     wandb: WandbSettings = WandbSettings()
     # The settings that a method with code declares.
-    options: dict[str, Option] = Field(default_factory=dict)
+    options: dict[str, Option] = field(default_factory=dict)
 
     @property
     def backbone(self) -> BackboneKind:
@@ -468,7 +481,7 @@ class Settings(Section):
         return self.background.size > 0 and all(need.is_met(self) for need in _BACKGROUND)
 
     def nested(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        return adapter(type(self)).dump_python(self, mode="json")
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.nested())
@@ -483,13 +496,14 @@ class Settings(Section):
         for name, change in nest(changes).items():
             old, is_section = values.get(name, {}), isinstance(change, dict)
             values[name] = (vars(old) if isinstance(old, Section) else old) | change if is_section else change
-        return Settings.model_validate(values)
+        return Settings.validate(values)
 
 
-FIELDS = dict(fields(Settings))
+FIELDS = dict(declared(Settings))
 DESCRIPTIONS = describe(Settings)
 
 
 def marked(kind: type[M]) -> dict[str, M]:
     """The settings that have a mark of this kind, such as `ActsIf`, each with its mark."""
-    return {key: mark for key, field in FIELDS.items() for mark in field.metadata if isinstance(mark, kind)}
+    marks = ((key, mark) for key, own in FIELDS.items() for mark in getattr(own.type, "__metadata__", ()))
+    return {key: mark for key, mark in marks if isinstance(mark, kind)}

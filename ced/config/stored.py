@@ -33,7 +33,7 @@ StoredSettings = Annotated[Settings, BeforeValidator(upgrade_settings)]
 
 
 def read_settings(config: Any) -> Settings:
-    return Settings.model_validate(upgrade_settings(config))
+    return Settings.validate(upgrade_settings(config))
 
 
 def replaced_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Json:

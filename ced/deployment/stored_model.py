@@ -93,7 +93,7 @@ def open_model(path: Path, overrides: Entries, changeable: tuple[str, ...]) -> S
     entries = read_overrides(stored | {"method": "finetune", "train.device": "auto"})
     entries = {key: replace(entry, origin=str(folder / MANIFEST)) for key, entry in entries.items()}
     settings = resolve(entries | {key: entry for key, entry in overrides.items() if key != "method"})
-    settings = settings.model_copy(update={"method": trained.method, "options": trained.options})
+    settings = replace(settings, method=trained.method, options=trained.options)
     require_within_limits(overrides, settings)
     encoder = replace(_same_encoder(settings), feature_version=manifest.feature_version)
     encoder.require_supported()

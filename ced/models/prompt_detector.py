@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ class PromptDetector(SpanDetector):
     """
 
     def __init__(self, encoder: Encoder, head: HeadSettings, settings: PromptSettings):
-        super().__init__(2 * encoder.width, head.model_copy(update={"depth": head.depth + 1}))
+        super().__init__(2 * encoder.width, replace(head, depth=head.depth + 1))
         self.encoder, self._settings = encoder, settings
         self.phi = layers([encoder.width] + [head.width] * 3)
         separator = self._embed([encoder.recipe.end]).cpu()

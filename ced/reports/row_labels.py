@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ced.config.entries import read_overrides
-from ced.config.keys import read_fraction
+from ced.config.section import read_fraction
 from ced.console import show_value
 from ced.errors import UserError, is_collection, short_repr
 from ced.reports.row_names import ENCODER, Values

@@ -43,8 +43,9 @@ def run_sweep(spec: SweepSpec, folder: SweepFolder, dry_run: bool) -> Json:
 def estimate_sweep(spec: SweepSpec, folder: SweepFolder) -> Json:
     """Returns the summary of a dry run, with the `estimate` that `ced.sweep` describes."""
     # Drawn settings stand in for those that TPE has yet to propose.
-    changes = {"scheduler": "asha"} | ({"search": "random"} if spec.scheduling.search == "tpe" else {})
-    runner = _Runner(replace(spec, scheduling=spec.scheduling.model_copy(update=changes)), folder)
+    search = "random" if spec.scheduling.search == "tpe" else spec.scheduling.search
+    racing = replace(spec.scheduling, scheduler="asha", search=search)
+    runner = _Runner(replace(spec, scheduling=racing), folder)
     summary = {"folder": str(folder), "axes": spec.axes, "scheduler": spec.scheduling.scheduler}
     return summary | runner.estimate() | runner.results()
 
@@ -104,7 +105,7 @@ class _Runner:
 
     def estimate(self) -> Json:
         scheduling = self._spec.scheduling
-        whole = self._new_scheduler(scheduling.model_copy(update={"scheduler": "none"}))
+        whole = self._new_scheduler(replace(scheduling, scheduler="none"))
         return estimate_cost(whole, self._scheduler, self._planner, scheduling.resources)
 
     def run(self) -> Json:
@@ -115,7 +116,7 @@ class _Runner:
         with self._folder.claimed(self._search.trials, self._about()) as (claim, lease):
             if local:
                 # Ray also counts GPUs that torch has no use for, such as a Mac's.
-                resources = resources.model_copy(update={"gpu": local.gpu})
+                resources = replace(resources, gpu=local.gpu)
                 self._encode(local.device(self._device))
             if has_jobs and (
                 page := open_page(self._search.trials[0].plan.settings.wandb, self._folder.manifest())

@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from ced.config.entries import Config, Entries, Entry, blaming, under
-from ced.config.keys import Count, Number, Section, describe, nest
+from ced.config.keys import nest
 from ced.config.own_code import OPTIONS
 from ced.config.relevance import is_bookkeeping
 from ced.config.resolve import require_known
 from ced.config.reuse import read_config_or_run
 from ced.config.schema import DESCRIPTIONS
+from ced.config.section import Check, Count, Number, Section, describe, setting
 from ced.errors import UserError, suggestion
 from ced.files import Json
 from ced.sweeps.axes import RANGE_KINDS, Axis, Choices, Range
@@ -27,35 +28,37 @@ _MAX_REPEATS = 1000
 
 
 class Resources(Section):
-    cpu: Number | None = Field(
+    cpu: Number | None = setting(
         None, gt=0, description="the CPU cores per trial, above 0; null for one per rank"
     )
-    gpu: Annotated[Number, Field(ge=0, le=1)] | Count | None = Field(
+    gpu: Annotated[Number, Check(ge=0, le=1)] | Count | None = setting(
         None, description="the GPUs per trial: a share of one, or a whole number"
     )
-    ranks: Count | None = Field(None, description="the processes per trial, 1 or more; null for one per GPU")
-    stack: Count | None = Field(
+    ranks: Count | None = setting(
+        None, description="the processes per trial, 1 or more; null for one per GPU"
+    )
+    stack: Count | None = setting(
         None, description="the trials that a worker trains together, 1 or more; null to find it by a timing"
     )
 
 
 class Asha(Section):
-    first_task: Count = Field(3, description="the first task after which a setting may be dropped, from 1")
-    reduction: int = Field(
+    first_task: Count = setting(3, description="the first task after which a setting may be dropped, from 1")
+    reduction: int = setting(
         2, ge=2, description="a whole number from 2: one setting in this many goes on at each comparison"
     )
-    finalists: Count = Field(3, description="the number of settings that run to the end, 1 or more")
+    finalists: Count = setting(3, description="the number of settings that run to the end, 1 or more")
 
 
 class Scheduling(Section):
-    search: Literal["grid", "random", "tpe"] = Field("grid", description="grid, random or tpe")
-    samples: Count | None = Field(None, description="the number of settings to try, 1 or more")
-    search_seed: int = Field(0, ge=0, description="a whole number from 0, which decides the settings drawn")
-    max_concurrent: Count | None = Field(None, description="the most trials at once, 1 or more")
-    one_at_a_time: bool = Field(
+    search: Literal["grid", "random", "tpe"] = setting("grid", description="grid, random or tpe")
+    samples: Count | None = setting(None, description="the number of settings to try, 1 or more")
+    search_seed: int = setting(0, ge=0, description="a whole number from 0, which decides the settings drawn")
+    max_concurrent: Count | None = setting(None, description="the most trials at once, 1 or more")
+    one_at_a_time: bool = setting(
         False, description="true to run the axes' first values, and each single change from them"
     )
-    scheduler: Literal["none", "asha"] = Field(
+    scheduler: Literal["none", "asha"] = setting(
         "none", description="none, or asha to race the settings and drop those that lag on dev"
     )
     asha: Asha = Asha()
@@ -232,7 +235,7 @@ def _named_base(entries: Entries) -> Entries:
 def _scheduling(entries: Entries, ranges: list[Range]) -> Scheduling:
     given = {key: entries[key].value for key in _SCHEDULING_KEYS if key in entries}
     try:
-        scheduling = Scheduling.model_validate(nest({"search": "random" if ranges else "grid"} | given))
+        scheduling = Scheduling.validate(nest({"search": "random" if ranges else "grid"} | given))
     except ValidationError as error:
         location = [str(part) for part in error.errors()[0]["loc"]]
         key = location[0] if location[0] in _SCHEDULING_KEYS else ".".join(location[:2])

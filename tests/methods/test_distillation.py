@@ -69,7 +69,7 @@ def test_transfer_also_trains_on_a_row_that_resembles_an_old_type():
     ],
 )
 def test_escos_terms_join_their_own_objective_alone(section, options, expected):
-    settings = Settings.model_validate({section: {"enabled": True, **options}})
+    settings = Settings.validate({section: {"enabled": True, **options}})
     prototypes, found = Prototypes(torch.tensor([1, 2]), torch.eye(2)), {}
     coefficients = Coefficients(1.0, settings.separation.margin, settings.separation.weight, torch.eye(2))
     for name in PLAIN:

@@ -144,4 +144,4 @@ def test_a_wrong_list_is_named(sweep_file, override):
 
 
 def test_the_keys_that_take_lists_are_known():
-    assert {key for key, field in FIELDS.items() if "tuple" in repr(field.annotation)} == set(_TAKE_LISTS)
+    assert {key for key, field in FIELDS.items() if "tuple" in repr(field.type)} == set(_TAKE_LISTS)

@@ -105,6 +105,6 @@ def _capture_fault(settings: Settings) -> str | None:
 
 
 def _sum_over_ranks(device: str) -> Generator[list[float], None, None]:
-    with accelerated(TrainSettings.model_validate({"device": device})) as accelerator:
+    with accelerated(TrainSettings.validate({"device": device})) as accelerator:
         own = torch.full([2], 1.0 + accelerator.process_index, device=accelerator.device)
         yield accelerator.reduce(own, "sum").tolist()
