@@ -22,7 +22,7 @@ from ced.console import print_table
 from ced.models.encoder_spec import EncoderSpec
 from ced.sweeps.scheduler import Job, Scheduler, replay
 from ced.sweeps.space import Trial
-from ced.sweeps.spec import Resources, Scheduling
+from ced.sweeps.spec import Scheduling
 from ced.training.plan import RunPlan
 
 MAX_SHARE, MAX_LOSS = 0.3, 0.2
@@ -61,7 +61,7 @@ def run(
     search: Any = SimpleNamespace(trials=trials, settings=settings, unproposed=0, unproposed_settings=0)
     rounds: list[list[Job]] = []
     # A round is one task's time, which a stack would exceed.
-    scheduling = Scheduling(scheduler=scheduler, resources=Resources(stack=1))
+    scheduling = Scheduling.validate({"scheduler": scheduler, "resources": {"stack": 1}})
     learnt = replay(Scheduler(search, scheduling), scores.__getitem__, slots, rounds.append)
     finished = (own for own in settings if all(learnt.get(t.identity) == scores[t] for t in own))
     best = max(fmean(scores[trial][-1] for trial in own) for own in finished)

@@ -5,9 +5,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+from ced.config.keys import Overrides
 from ced.errors import UserError, is_collection, short_repr
 
 if TYPE_CHECKING:
+    from ced.config.entries import Entries
     from ced.data.readers.in_memory import StagedCorpora
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +23,12 @@ def staging() -> "StagedCorpora":
     from ced.data.readers.in_memory import StagedCorpora  # `import ced` must stay quick.
 
     return StagedCorpora()
+
+
+def entries_of(overrides: Overrides) -> "Entries":
+    from ced.config.entries import read_overrides  # `import ced` must load no other package.
+
+    return read_overrides(overrides)
 
 
 def require_probability(threshold: Any) -> None:

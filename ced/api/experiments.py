@@ -5,15 +5,18 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ced.api import arguments
-from ced.api.arguments import Corpus, PathLike, require_flag, staging
-from ced.config.entries import Config, Entries, Overrides, read_overrides
+from ced.api.arguments import Corpus, PathLike, entries_of, require_flag, staging
+from ced.config.keys import Config, Overrides
 from ced.config.own_code import CLASS_PREFIX
 from ced.errors import UserError, is_collection
 from ced.files import absolute, as_path
 from ced.methods.custom.method import Method
+
+if TYPE_CHECKING:
+    from ced.config.entries import Entries
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +50,12 @@ def train(
             if config is None or (isinstance(config, str) and not config)
             else read_config_or_run(stage.settings(config))
         )
-        entries |= read_overrides(stage.settings(overrides))
+        entries |= entries_of(stage.settings(overrides))
         return _train(entries, _stem(config), out, final_model, dry_run)
 
 
 def _train(
-    entries: Entries, name: str | None, out: PathLike | None, final_model: PathLike | None, dry_run: bool
+    entries: "Entries", name: str | None, out: PathLike | None, final_model: PathLike | None, dry_run: bool
 ) -> dict[str, Any]:
     from ced.config.relevance import ignored_keys
     from ced.training.plan import Planner, as_stored
@@ -144,7 +147,7 @@ def sweep(
     from ced.sweeps.storage.sweep_folder import SweepFolder
 
     with staging() as stage:
-        entries = read_overrides(stage.settings(overrides))
+        entries = entries_of(stage.settings(overrides))
         if top is not None:
             content = top_sweep(source := SweepFolder.at(file), top, entries)  # type: ignore[arg-type]
         elif isinstance(file, str | os.PathLike) and as_path(file).is_dir():
@@ -285,7 +288,7 @@ def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
     from ced.data.inspection import inspect_corpus
     from ced.data.readers.flaws import ReadOptions
 
-    entries = read_overrides(overrides)
+    entries = entries_of(overrides)
     for key, entry in entries.items():
         if key not in ("data.candidates", "data.format"):
             raise UserError(
@@ -303,7 +306,7 @@ def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[s
     """
     from ced.training.verify.checks import run_checks
 
-    return run_checks(read_overrides({"method": method}) | read_overrides(overrides))
+    return run_checks(entries_of({"method": method}) | entries_of(overrides))
 
 
 def doctor(out: PathLike | None = None) -> list[dict[str, str]]:

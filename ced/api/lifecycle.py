@@ -8,6 +8,7 @@ from ced.api.arguments import (
     Corpus,
     PathLike,
     Source,
+    entries_of,
     name_pairs,
     names,
     require_among,
@@ -17,7 +18,7 @@ from ced.api.arguments import (
     require_string,
     staging,
 )
-from ced.config.entries import Overrides, read_overrides
+from ced.config.keys import Overrides
 from ced.files import absolute
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def evaluate(
     from ced.deployment.predict import evaluation
     from ced.deployment.predict.classifier import Classifier
 
-    entries = read_overrides(overrides)
+    entries = entries_of(overrides)
     classifier = Classifier(absolute(model), {key: entries[key] for key in entries if key != "data.format"})
     options = evaluation.options_for(classifier, entries)
     with staging() as stage:
@@ -190,7 +191,7 @@ def learn(
     require_flag("force", force)
     from ced.deployment.update import learning
 
-    entries, text = read_overrides(overrides), _documents(background)
+    entries, text = entries_of(overrides), _documents(background)
     with staging() as stage:
         taught, checked_on = (None if given is None else stage.path(given) for given in (corpus, check))
         return learning.learn(
@@ -217,7 +218,7 @@ def types(
 
     changes = name_pairs("rename", rename), name_pairs("merge", merge), names("remove", remove)
     folder = None if out is None else absolute(out)
-    return edit_types(absolute(model), read_overrides(overrides), *changes, folder)
+    return edit_types(absolute(model), entries_of(overrides), *changes, folder)
 
 
 def suggest(
@@ -269,7 +270,7 @@ def export(
 
     from ced.deployment.export import writer
 
-    return writer.export(absolute(model), read_overrides(overrides), absolute(out), precision, documents)
+    return writer.export(absolute(model), entries_of(overrides), absolute(out), precision, documents)
 
 
 def serve(
@@ -296,7 +297,7 @@ def serve(
 def _classifier(model: PathLike, overrides: Overrides) -> "Classifier":
     from ced.deployment.predict.classifier import Classifier
 
-    return Classifier(absolute(model), read_overrides(overrides))
+    return Classifier(absolute(model), entries_of(overrides))
 
 
 def _documents(source: PathLike | Source | None) -> "Documents | None":

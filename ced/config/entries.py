@@ -1,9 +1,8 @@
 """YAML files and `key=value` overrides, read into dotted keys that remember where they were written."""
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +11,10 @@ from typing import Any
 
 import yaml
 
+from ced.config.keys import Config, Overrides
 from ced.config.own_code import CLASS_PREFIX
 from ced.errors import UserError, is_collection, short_repr
 from ced.files import absolute, as_path, read_text
-
-Overrides = Iterable[str] | Mapping[str, Any]
-Config = str | os.PathLike[str] | Mapping[str, Any]
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"

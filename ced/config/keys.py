@@ -1,7 +1,12 @@
 """Settings by their dotted keys, such as `sam.rho`, or nested by section."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+# As a user gives them: key=value strings or a dict, and a file or a dict.
+Overrides = Iterable[str] | Mapping[str, Any]
+Config = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

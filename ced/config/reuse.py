@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from ced.config.entries import Config, Entries, read_config, read_overrides
+from ced.config.entries import Entries, read_config, read_overrides
+from ced.config.keys import Config
 from ced.config.presets import DEMO, PRESETS
 from ced.config.relevance import ignored_keys
 from ced.config.resolve import defaults_of

@@ -26,7 +26,6 @@ from ced.config.needs import (
     Requires,
 )
 from ced.config.own_code import is_custom
-from ced.config.presets import CODE
 from ced.config.section import (
     Check,
     Count,
@@ -460,6 +459,8 @@ class Settings(Section):
     @property
     def has_code(self) -> bool:
         """Whether the method is a `ced.Method`, and not settings alone."""
+        from ced.config.presets import CODE  # Reading the presets needs PyYAML.
+
         return self.method in CODE or is_custom(self.method)
 
     @property
@@ -481,7 +482,7 @@ class Settings(Section):
         return self.background.size > 0 and all(need.is_met(self) for need in _BACKGROUND)
 
     def nested(self) -> dict[str, Any]:
-        return adapter(type(self)).dump_python(self, mode="json")
+        return adapter(type(self)).dump_python(self, mode="json")  # type: ignore[arg-type]
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.nested())

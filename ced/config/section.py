@@ -23,7 +23,7 @@ class Section:
     @classmethod
     def validate(cls, values: Any) -> Self:
         """Convert and check nested values. A wrong one raises pydantic's `ValidationError`."""
-        return adapter(cls).validate_python(values)
+        return adapter(cls).validate_python(values)  # type: ignore[arg-type]
 
 
 def setting(default: Any, *, description: str, **limits: Any) -> Any:

@@ -16,9 +16,8 @@ from ced.methods.replay.rows import AnyReplay, Replay
 from ced.methods.samplers import NewRows, SpanSampler, TaskSampler
 from ced.methods.sentence_samplers import GroupedSpanSampler, SentenceSampler
 from ced.models.detector import SpanDetector
-from ced.models.encoder import Encoder
+from ced.models.encoder import Encoder, row_width, table_type
 from ced.models.encoder_spec import EncoderSpec
-from ced.models.features import CacheEntry, row_width, table_type
 from ced.models.prompt_detector import PromptDetector
 from ced.models.source import SentenceSource, Source, VectorSource, vector_source
 from ced.models.tuned_detector import TunedDetector
@@ -133,6 +132,8 @@ class CachedFeatures(Backbone):
 
     @cached_property
     def _table(self) -> np.ndarray:
+        from ced.models.features import CacheEntry
+
         layers, precision = self._settings.layers, self._settings.precision
         table = CacheEntry(
             self.corpus,

@@ -12,7 +12,6 @@ import torch
 from torch.func import functional_call
 from torch.nn.utils.rnn import pad_sequence
 
-from ced.console import progress_bar
 from ced.data.corpus import Corpus
 from ced.data.loading import without_collection
 from ced.errors import UserError
@@ -76,6 +75,14 @@ class _Window:
     around: np.ndarray
 
 
+def table_type(precision: str) -> type[np.floating]:
+    return np.float32 if precision == "float32" else np.float16
+
+
+def row_width(spec: EncoderSpec, layers: tuple[int, ...], neighbours: bool) -> int:
+    return 2 * (len(layers) + 2 * neighbours) * spec.width
+
+
 class Encoder:
     @without_collection()
     def __init__(self, spec: EncoderSpec, layers: tuple[int, ...], precision: str, device: torch.device):
@@ -99,6 +106,8 @@ class Encoder:
 
         With `neighbours`, both halves end with the last chosen layer's outputs before and after the span.
         """
+        from ced.console import progress_bar
+
         halves = table.reshape(len(table), 2, -1)
         windows = sorted(self._windows(corpus), key=lambda window: -len(window.pieces))
         with progress_bar(shows_progress) as progress:

@@ -15,21 +15,13 @@ from ced.data.corpus import Corpus
 from ced.errors import UserError
 from ced.files import digest, remove_partials, replacing
 from ced.models.cache import note_use, table_path, writers_lock
-from ced.models.encoder import Encoder
+from ced.models.encoder import Encoder, row_width, table_type
 from ced.models.encoder_spec import EncoderSpec
 from ced.models.hardware import uses_bfloat16
 from ced.models.table_file import CheckedTable, DamagedTable, TableFile, new_table
 from ced.models.tuning import TunedWeights
 
 logger = logging.getLogger(__name__)
-
-
-def table_type(precision: str) -> type[np.floating]:
-    return np.float32 if precision == "float32" else np.float16
-
-
-def row_width(spec: EncoderSpec, layers: tuple[int, ...], neighbours: bool) -> int:
-    return 2 * (len(layers) + 2 * neighbours) * spec.width
 
 
 @dataclass(frozen=True)

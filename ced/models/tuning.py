@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from ced.config.schema import EncoderSettings
@@ -60,6 +59,8 @@ class TunedWeights:
 
     @cached_property
     def hash(self) -> str:
+        from safetensors.torch import save
+
         return hashlib.sha256(save(dict(self.weights))).hexdigest()
 
     def load_into(self, encoder: Encoder) -> None:

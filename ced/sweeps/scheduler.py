@@ -18,7 +18,7 @@ from ced.sweeps.search import Search
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
 from ced.sweeps.stacks import StackChoice
-from ced.training.identity import MAX_STACK
+from ced.training.stack import MAX_STACK
 
 # A raced search proposes its settings in at least this many waves, so that scores guide the later ones.
 _MIN_WAVES = 4

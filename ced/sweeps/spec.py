@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import ValidationError
 
-from ced.config.entries import Config, Entries, Entry, blaming, under
-from ced.config.keys import nest
+from ced.config.entries import Entries, Entry, blaming, under
+from ced.config.keys import Config, nest
 from ced.config.own_code import OPTIONS
 from ced.config.relevance import is_bookkeeping
 from ced.config.resolve import require_known

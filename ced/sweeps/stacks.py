@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from ced.sweeps.space import Trial
 from ced.sweeps.spec import Scheduling
-from ced.training.identity import MAX_STACK
+from ced.training.stack import MAX_STACK
 
 
 class StackChoice:

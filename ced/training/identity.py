@@ -19,7 +19,6 @@ _REPLACED_BY_CONTENT = ("data.", "tasks.groups", "tasks.order", "tasks.joint", "
 AFTER_TRAINING_TASK_1 = ("separation.margin", "separation.weight", "generator.ratio", "generator.components")
 # These change no tensor's shape in a step, nor which of the task's rows it sees.
 STACKABLE = (*AFTER_TRAINING_TASK_1, "sam.rho", "loss.nu")
-MAX_STACK = 64
 
 
 def fingerprint(settings: Settings, content: Json) -> str:

@@ -11,13 +11,12 @@ from itertools import islice
 from typing import TypeVar
 
 import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast, broadcast_object_list
 from torch import Tensor, nn
 
 from ced.methods.contract import NEW, REPLAY, Batch, Batches
 from ced.methods.losses import Loss
 from ced.methods.optim.sam import Gradient
+from ced.training.accelerator import Accelerator
 
 T = TypeVar("T")
 
@@ -41,12 +40,16 @@ class Ranks:
 
     def broadcast(self, value: T) -> T:
         """Rank 0's value. Ranks that decided for themselves could part ways over a rounding, and hang."""
-        return broadcast_object_list([value])[0]
+        values = [value]
+        if self.count > 1:
+            torch.distributed.broadcast_object_list(values, src=0)
+        return values[0]
 
     def equalise(self, module: nn.Module) -> None:
         """Give every rank the weights of rank 0."""
-        for tensor in module.state_dict().values():
-            broadcast(tensor)
+        if self.count > 1:
+            for tensor in module.state_dict().values():
+                torch.distributed.broadcast(tensor, src=0)
 
     def share(self, batches: Batches) -> Batches:
         """This rank's rows. A batch that all ranks take whole keeps its mean, as its weight grows too."""

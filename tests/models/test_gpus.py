@@ -100,10 +100,8 @@ def test_an_old_second_card_spares_a_run_but_not_a_sweep(machine):
 def test_rtx_40_cards_with_an_old_driver_get_what_accelerate_demands(machine, monkeypatch):
     machine("535.1", "12.6", [(8, 9), (8, 9)], CUDA_12)
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(accelerator, "check_cuda_p2p_ib_support", lambda: False)
-    monkeypatch.setattr(
-        accelerator, "Accelerator", lambda **how: Mock(num_processes=1, seen=dict(os.environ))
-    )
+    monkeypatch.setattr("accelerate.utils.check_cuda_p2p_ib_support", lambda: False)
+    monkeypatch.setattr("accelerate.Accelerator", lambda **how: Mock(num_processes=1, seen=dict(os.environ)))
     with accelerator.accelerated(TrainSettings(precision="float32")) as made:
         assert (made.seen["NCCL_P2P_DISABLE"], made.seen["NCCL_IB_DISABLE"]) == ("1", "1")
 

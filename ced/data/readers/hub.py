@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-import yaml
-
 from ced.data.readers.containers import Node
 from ced.errors import UserError
 
@@ -99,6 +97,8 @@ def _matches(name: str, pattern: str) -> bool:
 
 def _card(folder: Node) -> dict[str, Any]:
     """Return the YAML that opens a README. One without any is no card, and says nothing about the files."""
+    import yaml
+
     readme = next((own for own in folder.children if own.name == "README.md" and not own.is_folder), None)
     text = readme.read_bytes(_MAX_CARD_BYTES).decode("utf-8-sig", "replace") if readme else ""
     try:

@@ -15,11 +15,11 @@ from ced.sweeps.doctor.diagnosis import Finding
 from ced.training.accelerator import accelerated
 from ced.training.gpu.capture import CapturedStep
 from ced.training.gpu.cuda_graph import triton_fault
-from ced.training.identity import MAX_STACK
 from ced.training.loop import take_steps
 from ced.training.plan import Planner
 from ced.training.run import execute
 from ced.training.run_folder import RunFolder
+from ced.training.stack import MAX_STACK
 from ced.training.stack.sizing import Memory, StepTimer, room_for
 from ced.training.synthetic import TASK_ROWS, NoiseSource, Sizes, authors_settings, begun_state
 

@@ -8,22 +8,23 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
-from accelerate import Accelerator
 
 from ced.config.schema import Settings
 from ced.data.corpus import Corpus
 from ced.errors import first_line
 from ced.methods.samplers import ROWS_PER_DEVICE_DRAW
-from ced.models.features import row_width
-from ced.training.accelerator import accelerated
-from ced.training.identity import MAX_STACK
+from ced.models.encoder import row_width
+from ced.training.accelerator import Accelerator, accelerated
 from ced.training.loop import TrainingState, take_steps
-from ced.training.plan import RunPlan
+from ced.training.stack import MAX_STACK
 from ced.training.stack.stack import Stack, outline
 from ced.training.synthetic import NoiseSource, Sizes, begun_state
+
+if TYPE_CHECKING:
+    from ced.training.plan import RunPlan
 
 logger = logging.getLogger(__name__)
 
@@ -48,14 +49,14 @@ class Memory(NamedTuple):
     share_of_card: float = 1
 
 
-def sizes_of(plan: RunPlan, corpus: Corpus) -> Sizes:
+def sizes_of(plan: "RunPlan", corpus: Corpus) -> Sizes:
     """The sizes of a run's last task."""
     encoder, classes = plan.settings.encoder, [len(corpus.classes(group)) for group in plan.task_types]
     inputs = row_width(plan.encoder, encoder.layers, encoder.neighbours is True)
     return Sizes(inputs, max(1, sum(classes[:-1])), classes[-1])
 
 
-def room_among(plans: Sequence[RunPlan], corpus: Corpus, memory: Memory) -> int:
+def room_among(plans: Sequence["RunPlan"], corpus: Corpus, memory: Memory) -> int:
     """How many members fit, if each is like the largest of these runs, which can all be stacked."""
     sizes, rows = sizes_of(plans[0], corpus), len(corpus.rows["train"])
     return min(room_for(plan.settings, sizes, rows, memory) for plan in plans)
@@ -88,7 +89,7 @@ class StackSizer:
     def __init__(self) -> None:
         self._timers: dict[str, StepTimer] = {}
 
-    def best_size(self, kind: str, plans: Sequence[RunPlan], corpus: Corpus, memory: Memory) -> int:
+    def best_size(self, kind: str, plans: Sequence["RunPlan"], corpus: Corpus, memory: Memory) -> int:
         """The largest stack of runs like these that fits and pays."""
         room = room_among(plans, corpus, memory)
         timer = self._timers.setdefault(kind, StepTimer(plans[0].settings, sizes_of(plans[0], corpus)))
