@@ -6,13 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ced.methods.contract import Batches, Objective, Stage, View
 from ced.methods.optim.sam import Gradient, perturbed
 from ced.models.cpu_linear import CpuLinear
 from ced.models.detector import Output, SpanDetector
+from ced.training.accelerator import Accelerator
 from ced.training.ranks import Ranks
 
 Weights = Mapping[str, Tensor]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ced.config.schema import Settings
@@ -20,6 +19,7 @@ from ced.methods.custom.strategy import CustomStrategy
 from ced.methods.learner import Learner
 from ced.methods.retain.choice import choose_strategy
 from ced.randomness import DefaultStream, Randomness
+from ced.training.accelerator import Accelerator
 from ced.training.averaging import WeightAverage
 from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ced.config.schema import Settings
@@ -13,6 +12,7 @@ from ced.methods.contract import Batches, Stage
 from ced.methods.optim.combiners import BaseCombiner, Combination
 from ced.methods.optim.sam import Gradient, inner_product
 from ced.models.detector import SpanDetector
+from ced.training.accelerator import Accelerator
 from ced.training.gradients import GradientFunction, Hyperparameters
 from ced.training.ranks import Ranks
 

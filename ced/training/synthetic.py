@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
-from ced.config.entries import read_overrides
-from ced.config.resolve import resolve
 from ced.config.schema import Settings
 from ced.data.tasks import Examples, TaskData
 from ced.methods.backbones import CachedFeatures
@@ -21,6 +18,7 @@ from ced.methods.replay.gmm import GaussianMixtures, Mixture
 from ced.models.detector import SpanDetector
 from ced.models.source import ResidentSource, VectorSource
 from ced.randomness import Randomness
+from ced.training.accelerator import Accelerator
 from ced.training.loop import TrainingState, begin_stage, new_learner
 
 # 2,500 steps of 128 rows.
@@ -67,6 +65,9 @@ class GivenVectors(CachedFeatures):
 
 def authors_settings(**overrides: Any) -> Settings:
     """SharpSeq as its authors' MAVEN script runs it: 128 new and 548 replayed rows a step."""
+    from ced.config.entries import read_overrides
+    from ced.config.resolve import resolve
+
     keys = {"method": "sharpseq", "sam.mode": "shared", "generator.mix": "even", "generator.ratio": 20}
     # Naming a corpus keeps the demo's settings out. It is never read.
     return resolve(read_overrides({"data.path": "unread", **keys, **overrides}))
@@ -80,7 +81,7 @@ def trained_learner(settings: Settings, sizes: Sizes) -> Learner:
     learner.tasks.append(tuple(f"old-{index}" for index in range(sizes.old_types)))
     learner.detector.grow(uniform_rows(sizes.old_types, settings.head.width, rng))
     count, mixtures = (
-        settings.flat()["generator.components"],
+        settings.generator.components,
         GaussianMixtures(state=learner.state.setdefault("mixtures", {})),
     )
     for name in learner.types:

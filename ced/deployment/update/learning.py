@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from accelerate import Accelerator
 
 from ced.config.entries import Entries
 from ced.config.own_code import is_custom
@@ -26,7 +25,7 @@ from ced.methods.confidence import calibrate
 from ced.methods.custom.definition import MethodDefinition
 from ced.methods.learner import Learner
 from ced.methods.retain.harm import Change, OwnLabelsCheck
-from ced.training.accelerator import accelerated
+from ced.training.accelerator import Accelerator, accelerated
 from ced.training.loop import learn_task
 from ced.training.model_folder import save_model
 from ced.training.totals import Metrics, show_losses

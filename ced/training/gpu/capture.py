@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ced.config.schema import Settings
@@ -12,6 +11,7 @@ from ced.errors import first_line
 from ced.methods.contract import Batch, Batches, Stage
 from ced.models.detector import SpanDetector
 from ced.models.prompt_detector import PromptDetector
+from ced.training.accelerator import Accelerator
 from ced.training.flat_step import FlatStep, HostStep
 from ced.training.gpu.cuda_graph import CudaRecorder, recorder_for
 from ced.training.gpu.encoder_graphs import PromptStep

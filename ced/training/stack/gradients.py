@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ced.methods.contract import Batch, Batches, Coefficients, Objective, Stage
 from ced.models.detector import SpanDetector
+from ced.training.accelerator import Accelerator
 from ced.training.flat_step import FlatGradientFunction
 from ced.training.gradients import Weights
 from ced.training.stack.batches import member_dimension
