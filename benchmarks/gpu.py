@@ -2,9 +2,10 @@
 
     python -m benchmarks.gpu [--small] [--minutes N]
 
-It needs no corpus, download, Ray or W&B, and prints each figure as it comes. After four minutes, or as many
-as are given, it begins no further one. It exits with 1 if a capture fails. The sizes are those of MAVEN's
-task 5 under bert-large. Without a card they are small, and it also counts what a step would ask of one.
+It needs only torch and NumPy, and Transformers for the step with prompts. It prints each figure as it comes.
+After four minutes, or as many as are given, it begins no further one. It exits with 1 if a capture fails. The
+sizes are those of MAVEN's task 5 under bert-large. Without a card they are small, and it also counts what a
+step would ask of one.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,12 +26,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.prompt_speed import LENGTHS, seconds
-from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
+from benchmarks.bare import ESCO, RETAIN, SHARPSEQ, OneDevice, changed, seconds
 from ced.config.schema import Settings
 from ced.methods.contract import Batches, Stage
 from ced.methods.replay import gmm
-from ced.training.accelerator import accelerated
 from ced.training.flat_step import FlatStep
 from ced.training.gpu import capture
 from ced.training.gpu.encoder_graphs import PromptStep
@@ -40,7 +40,6 @@ from ced.training.synthetic import (
     GivenVectors,
     NoiseSource,
     Sizes,
-    authors_settings,
     fifth_task,
     trained_learner,
 )
@@ -61,35 +60,34 @@ FULL = Scale(Sizes(), TASK_ROWS, 512, (2, 4, 8, 16, 32, 64), 1024, 24)
 SMALL = Scale(Sizes(32, 6, 3), 1280, 16, (2, 8, 64), 64, 1)
 # Of SharpSeq in an epoch of the full task.
 _STEPS = 2500
-METHODS = {"sharpseq": {"sam.mode": "per_objective"}, "retain": {"method": "retain", "sam.mode": "none"}}
+METHODS = (SHARPSEQ, RETAIN)
 
 
 def step_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
     """Each figure names the step that really ran, and comes with whether that was the one asked for."""
-    with accelerated(settings.train) as accelerator:
-        device = accelerator.device
-        settings = settings.replace({"train.device": device.type})
-        room = room_for(settings, scale.sizes, scale.rows, Memory(math.inf))
-        # The pools' size does not change a step.
-        settings = settings.replace({"generator.ratio": 1, "train.negative_share": 1})
-        records = bool(capture.recorder_for(device))
-        for members, captures in [(1, False), *[(1, True)] * records, *((n, records) for n in scale.stacks)]:
-            if members > 2 * room:
-                yield f"{name}, a stack of {members}: the card is too small", True
-                continue
-            own = settings.replace({"train.capture": captures})
-            state = stacked(synthetic_state(own, scale.sizes, accelerator), members)
-            share, is_captured = step_seconds(state) / members, _is_captured(state)
-            kind = ("captured" if is_captured else "plain") + f", a stack of {members}" * (members > 1)
-            times = (
-                f"{1e6 * share:,.0f} µs a step for each trial, or {_STEPS * share:.2f} s in {_STEPS:,} steps"
-            )
-            yield f"{name}, {kind}: {times}", is_captured == captures
+    accelerator = OneDevice(settings.train)
+    device = accelerator.device
+    settings = changed(settings, {"train.device": device.type})
+    room = room_for(settings, scale.sizes, scale.rows, Memory(math.inf))
+    # The pools' size does not change a step.
+    settings = changed(settings, {"generator.ratio": 1, "train.negative_share": 1})
+    records = bool(capture.recorder_for(device))
+    for members, captures in [(1, False), *[(1, True)] * records, *((n, records) for n in scale.stacks)]:
+        if members > 2 * room:
+            yield f"{name}, a stack of {members}: the card is too small", True
+            continue
+        own = changed(settings, {"train.capture": captures})
+        state = stacked(synthetic_state(own, scale.sizes, accelerator), members)
+        share, is_captured = step_seconds(state) / members, _is_captured(state)
+        kind = ("captured" if is_captured else "plain") + f", a stack of {members}" * (members > 1)
+        times = f"{1e6 * share:,.0f} µs a step for each trial, or {_STEPS * share:.2f} s in {_STEPS:,} steps"
+        yield f"{name}, {kind}: {times}", is_captured == captures
 
 
 def count_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
     """What a step asks of a GPU. Here the flat ones have torch's Nash solve, and not Triton's kernel."""
-    with accelerated(settings.train) as accelerator, mock.patch.object(capture, "HostStep", FlatStep):
+    accelerator = OneDevice(settings.train)
+    with mock.patch.object(capture, "HostStep", FlatStep):
         plain = synthetic_state(settings, scale.sizes, accelerator)
         flat = FlatStep(plain.context.learner.detector, plain.stage, plain.optimizer, settings, accelerator)
         states = {"plain": (1, plain), "flat": (1, replace(plain, step=flat))}
@@ -123,28 +121,28 @@ class _Reads(TorchFunctionMode):
 
 def task_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
     """Where a lone trial's last task spends its time, with two epochs of which the first records the step."""
-    settings = settings.replace({"train.epochs": 2, "train.early_stopping": False, "train.min_steps": 0})
+    settings = changed(settings, {"train.epochs": 2, "train.early_stopping": False, "train.min_steps": 0})
     gmm._kept_fit.cache_clear()  # The last method has fitted the same rows.
     learner, task = trained_learner(settings, scale.sizes), fifth_task(scale.rows, scale.sizes)
-    with accelerated(settings.train) as accelerator:
-        source = NoiseSource.on(accelerator.device, min(scale.rows, 2**16), scale.sizes.inputs)
-        times = [time.perf_counter()]
+    accelerator = OneDevice(settings.train)
+    source = NoiseSource.on(accelerator.device, min(scale.rows, 2**16), scale.sizes.inputs)
+    times = [time.perf_counter()]
 
-        def lap(_: object = None) -> None:
-            float(learner.detector.classifier.detach().sum())  # This waits for a GPU.
-            times.append(time.perf_counter())
+    def lap(_: object = None) -> None:
+        float(learner.detector.classifier.detach().sum())  # This waits for a GPU.
+        times.append(time.perf_counter())
 
-        learning, totals = (
-            learning_task(learner, task, GivenVectors(source), settings, accelerator, lap),
-            None,
-        )
-        with suppress(StopIteration):
-            while True:
-                state = learning.send(totals)
-                lap()
-                totals = take_steps(state)
-                lap()
-        lap()
+    learning, totals = (
+        learning_task(learner, task, GivenVectors(source), settings, accelerator, lap),
+        None,
+    )
+    with suppress(StopIteration):
+        while True:
+            state = learning.send(totals)
+            lap()
+            totals = take_steps(state)
+            lap()
+    lap()
     setup, first, _, _, steps, scoring, memory = (end - start for start, end in pairwise(times))
     parts = {
         "the teacher and the pools": setup,
@@ -161,16 +159,22 @@ def _is_captured(state: TrainingState) -> bool:
 
 
 def prompt_figures(width: int, layers: int) -> Iterator[Figure]:
+    if not find_spec("transformers"):
+        yield "esco is not timed, as its encoder needs the package transformers", True
+        return
+    from benchmarks.prompt_task import LENGTHS, MAVEN_TYPES, second_task, write_bert, write_corpus
+
     with tempfile.TemporaryDirectory() as scratch:
         corpus = write_corpus(Path(scratch, "corpus"), LENGTHS, MAVEN_TYPES)
-        plan = plan_run(corpus, write_bert(Path(scratch), width, layers), MAVEN_TYPES, {"method": "esco"})
-        with accelerated(plan.settings.train) as accelerator:
-            context, stage, plain = second_task(plan, accelerator)
-            yield f"esco, plain: {_step_time(plain, stage, accelerator.device)}", True
-            if recorder := capture.recorder_for(accelerator.device):
-                step = PromptStep(plain, context.learner.detector, recorder)  # type: ignore[arg-type]
-                time = _step_time(step, stage, accelerator.device)
-                yield f"esco, {'plain' if step.fault else 'captured'}: {time}", not step.fault
+        encoder = write_bert(Path(scratch), width, layers)
+        settings = changed(ESCO, {"data.path": corpus, "encoder.name": str(encoder)})
+        accelerator = OneDevice(settings.train)
+        context, stage, plain = second_task(settings, accelerator)
+        yield f"esco, plain: {_step_time(plain, stage, accelerator.device)}", True
+        if recorder := capture.recorder_for(accelerator.device):
+            step = PromptStep(plain, context.learner.detector, recorder)  # type: ignore[arg-type]
+            time = _step_time(step, stage, accelerator.device)
+            yield f"esco, {'plain' if step.fault else 'captured'}: {time}", not step.fault
 
 
 def _step_time(step: Callable[[Batches], object], stage: Stage, device: torch.device) -> str:
@@ -194,8 +198,8 @@ def main() -> int:
     torch.set_num_threads(1)
     print(torch.cuda.get_device_name() if has_gpu else "No GPU: these are a CPU's times.", flush=True)
     parts = [
-        figures(name, authors_settings(**own, **{"head.width": scale.head_width}), scale)
-        for name, own in METHODS.items()
+        figures(settings.method, changed(settings, {"head.width": scale.head_width}), scale)
+        for settings in METHODS
         for figures in (step_figures, task_figures, *[count_figures] * (not has_gpu))
     ]
     for figure, is_as_asked in chain(*parts, prompt_figures(scale.bert_width, scale.bert_layers)):

@@ -14,19 +14,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
+from benchmarks.prompt_task import MAVEN_TYPES, second_task, task_settings, write_bert, write_corpus
+from ced.config.schema import Settings
 from ced.methods.contract import REPLAY
 from ced.training.accelerator import accelerated
-from ced.training.plan import RunPlan
 
 MAX_GB = 16
 # With the prompts and the special pieces, 512 positions.
 LONGEST = 512 - MAVEN_TYPES - 4
 
 
-def peak_of_one_step(plan: RunPlan) -> tuple[str, float]:
-    with accelerated(plan.settings.train) as accelerator:
-        _, stage, step = second_task(plan, accelerator)
+def peak_of_one_step(settings: Settings) -> tuple[str, float]:
+    with accelerated(settings.train) as accelerator:
+        _, stage, step = second_task(settings, accelerator)
         batches = stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0])
         assert REPLAY in batches
         step(batches)
@@ -43,8 +43,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, processes:
         encoder = processes.submit(write_bert, Path(scratch, "encoder"), width=1024, layers=24).result()
         corpus = write_corpus(Path(scratch, "corpus"), [LONGEST] * 8, MAVEN_TYPES)
-        plan = plan_run(corpus, encoder, MAVEN_TYPES, overrides)
-        device, peak = processes.submit(peak_of_one_step, plan).result()
+        settings = task_settings(corpus, encoder, overrides)
+        device, peak = processes.submit(peak_of_one_step, settings).result()
     print(f"{device}: peak {peak:.1f} GB (limit {MAX_GB})")
     return int(peak > MAX_GB)
 

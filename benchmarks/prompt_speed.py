@@ -6,11 +6,8 @@ The encoder has bert-base's shape. The plain form is always in float32. The spee
 many sentences at each count. Exits with 1 if it is under 5.
 """
 
-import random
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,19 +17,19 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks.bare import seconds
 from benchmarks.plain_prompts import plain_output
-from benchmarks.prompt_task import MAVEN_TYPES, plan_run, second_task, write_bert, write_corpus
+from benchmarks.prompt_task import LENGTHS, MAVEN_TYPES, second_task, task_settings, write_bert, write_corpus
+from ced.config.schema import Settings
 from ced.methods.contract import NEW, Batch
 from ced.models.pieces import unpack
 from ced.models.prompt_detector import PromptDetector
 from ced.training.accelerator import accelerated
 from ced.training.optimizer import build_optimizer
-from ced.training.plan import RunPlan
 
 TARGET = 5.0
 KNOWN_TYPES = (33, 63, 102, 137, MAVEN_TYPES)
 STEPS = {"cpu": 2, "cuda": 24}
-LENGTHS = random.Random(0).choices(range(10, 51), k=256)
 
 
 def plain_step(
@@ -49,23 +46,15 @@ def plain_step(
     optimizer.zero_grad()
 
 
-def seconds(work: Callable[[], object], device: torch.device) -> float:
-    started = time.perf_counter()
-    work()
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
-
-
-def rates(plan: RunPlan) -> Tensor:
+def rates(settings: Settings) -> Tensor:
     """Plain and ours. They take turns on the same sentences, after warming up on one."""
-    with accelerated(plan.settings.train) as accelerator:
-        device, (context, stage, ours) = accelerator.device, second_task(plan, accelerator)
+    with accelerated(settings.train) as accelerator:
+        device, (context, stage, ours) = accelerator.device, second_task(settings, accelerator)
         detector = context.learner.detector
         assert isinstance(detector, PromptDetector)
-        model = transformers.AutoModel.from_pretrained(plan.encoder.name).to(device).requires_grad_(False)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(plan.encoder.name)
-        optimizer = build_optimizer(detector, plan.settings, {})
+        model = transformers.AutoModel.from_pretrained(settings.encoder.name).to(device).requires_grad_(False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.encoder.name)
+        optimizer = build_optimizer(detector, settings, {})
         plain = partial(plain_step, detector, model.train(), tokenizer, optimizer)
 
         steps = stage.sampler.epoch(torch.Generator().manual_seed(0))[: STEPS[device.type]]
@@ -85,7 +74,7 @@ def main() -> int:
         encoder = write_bert(Path(scratch, "encoder"), width=768, layers=12)
         for types in KNOWN_TYPES:
             corpus = write_corpus(Path(scratch, str(types)), LENGTHS, types)
-            plain, ours = found = rates(plan_run(corpus, encoder, types, overrides))
+            plain, ours = found = rates(task_settings(corpus, encoder, overrides))
             total += 1 / found
             print(f"{types:5} {plain:8.2f} {ours:8.2f}", flush=True)
     speedup = float(total[0] / total[1])

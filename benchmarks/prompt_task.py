@@ -6,22 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 
-from ced.config.entries import read_overrides
+from benchmarks.bare import changed
+from ced.config.schema import Settings
+from ced.data.loading import load_corpus
 from ced.data.tasks import oracle_task
+from ced.methods.backbones import new_backbone
 from ced.methods.composed import ComposedStrategy, uniform_rows
 from ced.methods.context import TaskContext
 from ced.methods.contract import Stage
+from ced.models.encoder_spec import find_encoder
 from ced.randomness import Randomness
+from ced.training.accelerator import Accelerator
 from ced.training.loop import new_learner
-from ced.training.opening import open_backbone
 from ced.training.optimizer import build_optimizer
-from ced.training.plan import Planner, RunPlan
 from ced.training.step import Step
 from ced.training.verify import mini
 
 MAVEN_TYPES = 168
+LENGTHS = random.Random(0).choices(range(10, 51), k=256)
 _SPANS_PER_SENTENCE = 12
 
 
@@ -46,16 +49,21 @@ def write_corpus(folder: Path, lengths: Sequence[int], types: int) -> Path:
     return folder
 
 
-def plan_run(corpus: Path, encoder: Path, types: int, overrides: dict[str, Any]) -> RunPlan:
-    """Two tasks: all the types but one, and the last."""
-    names = [f"type-{index}" for index in range(types)]
-    keys = {"data.path": corpus, "encoder.name": encoder, "tasks.groups": [names[:-1], names[-1:]]}
-    return Planner().plan(read_overrides(keys | overrides))
+def task_settings(corpus: Path, encoder: Path, overrides: dict[str, Any]) -> Settings:
+    from ced.config.entries import read_overrides
+    from ced.config.resolve import resolve  # It needs pydantic, which `gpu` does without.
+
+    return resolve(read_overrides({"data.path": corpus, "encoder.name": encoder} | overrides))
 
 
-def second_task(plan: RunPlan, accelerator: Accelerator) -> tuple[TaskContext, Stage, Step]:
-    settings, corpus, (old, new) = plan.settings, Planner().corpus(plan.settings), plan.task_types
-    backbone = open_backbone(plan, corpus)
+def second_task(settings: Settings, accelerator: Accelerator) -> tuple[TaskContext, Stage, Step]:
+    """The corpus's last type is new, and the first task had all the others."""
+    # Neither this rule nor this way to load splits any text, which would need ICU.
+    corpus = load_corpus(settings.data.path, "content_words", fills_splits=False)
+    names = tuple(f"type-{index}" for index in range(len(corpus.types)))
+    old, new, encoder = names[:-1], names[-1:], find_encoder(settings.encoder.name)
+    settings = changed(settings, {"encoder.layers": encoder.absolute_layers(settings.encoder.layers)})
+    backbone = new_backbone(encoder, settings, accelerator.device, corpus)
     learner = new_learner(backbone, settings)
     source = backbone.source(learner)
     learner.tasks.append(old)

@@ -58,7 +58,7 @@ def test_version_works_in_a_light_install(monkeypatch):
 def test_training_and_the_gpu_checks_work_without_ray_wandb_icu_and_torchjd(config, tmp_path):
     script = "import sys; sys.modules.update(dict.fromkeys(['ray', 'wandb', 'torchjd']))\n"
     script += "sys.path.insert(0, 'tests/without_icu')\n"
-    script += "import benchmarks.gpu, ced.sweeps.doctor.checkup\n"
+    script += "import ced.sweeps.doctor.checkup\n"
     done = python("-c", script + WITH_IMPORTS, "train", config, "--out", tmp_path / "run", cwd=ROOT)
     assert done.returncode == 0, done.stderr
     script += "import pytest; sys.exit(pytest.main(['-k', 'cuda', '--collect-only', '-q']))"

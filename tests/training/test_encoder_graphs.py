@@ -5,7 +5,7 @@ from copy import deepcopy
 import pytest
 import torch
 
-from benchmarks.prompt_task import plan_run, second_task, write_corpus
+from benchmarks.prompt_task import second_task, task_settings, write_corpus
 from ced.training.accelerator import accelerated
 from ced.training.gpu.cuda_graph import recorder_for
 from ced.training.gpu.encoder_graphs import PromptStep
@@ -29,15 +29,13 @@ def folders(tmp_path_factory):
     return write_corpus(root / "corpus", LENGTHS, TYPES), encoder
 
 
-def compared_with_the_plain_step(folders, settings):
+def compared_with_the_plain_step(folders, changes):
     """Take two epochs of steps both ways from the same weights, and return the replaying step."""
-    plan = plan_run(*folders, TYPES, SETTINGS | settings)
-    with accelerated(plan.settings.train) as accelerator:
-        context, stage, _ = second_task(plan, accelerator)
+    settings = task_settings(*folders, SETTINGS | changes)
+    with accelerated(settings.train) as accelerator:
+        context, stage, _ = second_task(settings, accelerator)
         detector = context.learner.detector
-        plain = Step(
-            detector, stage, torch.optim.SGD(detector.parameters(), lr=1), plan.settings, accelerator
-        )
+        plain = Step(detector, stage, torch.optim.SGD(detector.parameters(), lr=1), settings, accelerator)
         fast = PromptStep(plain, detector, recorder_for(accelerator.device) or TapeRecorder())
         start = deepcopy(detector.state_dict())
         for batches in stage.sampler.draw_each(2 * stage.sampler.epoch(torch.Generator())):

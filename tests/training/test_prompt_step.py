@@ -8,7 +8,7 @@ import transformers
 from torch.nn import functional
 
 from benchmarks.plain_prompts import plain_output
-from benchmarks.prompt_task import plan_run, second_task, write_corpus
+from benchmarks.prompt_task import second_task, task_settings, write_corpus
 from ced.models.pieces import unpack
 from ced.training.accelerator import accelerated
 from ced.training.step import Step
@@ -85,9 +85,9 @@ def plain_loss(method, context, batches, encoder):
     ids=["one pass", "budget", "checkpointing", "both"],
 )
 def test_the_batched_loss_and_gradients_equal_those_one_at_a_time(folders, method, saving, device):
-    plan = plan_run(*folders, TYPES, SETTINGS | saving | {"method": method, "train.device": device})
-    with accelerated(plan.settings.train) as accelerator:
-        context, stage, _ = second_task(plan, accelerator)
+    settings = task_settings(*folders, SETTINGS | saving | {"method": method, "train.device": device})
+    with accelerated(settings.train) as accelerator:
+        context, stage, _ = second_task(settings, accelerator)
         detector, batches = (
             context.learner.detector,
             stage.sampler.draw(stage.sampler.epoch(torch.Generator())[0]),
@@ -98,7 +98,7 @@ def test_the_batched_loss_and_gradients_equal_those_one_at_a_time(folders, metho
         # With plain gradient descent at the rate 1, the update is the gradient.
         before = deepcopy(list(detector.parameters()))
         optimizer = torch.optim.SGD(detector.parameters(), lr=1)
-        terms = Step(detector, stage, optimizer, plan.settings, accelerator)(batches).terms
+        terms = Step(detector, stage, optimizer, settings, accelerator)(batches).terms
 
     scales = {"ed": 1, "sim": 0.1, "cal": 1, "r": 1}
     if method == "emp":
