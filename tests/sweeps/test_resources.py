@@ -27,7 +27,7 @@ CPUS, GPUS = {"CPU": 8}, {"CPU": 8, "GPU": 2}
     ],
 )
 def test_what_a_trial_takes(asked, device, node, given):
-    assert per_trial(Resources(**asked), device, [CPUS, node]) == Request(*given)
+    assert per_trial(Resources.validate(asked), device, [CPUS, node]) == Request(*given)
 
 
 @pytest.mark.parametrize(
