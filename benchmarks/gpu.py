@@ -132,16 +132,15 @@ def task_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure
         float(learner.detector.classifier.detach().sum())  # This waits for a GPU.
         times.append(time.perf_counter())
 
-    learning, totals = (
-        learning_task(learner, task, GivenVectors(source), settings, accelerator, lap),
-        None,
-    )
+    learning = learning_task(learner, task, GivenVectors(source), settings, accelerator, lap)
+    totals = None
     with suppress(StopIteration):
         while True:
-            state = learning.send(totals)
-            lap()
-            totals = take_steps(state)
-            lap()
+            pause, totals = learning.send(totals), None
+            if isinstance(pause, TrainingState):
+                lap()
+                totals = take_steps(pause)
+                lap()
     lap()
     setup, first, _, _, steps, scoring, memory = (end - start for start, end in pairwise(times))
     parts = {
