@@ -34,6 +34,8 @@ from ced.training.flat_step import FlatStep
 from ced.training.gpu import capture
 from ced.training.gpu.encoder_graphs import PromptStep
 from ced.training.loop import TrainingState, learning_task, take_steps
+from ced.training.scoring import Scoring
+from ced.training.stack.scoring import score_together
 from ced.training.stack.sizing import Memory, room_for, stacked, step_seconds, synthetic_state
 from ced.training.synthetic import (
     TASK_ROWS,
@@ -153,6 +155,17 @@ def task_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure
     yield f"{name}, a task: " + ", ".join(f"{part} {own:.2f} s" for part, own in parts.items()), True
 
 
+def scoring_figures(name: str, settings: Settings, scale: Scale) -> Iterator[Figure]:
+    """An epoch's dev score, which a stack takes for all its members in the same passes."""
+    accelerator, dev = OneDevice(settings.train), fifth_task(scale.rows, scale.sizes).dev
+    context = synthetic_state(changed(settings, {"generator.ratio": 1}), scale.sizes, accelerator).context
+    scoring = Scoring(context.learner.detector, context.source, dev, context.dtype)
+    works = {"alone": (1, scoring.outcomes), "in a stack of 8": (8, lambda: score_together([scoring] * 8))}
+    for kind, (members, work) in works.items():
+        share = min(seconds(work, accelerator.device) for _ in range(3)) / members
+        yield f"{name}, scoring dev {kind}: {1000 * share:.1f} ms for each trial", True
+
+
 def _is_captured(state: TrainingState) -> bool:
     return isinstance(state.step, capture.CapturedStep) and state.step.is_replayed
 
@@ -199,7 +212,7 @@ def main() -> int:
     parts = [
         figures(settings.method, changed(settings, {"head.width": scale.head_width}), scale)
         for settings in METHODS
-        for figures in (step_figures, task_figures, *[count_figures] * (not has_gpu))
+        for figures in (step_figures, scoring_figures, task_figures, *[count_figures] * (not has_gpu))
     ]
     for figure, is_as_asked in chain(*parts, prompt_figures(scale.bert_width, scale.bert_layers)):
         print(figure + _peak_memory() + ("" if is_as_asked else ". The capture failed."), flush=True)

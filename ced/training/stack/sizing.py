@@ -30,11 +30,11 @@ logger = logging.getLogger(__name__)
 
 SIZES = (1, 8, 32)
 # A larger stack must be this much faster for each member, as it also delays each one's results.
-_MIN_GAIN = 1.1
+_MIN_GAIN = 1.05
 # A size that pays is trusted up to this many times itself, as a timing also takes time.
 _TRUSTED_FACTOR = 4
-# The rest is for the features, and for what the estimate leaves out.
-_SHARE_OF_MEMORY = 1 / 2
+# The rest is for what the estimate leaves out, and on a card also for the features.
+_SHARE_OF_HOST, _SHARE_OF_CARD = 1 / 2, 1 / 3
 # In bytes: a weight with its moments, copies and gradients, and a hidden unit of one row of a batch.
 _PER_WEIGHT, _PER_ACTIVATION = 80, 100
 # On a GPU, the first steps record the graph, and the rows of many steps are drawn at once.
@@ -74,13 +74,16 @@ def room_for(settings: Settings, sizes: Sizes, rows: int, memory: Memory) -> int
         4 * classes * sizes.inputs * (settings.memory.size + 4 * settings.generator.components) + 50 * rows
     )
     if settings.train.device == "cpu":
-        fits = memory.host_bytes / (on_device + on_host)
+        fits = _SHARE_OF_HOST * memory.host_bytes / (on_device + on_host)
     else:
         free, _ = torch.cuda.mem_get_info(settings.train.device)
         # A member's drawn rows, and their copy in the stack.
         on_device += 8 * ROWS_PER_DEVICE_DRAW * sizes.inputs
-        fits = min(memory.share_of_card * free / on_device, memory.host_bytes / on_host)
-    return max(1, int(min(_SHARE_OF_MEMORY * fits, MAX_STACK)))
+        fits = min(
+            _SHARE_OF_CARD * memory.share_of_card * free / on_device,
+            _SHARE_OF_HOST * memory.host_bytes / on_host,
+        )
+    return max(1, int(min(fits, MAX_STACK)))
 
 
 class StackSizer:
@@ -160,9 +163,11 @@ def stacked(state: TrainingState, members: int) -> TrainingState:
 
 def step_seconds(state: TrainingState) -> float:
     """A step's time in the fastest of three epochs, of which the first also sets the step up."""
+    # On a CPU, this leaves out the time that other processes take, as they do while a sweep starts.
+    clock = time.thread_time if state.ranks.accelerator.device.type == "cpu" else time.perf_counter
     times = []
     for _ in range(3):
-        started, totals = time.perf_counter(), take_steps(state)
+        started, totals = clock(), take_steps(state)
         float(state.context.learner.detector.classifier.detach().sum())  # This waits for a GPU.
-        times.append((time.perf_counter() - started) / totals.steps)
+        times.append((clock() - started) / totals.steps)
     return min(times)
