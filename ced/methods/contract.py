@@ -44,12 +44,13 @@ class View:
     parameters: Mapping[str, Tensor]
     # Takes the arguments of the detector's `forward`.
     forward: Callable[..., Output]
-    _outputs: dict[str, Output] = field(default_factory=dict)
+    # Of the batches that have been passed through it.
+    outputs: dict[str, Output] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> tuple[Output, Batch]:
-        if name not in self._outputs:
-            self._outputs[name] = self.forward(self.batches[name].inputs)
-        return self._outputs[name], self.batches[name]
+        if name not in self.outputs:
+            self.outputs[name] = self.forward(self.batches[name].inputs)
+        return self.outputs[name], self.batches[name]
 
 
 class Term(NamedTuple):

@@ -11,8 +11,8 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 _MIN_NUMBERS_FOR_ONEDNN = 2**17
-# With fewer rows or columns, adding up the weight's halves takes about as long as it saves.
-_MIN_TO_FOLD = 256
+# With fewer rows or columns, adding up the weight's halves takes as long as it saves.
+_MIN_ROWS_TO_FOLD, _MIN_COLUMNS_TO_FOLD = 256, 512
 # oneDNN compiles a kernel for each shape, so the uneven rows are filled up to a multiple of this.
 _ROWS_PER_BLOCK = 32
 
@@ -31,10 +31,17 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return _product(inputs, weight, bias) if uneven is None else _Folded.apply(inputs, weight, bias, uneven)
 
 
+def may_fold(inputs: Tensor) -> bool:
+    """Whether a layer on these inputs gains if most of them have equal halves."""
+    if not (inputs.is_cpu and inputs.dim() == 2 and inputs.is_contiguous()) or inputs.requires_grad:
+        return False
+    rows, columns = inputs.shape
+    return rows >= _MIN_ROWS_TO_FOLD and columns >= _MIN_COLUMNS_TO_FOLD and columns % 8 == 0
+
+
 def _uneven_rows(inputs: Tensor) -> Tensor | None:
     """The rows whose halves differ, and a few more. None where folding the layer would not pay."""
-    is_table = inputs.is_cpu and inputs.dim() == 2 and inputs.is_contiguous() and not inputs.requires_grad
-    if not is_table or min(inputs.shape) < _MIN_TO_FOLD or inputs.shape[1] % 8:
+    if not may_fold(inputs):
         return None
     first, last = np.hsplit(inputs.view(torch.int64).numpy(), 2)  # Several numbers are compared at once.
     is_even = (first == last).all(axis=1)

@@ -43,15 +43,16 @@ class ParameterGroups(NamedTuple):
 
 
 class Dropout(nn.Dropout):
-    """Unlike torch's, this draws the same masks under `torch.vmap` as without."""
+    """A stack's members share a mask for their rows. They have one seed, so each would draw it alone too."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not (self.training and self.p):
             return inputs
+        shape = inputs.shape[-2:]
         if inputs.is_cpu:  # There, thresholding uniform noise takes a third of `bernoulli_`'s time.
-            kept = torch.rand(inputs.shape).ge_(self.p)
+            kept = torch.rand(shape).ge_(self.p)
         else:
-            kept = torch.empty(inputs.shape, dtype=inputs.dtype, device=inputs.device).bernoulli_(1 - self.p)
+            kept = torch.empty(shape, dtype=inputs.dtype, device=inputs.device).bernoulli_(1 - self.p)
         return inputs * kept.div_(1 - self.p).to(inputs.dtype)
 
 
@@ -108,7 +109,7 @@ class SpanDetector(nn.Module):
         if self.kernel is not None:
             logits = self.kernel(output.vectors, logits)
         if self.silenced is not None:
-            logits = logits.index_fill(1, self.silenced, NEVER)
+            logits = logits.index_fill(-1, self.silenced, NEVER)
         return output._replace(logits=logits, representation=output.representation.float())
 
     def score(self, inputs: Tensor) -> Output:

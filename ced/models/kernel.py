@@ -23,7 +23,7 @@ def sharpened(similarities: Tensor, power: Tensor | int) -> Tensor:
 
 
 def averaged_halves(vectors: Tensor) -> Tensor:
-    first, last = vectors.chunk(2, dim=1)
+    first, last = vectors.chunk(2, dim=-1)
     return first.lerp(last, 0.5)
 
 

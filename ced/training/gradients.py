@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ced.methods.contract import Batches, Objective, Stage, View
 from ced.methods.optim.sam import Gradient, perturbed
-from ced.models.cpu_linear import CpuLinear
+from ced.models.cpu_linear import CpuLinear, may_fold
 from ced.models.detector import Output, SpanDetector
 from ced.training.accelerator import Accelerator
 from ced.training.ranks import Ranks
@@ -60,7 +60,9 @@ class GradientFunction:
         scales = hyperparameters.objective_weights
 
         def at(point: Weights, objectives: Sequence[Objective], summed: bool) -> dict[str, Gradient]:
-            losses, values = self._losses(point, objectives, batches, scales or {})
+            losses, values = self._losses(
+                View(batches, point, partial(self._forward, point)), objectives, scales or {}
+            )
             terms.update(values)
             gradients = _differentiate(losses, point, summed)
             return self._ranks.summed({name: self._writable(g, point) for name, g in gradients.items()})
@@ -85,15 +87,15 @@ class GradientFunction:
         return weights, partial(perturbed, weights, rho=rho)
 
     def _losses(
-        self, point: Weights, objectives: Sequence[Objective], batches: Batches, scales: Mapping[str, float]
+        self, view: View, objectives: Sequence[Objective], scales: Mapping[str, float]
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Return each objective's loss, and each term's value.
 
         Each batch has its own forward pass. If they were joined, every backward pass would cross all rows.
         """
-        view, losses, values = View(batches, point, partial(self._forward, point)), {}, {}
+        losses, values = {}, {}
         for objective in objectives:
-            batch, terms, scaled = batches[objective.batch], objective.terms(view), []
+            batch, terms, scaled = view.batches[objective.batch], objective.terms(view), []
             # Do not scale terms that are only logged.
             factors = [None if term.is_only_logged else batch.loss_scale for term in terms.values()]
             weighted = zip(terms.values(), factors, strict=True)
@@ -126,17 +128,16 @@ class GradientFunction:
         is_owner = self._term_owners.setdefault(term, objective.name) == objective.name
         return term if is_owner else f"{term}_in_{objective.name}"
 
-    def _forward(self, point: Weights, *inputs: Tensor | bool) -> Output:
-        with self._accelerator.autocast(), self._linear_layers():
+    def _forward(self, point: Weights, inputs: Tensor, is_vectors: bool = False) -> Output:
+        with self._accelerator.autocast(), self._linear_layers(inputs):
             if point is self.parameters:
-                return self._detector(*inputs)
+                return self._detector(inputs, is_vectors)
             own = {name: weight for name, weight in point.items() if name not in self._stage.parameters}
-            return torch.func.functional_call(self._detector, own, inputs, tie_weights=False)
+            return torch.func.functional_call(self._detector, own, (inputs, is_vectors), tie_weights=False)
 
-    def _linear_layers(self) -> AbstractContextManager[object]:
+    def _linear_layers(self, inputs: Tensor) -> AbstractContextManager[object]:
         """Not for a method's own code, which may differentiate in ways that only torch's layers support."""
-        is_plain = self._stage.is_static and self._accelerator.device.type == "cpu"
-        return CpuLinear() if is_plain else nullcontext()
+        return CpuLinear() if self._stage.is_static and may_fold(inputs) else nullcontext()
 
 
 def _differentiate(losses: dict[str, Tensor], point: Weights, summed: bool) -> dict[str, Gradient]:

@@ -38,7 +38,8 @@ def test_the_benchmark_names_the_step_that_really_ran(monkeypatch, capsys, fault
     assert gpu.main() == bool(fault)
     steps = re.findall(r"^(kcn|esco), ([^:]+): .*\d", capsys.readouterr().out, re.MULTILINE)
     fast = "plain" if fault else "captured"
-    expected = ["plain", fast, f"{fast}, a stack of 3", "a task", "plain", "captured"]
+    expected = ["plain", fast, f"{fast}, a stack of 3", "scoring dev alone", "scoring dev in a stack of 8"]
+    expected += ["a task", "plain", "captured"]
     assert [step for _, step in steps] == expected
 
 

@@ -5,7 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ced.models.cpu_linear import linear
 
-ROWS, WIDTH = 300, 256
+ROWS, WIDTH = 300, 512
 
 
 def layer(uneven, dtype=torch.float32):

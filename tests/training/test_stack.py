@@ -303,7 +303,7 @@ def test_a_tasks_tables_are_freed_without_the_cycle_collector(runs, monkeypatch,
 @pytest.mark.parametrize(
     ("seconds", "wanted", "room", "expected"),
     [
-        ({1: 10, 8: 9.5}, 40, 64, 1),
+        ({1: 10, 8: 9.7}, 40, 64, 1),
         ({1: 10, 8: 5, 32: 4.9}, 40, 64, 8),
         ({1: 10, 8: 5, 32: 3}, 40, 64, 64),
         ({1: 10, 8: 5, 20: 4.9}, 40, 20, 8),

@@ -11,10 +11,10 @@ from ced.training.stack.linear import StackLinear
 
 def kind_of(detector: SpanDetector) -> Hashable | None:
     """Equal for detectors that can be one ensemble, if their runs have one `stack_key`. None if it cannot."""
-    others = (detector.class_means, detector.kernel, detector.silenced, detector.rescore)
+    others = (detector.class_means, detector.correction, detector.kernel, detector.silenced, detector.rescore)
     if type(detector) is not SpanDetector or any(part is not None for part in others):
         return None
-    return tuple((name, tensor.shape) for name, tensor in detector.state_dict().items())
+    return detector.classifier.shape
 
 
 class Ensemble(nn.Module):
@@ -22,13 +22,12 @@ class Ensemble(nn.Module):
 
     def __init__(self, detectors: Sequence[SpanDetector], dtype: torch.dtype):
         super().__init__()
-        self._first, states = detectors[0], [detector.state_dict() for detector in detectors]
-        self._weights = {name: torch.stack([state[name] for state in states]) for name in states[0]}
-        self._weights |= {name: self._weights[name].to(dtype) for name, _ in self._first.named_parameters()}
+        self._first, members = detectors[0], [dict(detector.named_parameters()) for detector in detectors]
+        self._weights = {
+            name: torch.stack([own[name].detach() for own in members]).to(dtype) for name in members[0]
+        }
 
     def forward(self, inputs: Tensor) -> Output:
-        def of_member(weights: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-            return torch.func.functional_call(self._first.eval(), weights, inputs, tie_weights=False)[:2]
-
         with StackLinear():
-            return Output(*torch.vmap(of_member, out_dims=1)(self._weights))
+            output = torch.func.functional_call(self._first.eval(), self._weights, inputs, tie_weights=False)
+        return Output(output.logits.transpose(0, 1), output.representation.transpose(0, 1))

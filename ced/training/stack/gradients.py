@@ -1,12 +1,12 @@
-"""A stack's gradients: the losses of a single run, mapped over the members with `torch.vmap`."""
+"""A stack's gradients: one pass of the detector, and a single run's losses mapped with `torch.vmap`."""
 
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
-from ced.methods.contract import Batch, Batches, Coefficients, Objective, Stage
-from ced.models.detector import SpanDetector
+from ced.methods.contract import Batch, Batches, Coefficients, Objective, Stage, View
+from ced.models.detector import Output, SpanDetector
 from ced.training.accelerator import Accelerator
 from ced.training.flat_step import FlatGradientFunction
 from ced.training.gradients import Weights
@@ -27,7 +27,7 @@ class StackGradientFunction(FlatGradientFunction):
         self.members = (len(detector.classifier),)
 
     def _losses(
-        self, point: Weights, objectives: Sequence[Objective], batches: Batches, scales: Mapping[str, float]
+        self, view: View, objectives: Sequence[Objective], scales: Mapping[str, float]
     ) -> tuple[Values, Values]:
         if not objectives:
             return {}, {}
@@ -35,17 +35,26 @@ class StackGradientFunction(FlatGradientFunction):
         objectives_with, coefficients = self._stage.stackable
         losses_of_one = super()._losses
 
-        def of_member(weights: Weights, own_batches: Batches, own: Coefficients) -> tuple[Values, Values]:
+        def of_member(
+            outputs: dict[str, Sequence[Tensor]], batches: Batches, own: Coefficients
+        ) -> tuple[Values, Values]:
             by_name = {objective.name: objective for objective in objectives_with(own)}
-            return losses_of_one(weights, [by_name[o.name] for o in objectives], own_batches, scales)
+            seen = View(batches, {}, view.forward, {name: Output(*parts) for name, parts in outputs.items()})
+            return losses_of_one(seen, [by_name[o.name] for o in objectives], scales)
 
+        batches = {objective.batch: view.batches[objective.batch] for objective in objectives}
+        outputs = {name: view[name][0][:2] for name in batches}
+        in_batches = {name: _dimensions(name, batch) for name, batch in batches.items()}
         in_coefficients = Coefficients._make(0 if torch.is_tensor(c) else None for c in coefficients)
-        dimensions = (0, {name: _dimensions(name, batch) for name, batch in batches.items()}, in_coefficients)
-        # The members have one seed, so each would draw the same dropout masks in a run of its own.
-        losses, values = torch.vmap(of_member, dimensions, randomness="same")(point, batches, coefficients)
+        losses, values = torch.vmap(of_member, (0, in_batches, in_coefficients))(
+            outputs, batches, coefficients
+        )
         return {name: loss.sum() for name, loss in losses.items()}, values
 
-    def _linear_layers(self) -> StackLinear:
+    def _forward(self, point: Weights, inputs: Tensor, is_vectors: bool = False) -> Output:
+        return super()._forward(point, inputs.transpose(0, 1) if inputs.dim() == 3 else inputs, is_vectors)
+
+    def _linear_layers(self, inputs: Tensor) -> StackLinear:
         return StackLinear()
 
 

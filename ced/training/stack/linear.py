@@ -1,4 +1,4 @@
-"""Linear layers for a stack. `torch.vmap`'s own rule would copy the inputs and transpose the gradient."""
+"""Linear layers for a stack, with which a detector runs all the members at once."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from ced.models import cpu_linear
 
 
 class StackLinear(TorchFunctionMode):
-    """A block under `torch.vmap`, in which each linear layer has a weight for each member."""
+    """A block in which each linear layer has a weight for each member, and gives [members, rows, out]."""
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -21,30 +21,22 @@ class StackLinear(TorchFunctionMode):
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return _Linear.apply(inputs.to(weight.dtype), weight, bias)
+    inputs = inputs.to(weight.dtype)
+    if inputs.dim() == 3:
+        return _OwnRows.apply(inputs, weight, bias)
+    # Members that read the same rows are one wide layer.
+    wide = cpu_linear.linear(inputs, weight.flatten(0, 1), None if bias is None else bias.flatten())
+    return wide.unflatten(1, weight.shape[:2]).transpose(0, 1)
 
 
-class _Linear(torch.autograd.Function):
-    """[members, rows, in], [members, out, in] and [members, out] to [members, rows, out]."""
-
-    @staticmethod
-    def vmap(
-        _: Any, dims: tuple[int | None, ...], inputs: Tensor, weight: Tensor, bias: Tensor | None
-    ) -> tuple[Tensor, int]:
-        if dims[0] is not None:
-            return _Linear.apply(inputs.movedim(dims[0], 0), weight, bias), 0
-        # Members that read the same rows are one wide layer.
-        wide = cpu_linear.linear(inputs, weight.flatten(0, 1), None if bias is None else bias.flatten())
-        return wide.unflatten(1, weight.shape[:2]), 1
+class _OwnRows(torch.autograd.Function):
+    """For rows that differ between the members. torch's `bmm` would give a transposed weight's gradient."""
 
     @staticmethod
-    def forward(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
         outputs = torch.bmm(inputs, weight.mT)
         return outputs if bias is None else outputs.add_(bias[:, None])
-
-    @staticmethod
-    def setup_context(context: Any, arguments: tuple[Tensor, ...], output: Tensor) -> None:
-        context.save_for_backward(*arguments[:2])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
