@@ -24,7 +24,8 @@ class BaseSelection(Selection):
     def choose(self, context: TaskContext, mentions: dict[str, Tensor], count: int) -> list[Tensor]:
         """The picks of each of a task's types, from their inputs."""
         views = Views(context)
-        return [self.choose_exemplars(views.of_type(name, rows), count) for name, rows in mentions.items()]
+        shown = (views.of_type(name, inputs) for name, inputs in mentions.items())
+        return [torch.as_tensor(self.choose_exemplars(rows, count)) for rows in shown]
 
 
 class RandomSelection(BaseSelection):

@@ -36,7 +36,7 @@ class StackGradientFunction(FlatGradientFunction):
         losses_of_one = super()._losses
 
         def of_member(
-            outputs: dict[str, Sequence[Tensor]], batches: Batches, own: Coefficients
+            outputs: dict[str, tuple[Tensor, Tensor]], batches: Batches, own: Coefficients
         ) -> tuple[Values, Values]:
             by_name = {objective.name: objective for objective in objectives_with(own)}
             seen = View(batches, {}, view.forward, {name: Output(*parts) for name, parts in outputs.items()})
