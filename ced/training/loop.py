@@ -23,7 +23,7 @@ from ced.training.accelerator import Accelerator
 from ced.training.averaging import WeightAverage
 from ced.training.gpu.capture import build_step
 from ced.training.optimizer import build_optimizer, copy_moments, set_rate
-from ced.training.pauses import alone
+from ced.training.pauses import to_the_end
 from ced.training.ranks import Ranks
 from ced.training.scoring import Scored, Scoring
 from ced.training.step import StepRecord
@@ -49,7 +49,7 @@ def learn_task(
     own_method: type[Method] | None = None,
 ) -> None:
     """Train, go back to the best epoch on dev if the settings say so, and let the method finish the task."""
-    alone(learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method))
+    to_the_end(learning_task(learner, task, backbone, settings, accelerator, on_epoch, own_method))
     learner.pools = None
 
 

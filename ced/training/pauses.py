@@ -12,7 +12,7 @@ Y = TypeVar("Y")
 T = TypeVar("T")
 
 
-def alone(work: Generator[Any, Any, T]) -> T:
+def to_the_end(work: Generator[Any, Any, T]) -> T:
     """Go through all its pauses, and return its result."""
     while True:
         try:

@@ -20,13 +20,13 @@ from ced.methods.custom.method import Method
 from ced.methods.custom.prediction import use_own_logits
 from ced.methods.learner import Learner
 from ced.models.source import Source
-from ced.training import pauses
 from ced.training.accelerator import accelerated
 from ced.training.artifacts import write_artifacts
 from ced.training.epoch_checkpoint import EpochCheckpoints, Snapshot
 from ced.training.loop import Learning, TrainingState, learning_task, new_learner
 from ced.training.model_folder import load_model, save_model
 from ced.training.opening import LastBackbone, open_backbone
+from ced.training.pauses import OwnClock, to_the_end
 from ced.training.plan import RunPlan, as_begun
 from ced.training.ranks import Ranks
 from ced.training.run_folder import RunFolder
@@ -57,7 +57,7 @@ class Shared:
 
 def execute(plan: RunPlan, corpus: Corpus, folder: RunFolder, name: str) -> Json:
     """Learn all the tasks that are left, and return the run's result."""
-    return pauses.alone(epoch_by_epoch(plan, corpus, folder, name))
+    return to_the_end(epoch_by_epoch(plan, corpus, folder, name))
 
 
 def task_by_task(*arguments: Any, **options: Any) -> Generator[list[float], None, None]:
@@ -121,7 +121,7 @@ class _Run:
         self.ranks, self.accelerator, self.tracker = ranks, ranks.accelerator, tracker
         self.tasks, self.history = folder.finished_tasks(), folder.history()
         self.checkpoints = EpochCheckpoints(folder, plan.identity, len(self.tasks) + 1, ranks)
-        self.shared, self.clock = shared, pauses.OwnClock()
+        self.shared, self.clock = shared, OwnClock()
         # The last task's outcomes on the test split, if this process has scored it.
         self.test: Outcomes | None = None
         self.hardware = {

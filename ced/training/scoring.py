@@ -63,17 +63,16 @@ class Scored(NamedTuple):
 
 
 def evaluate(detector: SpanDetector, source: Source, split: Examples) -> Outcomes:
-    return outcomes_of(
-        infer(detector, source.passes(split.rows), len(split), evidence_for(detector, split)), split
-    )
+    keep = evidence_for(detector, split, source.device)
+    return outcomes_of(infer(detector, source.passes(split.rows), len(split), keep), split)
 
 
-def evidence_for(detector: SpanDetector, split: Examples) -> Callable[[Output], Tensor]:
+def evidence_for(detector: SpanDetector, split: Examples, device: torch.device) -> Callable[[Output], Tensor]:
     """What scoring needs of each row: its class, or each tag's chance where the split's words are tagged."""
     if not split.key:
         return detector.decide
     tagger = Tagger(split.key.type_of_class, split.key.is_inside)
-    tag_of_class = torch.from_numpy(tagger.tag_of_class).to(detector.classifier.device)
+    tag_of_class = torch.from_numpy(tagger.tag_of_class).to(device)
 
     def by_tag(output: Output) -> Tensor:
         by_class = detector.preferences(output).softmax(dim=-1)
@@ -103,10 +102,6 @@ def _matched(key: AnswerKey, found: dict[tuple[int, ...], int]) -> Outcomes:
     rows += [(*span, label, NA) for span, label in found.items()]
     table = np.array(sorted(rows), dtype=np.int64).reshape(-1, 5)
     return Outcomes(table[:, 3], table[:, 4], table[:, :3])
-
-
-def predict(detector: SpanDetector, source: Source, examples: Examples) -> np.ndarray:
-    return infer(detector, source.passes(examples.rows), len(examples), detector.decide).cpu().numpy()
 
 
 def score(predictions: np.ndarray, labels: np.ndarray) -> Score:

@@ -91,6 +91,11 @@ def test_samples_stay_near_repeated_or_large_rows(mentions, spread):
     assert (fit_mixture(rows, 4).sample(200, seeded()) - 1e4).abs().max() < 0.01 + 8 * spread
 
 
+def test_large_rows_that_repeat_get_no_negative_variance():
+    rows = 1e6 * torch.randn(3, 64, generator=seeded()).repeat(7, 1)
+    assert (fit_mixture(rows, 3).variances > 0).all()
+
+
 def test_samples_follow_the_data():
     noise = torch.randn(500, 2, generator=seeded()) * torch.tensor([0.5, 2])
     samples = fit_mixture(torch.cat([noise[:400] - 20, noise[400:] + 20]), 2).sample(20_000, seeded())

@@ -68,6 +68,11 @@ def test_the_device_gives_up_only_on_gradients_that_all_but_cancel(cosine, solve
     np.testing.assert_allclose(alpha, (1 + cosine) ** -0.5 if solved else 1, rtol=1e-3)
 
 
+def test_gradients_that_cancel_but_for_rounding_fall_back():
+    pairs = torch.randn(200, 1, 50, generator=torch.Generator().manual_seed(0)) * torch.tensor([[1], [-0.3]])
+    assert not nash_weights((pairs @ pairs.mT).numpy()).solved.any()
+
+
 def test_each_member_of_a_stack_gets_the_weights_that_it_gets_alone():
     members = np.array(
         [[[1, 0], [0.6, 0.8]], [[3, 4], [-6, -8]], [[np.nan, 0], [0, 1]], [[1, 0], [-1, 0.01]]]

@@ -387,9 +387,27 @@ def test_a_tuned_encoder_has_its_rank_rate_and_replayed_rows(second_task):
 def test_a_teacher_that_runs_on_the_drawn_rows_gives_what_a_recorded_one_does():
     thinned = {"train.negative_share": 0.1, "loss.distillation": "features"}
     stages = [begin(thinned | {"train.epochs": epochs})[1].stage for epochs in (1, 20)]
-    assert [type(stage.sampler._new.targets) for stage in stages] == [Teacher, Targets]
+    assert [type(stage.sampler.new.targets) for stage in stages] == [Teacher, Targets]
     (live,), (recorded,) = map(epoch, stages)
     torch.testing.assert_close(live[NEW]._asdict(), recorded[NEW]._asdict(), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "dtype"), [({}, torch.bfloat16), ({"head.pooling": "mean"}, torch.float32)]
+)
+def test_replayed_rows_are_drawn_in_bfloat16_where_the_first_layer_would_cast_them(changes, dtype):
+    halved, whole = (
+        epoch(begin(changes | {"train.precision": own})[1].stage)[0][REPLAY].inputs
+        for own in ("bfloat16", "float32")
+    )
+    assert halved.dtype == dtype
+    assert halved.equal(whole.to(dtype))
+
+
+def test_tables_observed_together_get_the_outputs_of_each_alone():
+    context, tables = context_with({}), SOURCE.inputs(np.arange(40)).split([1, 30, 9])
+    expected = [context.observe(table)[:2] for table in tables]
+    torch.testing.assert_close([output[:2] for output in context.observe_each(tables)], expected)
 
 
 def test_pools_beside_exemplars_of_half_precision_are_kept_in_that_and_drawn_in_float32():

@@ -20,7 +20,7 @@ from ced.training.plan import Planner
 from ced.training.run import Shared, epoch_by_epoch, task_by_task
 from ced.training.run_folder import RunFolder
 from ced.training.scoring import Scored, Scoring
-from ced.training.stack import sizing
+from ced.training.stack import scoring, sizing
 from ced.training.stack.ensemble import Ensemble
 from ced.training.stack.lockstep import advance
 from ced.training.stack.sizing import Memory, StepTimer, room_for, stacked, synthetic_state
@@ -138,13 +138,23 @@ def test_a_member_agrees_with_its_lone_run_in_bfloat16(runs):
 @pytest.mark.parametrize("common", [{}, {"data.candidates": "tags"}, {"head.standardise": True}], ids=str)
 def test_members_are_scored_together(runs, monkeypatch, common):
     lone, real = [], Scoring.outcomes
-    monkeypatch.setattr(Scoring, "outcomes", lambda scoring: lone.append(scoring.split) or real(scoring))
+    monkeypatch.setattr(Scoring, "outcomes", lambda own: lone.append(own.split) or real(own))
     members = runs.together("stack", MEMBERS, common := common | {"train.learning_rate": 0.01})
     assert not lone
     for run, own in zip(members, MEMBERS, strict=True):
         found, expected = (read_json(f / "result.json") for f in (run, runs.alone(own, common)))
         assert (found["dev_f1"], found["test_f1"]) == (expected["dev_f1"], expected["test_f1"])
     assert len({str(read_json(run / "result.json")["dev_f1"]) for run in members}) > 1
+
+
+def test_a_large_tagged_split_is_scored_for_a_few_members_at_a_time(runs, monkeypatch):
+    common, sizes = {"data.candidates": "tags", "train.learning_rate": 0.01}, set()
+    expected = runs.together("at once", MEMBERS, common)
+    monkeypatch.setattr(scoring, "_MAX_NUMBERS_HELD", 1)
+    monkeypatch.setattr(scoring, "Ensemble", lambda own, dtype: sizes.add(len(own)) or Ensemble(own, dtype))
+    for run, other in zip(runs.together("in turn", MEMBERS, common), expected, strict=True):
+        assert_same_run(run, other)
+    assert sizes == {1}
 
 
 def test_members_teachers_run_as_one_where_they_record_no_table(runs, monkeypatch):

@@ -13,10 +13,10 @@ from ced.methods.context import TaskContext
 from ced.methods.optim.nash_solver import nash_weights
 from ced.models.source import VectorSource
 from ced.randomness import Randomness
-from ced.training import pauses
 from ced.training.accelerator import accelerated
 from ced.training.gradients import GradientFunction, Hyperparameters
 from ced.training.loop import begin_stage, train_epoch
+from ced.training.pauses import to_the_end
 from ced.training.step import Step
 from ced.training.synthetic import (
     GivenVectors,
@@ -162,8 +162,8 @@ def test_training_states_that_take_turns_end_as_they_do_alone():
 
     with accelerated(authors_settings(**SMALL).train) as accelerator:
         alone, first, second = (state(accelerator, seed) for seed in (0, 0, 1))
-        expected = [pauses.alone(train_epoch(alone)) for _ in range(2)]
-        found = [pauses.alone(train_epoch(own)) for own in (first, second, first, second)]
+        expected = [to_the_end(train_epoch(alone)) for _ in range(2)]
+        found = [to_the_end(train_epoch(own)) for own in (first, second, first, second)]
     assert found[::2] == expected != found[1::2]
     assert first.is_finished
     torch.testing.assert_close(first.best.weights, alone.best.weights, rtol=0, atol=0)

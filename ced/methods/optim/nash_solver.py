@@ -13,8 +13,8 @@ from torch import Tensor
 
 _TOLERANCE = 1e-9
 _MAX_ITERATIONS = 100
-# Where gradients cancel, β grows without end. Beyond this, rounding exceeds the tolerance.
-_MAX_BETA = 1e5
+# Where gradients cancel, β grows without end. Beyond this, only float32's rounding keeps them apart.
+_MAX_BETA = 300
 DEVICE_TOLERANCE = 1e-4
 DEVICE_ITERATIONS = 10
 MIN_FACTOR = 0.25

@@ -75,7 +75,7 @@ class _Rows:
         """The M-step."""
         sizes = responsibilities.sum(dim=2, keepdim=True) + _ADDED_ROWS
         means, mean_squares = (responsibilities / sizes @ part for part in (self.values, self.squares))
-        variances = mean_squares.addcmul_(means, means, value=-1).add_(_ADDED_VARIANCE)
+        variances = mean_squares.addcmul_(means, means, value=-1).clamp_(min=0).add_(_ADDED_VARIANCE)
         return Mixtures(sizes[..., 0] / self.counts[:, None], means, variances)
 
     def log_joint(self, mixtures: Mixtures, is_kept: Tensor) -> Tensor:

@@ -8,6 +8,9 @@ from ced.models.source import infer
 from ced.training.scoring import Scored, Scoring, evidence_for, outcomes_of
 from ced.training.stack.ensemble import Ensemble, kind_of
 
+# Tagging holds each tag's chance for every word and member until the whole split is scored.
+_MAX_NUMBERS_HELD = 2**26
+
 
 def outline(scoring: Scoring) -> Hashable | None:
     """Equal for scorings that can be done together. None if it must be done alone."""
@@ -19,10 +22,19 @@ def outline(scoring: Scoring) -> Hashable | None:
 
 def score_together(scorings: Sequence[Scoring]) -> list[Scored]:
     """They must have one `outline`."""
+    split = scorings[0].split
+    numbers = len(split) * (len(split.key.type_of_class) if split.key else 1)
+    size = max(1, _MAX_NUMBERS_HELD // numbers)
+    return [own for start in range(0, len(scorings), size) for own in _scored(scorings[start : start + size])]
+
+
+def _scored(scorings: Sequence[Scoring]) -> list[Scored]:
     (first, source, split, dtype), started = scorings[0], time.perf_counter()
     ensemble = Ensemble([scoring.detector for scoring in scorings], dtype)
     with computing_in(dtype, source.device):
-        evidence = infer(ensemble, source.passes(split.rows), len(split), evidence_for(first, split))
+        evidence = infer(
+            ensemble, source.passes(split.rows), len(split), evidence_for(first, split, source.device)
+        )
     found = [
         outcomes_of(own, scoring.split) for own, scoring in zip(evidence.unbind(1), scorings, strict=True)
     ]

@@ -97,6 +97,9 @@ def test_a_folder_without_room_is_reported(tmp_path, monkeypatch):
 def test_a_captured_step_that_goes_wrong_fails_its_check(monkeypatch):
     monkeypatch.setattr("ced.training.gpu.capture.recorder_for", lambda device: TapeRecorder())
     monkeypatch.setattr(devices, "Sizes", lambda: Sizes(old_types=4, new_types=2))
+    monkeypatch.setattr(
+        "ced.training.gradients.may_fold", lambda _: False
+    )  # A tape cannot hold NumPy's work.
     assert devices.check_capture("cpu").status == "ok"
     monkeypatch.setattr(FlatStep, "_weighted_sum", lambda self, weights, gradients: gradients[0].float())
     status, detail = devices.check_capture("cpu")
