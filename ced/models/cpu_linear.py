@@ -15,6 +15,8 @@ _MIN_NUMBERS_FOR_ONEDNN = 2**17
 _MIN_ROWS_TO_FOLD, _MIN_COLUMNS_TO_FOLD = 256, 512
 # oneDNN compiles a kernel for each shape, so the uneven rows are filled up to a multiple of this.
 _ROWS_PER_BLOCK = 32
+# Under this name, no enclosing `CpuLinear` takes the call a second time.
+_TORCHS_LINEAR = torch.ops.aten.linear.default
 
 
 class CpuLinear(TorchFunctionMode):
@@ -74,5 +76,5 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
     is_float32 = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     is_large = inputs.numel() >= _MIN_NUMBERS_FOR_ONEDNN and weight.numel()
     if is_float32 and is_large and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available():
-        return functional.linear(inputs.to_mkldnn(), weight, bias).to_dense()
-    return functional.linear(inputs, weight, bias)
+        return _TORCHS_LINEAR(inputs.to_mkldnn(), weight, bias).to_dense()
+    return _TORCHS_LINEAR(inputs, weight, bias)

@@ -104,6 +104,10 @@ def _matched(key: AnswerKey, found: dict[tuple[int, ...], int]) -> Outcomes:
     return Outcomes(table[:, 3], table[:, 4], table[:, :3])
 
 
+def predict(detector: SpanDetector, source: Source, examples: Examples) -> np.ndarray:
+    return infer(detector, source.passes(examples.rows), len(examples), detector.decide).cpu().numpy()
+
+
 def score(predictions: np.ndarray, labels: np.ndarray) -> Score:
     """Confusing two types costs both a false positive and a false negative."""
     is_event = labels != NA

@@ -26,7 +26,7 @@ from ced.training.stack.lockstep import advance
 from ced.training.stack.sizing import Memory, StepTimer, room_for, stacked, synthetic_state
 from ced.training.stack.stack import Stack
 from ced.training.synthetic import Sizes, authors_settings
-from tests.mini import GROUPS
+from tests.mini import GROUPS, write_encoder
 from tests.stand_in import stand_in_device
 from tests.support import assert_same_run, read_json, read_lines, weights
 from tests.training.tape import NoReads, Tape, TapeRecorder
@@ -178,6 +178,22 @@ def test_a_runs_clock_counts_its_share_of_a_stacks_work_and_not_its_wait(monkeyp
     with pytest.raises(StopIteration):
         work.send(Scored(None, seconds=25))
     assert clock() == 10 + 25 + 1
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_members_agree_at_sizes_that_take_the_cpus_faster_linear_layer(
+    runs, tmp_path, monkeypatch, precision
+):
+    monkeypatch.setattr("ced.models.cpu_linear._MIN_NUMBERS_FOR_ONEDNN", 1)
+    encoder = write_encoder(tmp_path / "wide", hidden_size=256, num_hidden_layers=1)
+    common = {"encoder.name": encoder, "train.batch_size": 256, "train.precision": precision}
+    common |= {"train.epochs": 1, "train.negative_share": 0.8}
+    with torch.profiler.profile() as profile:
+        members = runs.together("stack", MEMBERS[:2], common)
+    assert {"_Folded", "_FoldedBackward", "aten::mkldnn_linear"} <= {event.name for event in profile.events()}
+    assert stack_sizes(members[1]) == [2, 2]
+    found, expected = weights(members[1]), weights(runs.alone(MEMBERS[1], common))
+    torch.testing.assert_close(found, expected, rtol=0, atol=5e-5 if precision == "float32" else 2e-3)
 
 
 def test_a_member_that_diverges_fails_alone(runs):
