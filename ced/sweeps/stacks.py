@@ -46,5 +46,9 @@ class StackChoice:
 
         own = place(trials[0])
         alike = [trial for trial in trials if place(trial) == own]
-        stacks = math.ceil(len(alike) / limit)
-        return tuple(alike[: math.ceil(len(alike) / stacks)])
+        return tuple(alike[: even_size(len(alike), limit)])
+
+
+def even_size(trials: int, limit: int) -> int:
+    """The size that divides the trials evenly among the fewest stacks, so that the workers end together."""
+    return math.ceil(trials / math.ceil(trials / limit))

@@ -22,6 +22,7 @@ from ced.sweeps.cluster.nodes import memory_per_slot
 from ced.sweeps.cluster.preflight import Preflight
 from ced.sweeps.cluster.resources import Request
 from ced.sweeps.space import Trial
+from ced.sweeps.stacks import even_size
 from ced.sweeps.storage.sweep_folder import SweepFolder
 from ced.training.plan import RunPlan
 from ced.training.tracking import end_wandb_service
@@ -142,6 +143,8 @@ class Worker(tune.Trainable):
             plans = [self._plan(trial) for trial in offered]
             memory = Memory(memory_per_slot(context.request), context.request.gpu)
             limit = self._sizer.best_size(offered[0].kind, plans, context.corpora[plans[0].data_hash], memory)
+            if limit < len(offered):
+                limit = even_size(len(offered), limit)
         self._members, self._offered = {trial: self._learn(trial) for trial in offered[:limit]}, ()
         return limit
 
