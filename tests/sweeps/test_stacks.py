@@ -8,6 +8,7 @@ import ced
 from ced import TrainingError
 from ced.errors import RunStopped
 from ced.sweeps.scheduler import replay
+from ced.sweeps.stacks import StackChoice
 from ced.training import run as running
 from ced.training.stack.sizing import StepTimer
 from ced.training.stack.stack import Stack
@@ -95,9 +96,16 @@ def sweep(without_ray, sweep_file, tmp_path):
     return run
 
 
-def test_a_worker_stacks_as_many_as_its_timing_says_and_hands_the_rest_back(sweep, monkeypatch):
+def test_a_worker_that_cannot_stack_all_its_trials_takes_an_even_share(sweep, monkeypatch):
     monkeypatch.setattr(StepTimer, "best_size", lambda *_: 3)
-    assert list(stacks_of(sweep(FOUR)).values()) == [[3] * 3] * 3 + [[1] * 3]
+    assert list(stacks_of(sweep(FOUR)).values()) == [[2] * 3] * 4
+
+
+def test_a_workers_even_share_does_not_limit_later_stacks(sweep, monkeypatch):
+    monkeypatch.setattr(StepTimer, "best_size", lambda *_: 3)
+    with mock.patch.object(StackChoice, "limit_kind") as limit_kind:
+        sweep(FOUR)
+    assert {call.args[1] for call in limit_kind.call_args_list} == {3}
 
 
 def test_each_member_has_its_own_wandb_run(sweep, tmp_path):

@@ -126,7 +126,7 @@ class SweepCallback(_NotPickled, tune.Callback, tune.Stopper):
         job = self._jobs[trial_id]
         if limit := result.get("stack"):
             self._scheduler.stacks.limit_kind(result["config"]["trials"][0], limit)
-            self._pause(job, list(job.trials.values())[limit:])
+            self._pause(job, list(job.trials.values())[result["taken"] :])
         reports = [report for report in result.pop("reports", ()) if report.identity in job.trials]
         # A stack's time is shared among the trials that it has taken through a task.
         seconds = result["time_this_iter_s"] / max(1, len(reports))

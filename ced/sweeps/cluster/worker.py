@@ -91,9 +91,9 @@ class Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         """Take the trials that are furthest behind through a task, and return their `reports`.
 
-        A job's first step says where each trial is, and how many it takes, as `stack`. A failure is reported
-        too, so that the driver learns its cause. If it calls for a retry, the next step then raises it, which
-        makes Tune start a new process.
+        A job's first step says where each trial is, how many it has `taken`, and the largest `stack` that it
+        would take. A failure is reported too, so that the driver learns its cause. If it calls for a retry,
+        the next step then raises it, which makes Tune start a new process.
         """
         if self._failure:
             raise self._failure
@@ -104,7 +104,7 @@ class Worker(tune.Trainable):
                 raise Failure(refusal, action="refuse")
             self._passed_preflight = True
             if self._offered:
-                result["stack"] = self._take(self._offered)
+                result |= {"stack": self._take(self._offered), "taken": len(self._members)}
             # If the stack then fails, `extend` has kept what came before, such as a user's stop.
             reports.extend(self._advance())
         except Exception as error:
@@ -143,9 +143,8 @@ class Worker(tune.Trainable):
             plans = [self._plan(trial) for trial in offered]
             memory = Memory(memory_per_slot(context.request), context.request.gpu)
             limit = self._sizer.best_size(offered[0].kind, plans, context.corpora[plans[0].data_hash], memory)
-            if limit < len(offered):
-                limit = even_size(len(offered), limit)
-        self._members, self._offered = {trial: self._learn(trial) for trial in offered[:limit]}, ()
+            offered = offered[: even_size(len(offered), limit)]
+        self._members, self._offered = {trial: self._learn(trial) for trial in offered}, ()
         return limit
 
     def _advance(self) -> Iterator[Report]:
