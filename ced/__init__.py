@@ -1,6 +1,7 @@
 """Continual event detection. These names are the public interface; every submodule is private."""
 
-from ced.api.experiments import cache, check, dashboard, doctor, report, results, status, sweep, train, verify
+from ced.api.checks import cache, check, doctor, verify
+from ced.api.experiments import dashboard, status, sweep, train
 from ced.api.lifecycle import (
     Detector,
     evaluate,
@@ -13,6 +14,7 @@ from ced.api.lifecycle import (
     types,
     write_submission,
 )
+from ced.api.reporting import report, results
 from ced.errors import TrainingError, UserError
 from ced.methods.custom import Combiner, Generator, Method, Rows, Selection, Span, Task, objective
 

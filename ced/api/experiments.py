@@ -1,27 +1,23 @@
-"""The calls for experiments: training, sweeping, reporting, and checking a corpus, method or machine."""
+"""The calls that run experiments and follow them."""
 
 import logging
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ced.api import arguments
-from ced.api.arguments import Corpus, PathLike, entries_of, require_flag, staging
+from ced.api.arguments import PathLike, entries_of, require_flag, staging
 from ced.config.keys import Config, Overrides
 from ced.config.own_code import CLASS_PREFIX
-from ced.errors import UserError, is_collection
+from ced.errors import UserError
 from ced.files import absolute, as_path
-from ced.methods.custom.method import Method
 
 if TYPE_CHECKING:
     from ced.config.entries import Entries
 
 logger = logging.getLogger(__name__)
-
-# From each name to the settings that select its rows, or strings such as "Ours: method=mine.py".
-RowNames = Mapping[str, Mapping[str, Any] | str] | Iterable[str]
 
 
 def train(
@@ -162,90 +158,6 @@ def sweep(
         return estimate_sweep(content, folder) if estimate else run_sweep(content, folder, dry_run)
 
 
-def report(
-    *folders: PathLike,
-    format: str | None = None,
-    out: PathLike | None = None,
-    only: Iterable[str] = (),
-    figures: PathLike | None = None,
-    figure_format: str = "svg",
-    names: RowNames = (),
-    columns: Iterable[str] = (),
-    caption: str | None = None,
-    label: str | None = None,
-    rare_below: int | None = None,
-    against: str | None = None,
-) -> str:
-    """Return the report on all runs and sweeps in these folders, and write it to the file `out` if given.
-
-    `format` is "terminal", "markdown", "latex", "csv" or "html"; by default `out`'s suffix decides. `only`
-    names the tables and figures to keep. `figures` is a folder to write each figure to, as "svg", "pdf" or
-    "png". `names` names and orders the rows, as in {"Ours": {"method": "mine.py"}}. `columns` chooses a
-    table's columns, and `caption` and `label` are a LaTeX table's. A type is rare if it has fewer training
-    mentions than `rare_below`; by default the rarest quarter are. The paired tests compare with the best on
-    dev, or with `against`: a row's name, or its method if it has none. A run without a result raises nothing,
-    and is listed. Raises `UserError` for bad input.
-    """
-    from ced.reports.build import make_report
-    from ced.reports.row_labels import read_labels
-
-    file, folder = (None if path is None else absolute(path) for path in (out, figures))
-    _require_report_input(folders, rare_below)
-    for argument, text in (("caption", caption), ("label", label), ("against", against)):
-        if not isinstance(text, str | None):
-            raise UserError(f"`{argument}` must be a string, not {type(text).__name__}.")
-    chosen = [word.strip() for text in arguments.names("columns", columns) for word in text.split(",")]
-    return make_report(
-        folders,
-        format,
-        file,
-        arguments.names("only", only),
-        folder,
-        figure_format,
-        labels=read_labels(names),
-        columns=[word for word in chosen if word],
-        caption=caption,
-        label=label,
-        rare_below=rare_below,
-        against=against,
-    )
-
-
-def results(
-    folders: PathLike | Iterable[PathLike],
-    by: str = "run",
-    *,
-    names: RowNames = (),
-    rare_below: int | None = None,
-) -> list[dict[str, Any]]:
-    """Return the finished runs in these folders as flat, unrounded records for `pandas.DataFrame`.
-
-    `names` and `rare_below` are as in `report`. Raises `UserError` for bad input. Each record has its run's
-    `name`, `method`, `order`, `seed`, `folder` and settings. `by` says what gets a record:
-
-    - "task": each `task` of each run, with `dev_f1`, `test_f1`, `test_precision`, `test_recall`, `macro_f1`
-      and `rare_f1`.
-    - "run": each run, with its last task's scores, `backward_transfer`, `forward_transfer` and `seconds`.
-    - "type": each `type` after a run's last task, with `test_f1`, `test_precision`, `test_recall`, `correct`,
-      `predicted`, `gold`, `training_mentions`, `rare` and `learnt_in_task`.
-    """
-    from ced.reports.reading import read_runs
-    from ced.reports.results import LEVELS, records
-    from ced.reports.row_labels import read_labels
-
-    given: list[Any] = list(folders) if is_collection(folders) else [folders]
-    _require_report_input(given, rare_below)
-    arguments.require_among("kind of record", by, tuple(LEVELS))
-    return records(read_runs(given), by, read_labels(names), rare_below)
-
-
-def _require_report_input(folders: Iterable[PathLike], rare_below: int | None) -> None:
-    for folder in folders:
-        as_path(folder)
-    if rare_below is not None:
-        arguments.require_count("limit for rare types", rare_below)
-
-
 def status(folder: PathLike) -> dict[str, Any]:
     """Say where the sweep in this folder, or at s3://BUCKET/FOLDER, stands. It may be running elsewhere.
 
@@ -274,76 +186,6 @@ def dashboard(sweep_folder: PathLike) -> str:
     return save_dashboard(
         **names, group=manifest["wandb_group"], axes=manifest["axes"], ranges=manifest.get("ranges", {})
     )
-
-
-def check(corpus: Corpus, overrides: Overrides = ()) -> dict[str, Any]:
-    """Read a corpus as training would, and describe it. It takes `data.candidates` and `data.format`.
-
-    Returns its `formats`, the `readings` that the reader decided on, a `sample` sentence, and its `splits`,
-    `types`, `candidates`, `shared_documents` and `flaws`. `usable` is False if a record cannot be read.
-    `stopped_by` says why if nothing could be counted, and `not_split` if the corpus is too small to split.
-    Raises `UserError` if there is no corpus to describe.
-    """
-    from ced.config.resolve import resolve
-    from ced.data.inspection import inspect_corpus
-    from ced.data.readers.flaws import ReadOptions
-
-    entries = entries_of(overrides)
-    for key, entry in entries.items():
-        if key not in ("data.candidates", "data.format"):
-            raise UserError(
-                f"{entry.origin}: only data.candidates and data.format bear on checking a corpus."
-            )
-    data = resolve(entries).data
-    with staging() as stage:
-        return inspect_corpus(stage.path(corpus), data.candidates, ReadOptions(data.format))
-
-
-def verify(method: PathLike | type[Method], overrides: Overrides = ()) -> dict[str, str | None]:
-    """Hold a preset, a method's file or its class to the contract of all methods, on a tiny built-in stream.
-
-    Returns each check's name, with None if it passed and otherwise what went wrong.
-    """
-    from ced.training.verify.checks import run_checks
-
-    return run_checks(entries_of({"method": method}) | entries_of(overrides))
-
-
-def doctor(out: PathLike | None = None) -> list[dict[str, str]]:
-    """Try this machine, or each node of the cluster that a sweep would join, and return what was found.
-
-    Each finding has `node`, `check`, `detail`, and the `status` "ok", "warning", "failed" or "skipped".
-    `out` is the folder, or s3://BUCKET/FOLDER, that a sweep is to write to. Nothing is left there.
-    """
-    from ced.sweeps.doctor.checkup import run_checkup
-    from ced.sweeps.storage.sweep_folder import SweepFolder
-
-    return run_checkup(None if out is None else SweepFolder.at(out))
-
-
-def cache(clear: bool = False) -> dict[str, Any]:
-    """Return the feature cache's `folder`, and its `tables`, the most recently used first.
-
-    A table has its `file`, `bytes`, `last_used` as an ISO 8601 time, and a `state`: "ready", "unfinished",
-    "outdated", "damaged" or "unreadable". Listing reads no rows, so damage in them shows only when a run
-    reads them. Its `corpus`, `spans`, `encoder`, `revision`, `layers`, `precision` and `feature_version` are
-    None unless it is ready.
-
-    With `clear`, the tables that no other process uses are deleted first. They are returned as `removed`, and
-    each table that is left says why in `kept_because`.
-    """
-    require_flag("clear", clear)
-    from ced.models.cache import cache_folder, list_cache, remove
-
-    summary: dict[str, Any] = {"folder": str(cache_folder()), "tables": [], "removed": []}
-    for table in list_cache():
-        if not clear:
-            summary["tables"].append(table)
-        elif reason := remove(Path(table["file"])):
-            summary["tables"].append(table | {"kept_because": reason})
-        else:
-            summary["removed"].append(table)
-    return summary
 
 
 def _stem(config: Config | None) -> str | None:
