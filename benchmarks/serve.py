@@ -62,10 +62,13 @@ def main() -> int:
     clients, seconds = (*map(int, numbers), *(64, 60)[len(numbers) :])
     texts = [sentence.text for sentence in sentences_to_score(Path(corpus), None)[0]]
     command = [sys.executable, "-m", "ced", "serve", model, "--port", "0"]
+    launched = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr
             port = int(re.findall(r"127\.0\.0\.1:(\d+)", server.stderr.readline())[0])
+            client(port, texts, 0.01, seed=0)
+            print(f"The first answer comes {time.perf_counter() - launched:.1f} s after the command.")
             describe(1, 5, np.array(client(port, texts, 5, seed=0)))
             print(f"Behind an article, a sentence waits up to {behind_an_article(port, texts):.2f} s.")
             memory, started = [], time.perf_counter()
